@@ -1,0 +1,1 @@
+"""Flowgraphs, example benches and settings templates, all read by the product."""

@@ -1,0 +1,1 @@
+"""Servers that speak the radios' wire protocols, attached to the medium. Loopback only."""

@@ -1,0 +1,36 @@
+"""The experiment's channel: path loss and block fading, the same on every bench."""
+
+import math
+
+import numpy as np
+
+from testbed.core import deployment
+from testbed.core.config.experiment import Experiment
+from testbed.core.seeds import complex_normal, generator
+from testbed.core.units import Array
+
+
+class BlockFading:
+    """h = sqrt(path gain) (sqrt(K / (K + 1)) exp(j phi) + sqrt(1 / (K + 1)) w).
+
+    w is CN(0, 1), drawn anew for each round; phi is fixed for each device.
+    """
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._seed = experiment.seed
+        self.path_gains = deployment.path_gains(experiment)
+        scattered = 1 / (experiment.channel.rician_k + 1)
+        angles = 2 * np.pi * generator(self._seed, "line of sight").random(experiment.devices)
+        self._unfaded = np.sqrt(self.path_gains) * np.exp(1j * angles)
+        self._steady = self._unfaded * math.sqrt(1 - scattered)
+        self._spread = np.sqrt(self.path_gains * scattered)
+        self._latest: tuple[int | None, Array] = (None, self._unfaded)
+
+    def coefficients(self, round_index: int | None) -> Array:
+        """h for each device, complex ``[devices]``; ``None`` switches the fading off."""
+        if round_index is None:
+            return self._unfaded
+        if self._latest[0] != round_index:
+            draws = complex_normal(generator(self._seed, "fading", round_index), len(self._spread))
+            self._latest = (round_index, self._steady + self._spread * draws)
+        return self._latest[1]

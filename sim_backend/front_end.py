@@ -1,0 +1,75 @@
+"""A radio's analog parts and converters: between samples and square roots of watts."""
+
+import cmath
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.core.config.simulation import Simulation
+from testbed.core.seeds import generator
+from testbed.core.units import Array, amplitude, watts
+
+_DC_REFERENCE_DBFS = -12.0
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """One direction of a radio. Full scale is the nominal power of a unit-magnitude sample."""
+
+    carrier_hz: float
+    sample_rate_hz: float
+    full_scale_dbm: float
+
+
+def quantize(samples: Array, bits: int) -> tuple[Array, bool]:
+    """Round I and Q to a two's-complement converter's steps; also says if any was out of range."""
+    steps = 2 ** (bits - 1)
+    rails = np.array(samples, np.complex64).view(np.float32)
+    clipped = bool(rails.size and max(rails.max(), -rails.min()) > 1)
+    rails *= steps
+    np.clip(np.rint(rails, out=rails), -steps, steps - 1, out=rails)
+    rails /= steps
+    return rails.view(np.complex64), clipped
+
+
+class Chain:
+    """One direction's impairments: y = x + image conj(x) + dc, a gain error and a delay.
+
+    The phase of the local oscillator is random after any change of tuning or gain.
+    """
+
+    def __init__(self, seed: int, radio: int, direction: str, simulation: Simulation) -> None:
+        self._rng = rng = generator(seed, f"{direction} chain", radio)
+        self.bits = simulation.converter_bits
+        self.gain_error_db = simulation.gain_error_db * rng.uniform(-1, 1)
+        self.delay_samples = simulation.max_delay_samples * rng.random()
+        self.image = cmath.rect(amplitude(simulation.image_dbc), math.tau * rng.random())
+        self.dc = cmath.rect(
+            amplitude(simulation.dc_dbc + _DC_REFERENCE_DBFS), math.tau * rng.random()
+        )
+        self.phase_turns = 0.0
+        self.tuning = Tuning(carrier_hz=2.4e9, sample_rate_hz=1e6, full_scale_dbm=-200.0)
+
+    def tune(self, tuning: Tuning) -> None:
+        if tuning != self.tuning:
+            self.tuning = tuning
+            self.phase_turns = self._rng.random()
+
+    def radiate(self, samples: Array) -> tuple[Array, bool]:
+        """What the antenna sends for these samples, and whether the DAC clipped."""
+        converted, clipped = quantize(samples, self.bits)
+        scale = math.sqrt(watts(self.tuning.full_scale_dbm + self.gain_error_db))
+        return self._impair(converted) * scale, clipped
+
+    def digitize(self, field: Array) -> tuple[Array, bool]:
+        """The samples for what the antenna hears, and whether the ADC clipped."""
+        scale = 1 / math.sqrt(watts(self.tuning.full_scale_dbm - self.gain_error_db))
+        return quantize(self._impair(field * scale), self.bits)
+
+    def _impair(self, samples: Array) -> Array:
+        result = samples.conj()
+        result *= self.image
+        result += samples
+        result += self.dc
+        return result

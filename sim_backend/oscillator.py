@@ -1,0 +1,69 @@
+"""One oscillator for each radio, which drives both its carrier and its sample clock."""
+
+import math
+
+import numpy as np
+
+from testbed.core.config.simulation import Simulation
+from testbed.core.radio import Clock
+from testbed.core.seeds import generator
+from testbed.core.units import Array
+
+_WANDER_INTERVAL_S = 0.1
+
+
+class RandomWalk:
+    """Brownian motion of unit variance per second, linear between points a millisecond apart.
+
+    It is a function of the seed and the time alone, so the time is all the state there is. Only a
+    window is kept; a look behind the window starts again from zero.
+    """
+
+    _STEP_S = 1e-3
+    _BLOCK = 1024
+    _BLOCKS_KEPT = 4
+
+    def __init__(self, seed: int, purpose: str, index: int) -> None:
+        self._key = (seed, purpose, index)
+        self._first_block = 0
+        self._points = np.zeros(1)
+
+    def at(self, times_s: Array) -> Array:
+        """The walk at ascending times; it is 0 before time 0."""
+        steps = np.maximum(times_s / self._STEP_S, 0)
+        self._cover(int(steps[0]) // self._BLOCK, int(steps[-1]) // self._BLOCK)
+        steps = steps - self._first_block * self._BLOCK
+        whole = steps.astype(np.int64)
+        below, above = self._points[whole], self._points[whole + 1]
+        return below + (above - below) * (steps - whole)
+
+    def _cover(self, first: int, last: int) -> None:
+        if first < self._first_block:
+            self._first_block, self._points = 0, np.zeros(1)
+        while (block := self._first_block + len(self._points) // self._BLOCK) <= last:
+            steps = generator(*self._key, block).normal(0, math.sqrt(self._STEP_S), self._BLOCK)
+            self._points = np.concatenate([self._points, self._points[-1] + np.cumsum(steps)])
+            if self._first_block < min(first, block - self._BLOCKS_KEPT):
+                self._first_block += 1
+                self._points = self._points[self._BLOCK :]
+
+
+class Oscillator:
+    """The radio's clock reads t (1 + error) at true time t; its carrier also wanders in phase."""
+
+    def __init__(self, seed: int, radio: int, clock: Clock, simulation: Simulation) -> None:
+        source = generator(seed, "oscillator", radio if clock == "free" else -1)
+        self.error_ppm = simulation.oscillator_ppm * source.uniform(-1, 1)
+        self._walk = RandomWalk(seed, "phase wander", radio)
+        self._wander_turns = simulation.phase_wander_deg / 360 / math.sqrt(_WANDER_INTERVAL_S)
+
+    def reading_s(self, time_s: float) -> float:
+        return time_s * (1 + self.error_ppm * 1e-6)
+
+    def time_s(self, reading_s: float) -> float:
+        return reading_s / (1 + self.error_ppm * 1e-6)
+
+    def phase_turns(self, carrier_hz: float, times_s: Array) -> Array:
+        """How far the carrier is ahead of a perfect one, at ascending true times."""
+        steady = carrier_hz * self.error_ppm * 1e-6 * times_s
+        return steady + self._wander_turns * self._walk.at(times_s)

@@ -1,0 +1,42 @@
+"""The simulated radio: the Radio interface to one station of a running world."""
+
+from contextlib import suppress
+
+from sim_backend import service
+from testbed.core.config.bench import Bench, RadioSpec
+from testbed.core.errors import BenchError
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.units import Array
+
+
+class SimRadio:
+    def __init__(self, spec: RadioSpec, bench: Bench) -> None:
+        self._index: int = spec.options["index"]
+        self._world = service.Client(spec.address)
+        self.capabilities: Capabilities = self._world.call(service.Describe()).capabilities
+
+    def configure(self, settings: RadioSettings) -> RadioSettings:
+        return self._world.call(service.Configure(self._index, settings)).settings
+
+    def now(self) -> Ticks:
+        return self._world.call(service.Now(self._index)).ticks
+
+    def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
+        self._world.call(service.Transmit(self._index, shot, tick, samples))
+
+    def wait_transmitted(self) -> Flags:
+        return self._world.call(service.WaitTransmitted(self._index)).flags
+
+    def receive(self, shot: Shot, tick: int, count: int) -> None:
+        self._world.call(service.Receive(self._index, tick, count))
+
+    def wait_received(self) -> Capture:
+        return self._world.call(service.WaitReceived(self._index)).capture
+
+    def make_safe(self) -> None:
+        with suppress(BenchError):  # A world that has ended is silent already.
+            self._world.call(service.MakeSafe(self._index))
+
+    def close(self) -> None:
+        self.make_safe()
+        self._world.close()

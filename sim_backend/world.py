@@ -1,0 +1,169 @@
+"""Simulated radios on one medium, in virtual time.
+
+Radio 0 is the server's, and radio m + 1 is device m's. Time moves only when a radio waits for its
+burst or capture, or when ``elapse`` says so; the control loop's latency is the radios' minimum
+lead. So a run does not depend on how fast the computer is.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sim_backend.fading import BlockFading
+from sim_backend.faults import Faults
+from sim_backend.front_end import Tuning
+from sim_backend.medium import Medium
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import BenchError
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.seeds import generator
+from testbed.core.units import Array
+
+SERVER = 0
+FULL_SCALE_DBM = 0.0
+"""At a gain of 0 dB, in both directions."""
+
+_GAIN_STEP_DB = 0.25
+_MAX_STREAM_ORIGIN = 2**24
+
+
+@dataclass
+class _Port:
+    """What lies between a radio's user and its station."""
+
+    origin: Ticks
+    """The user's tick minus the station's."""
+    hidden_s: tuple[float, float]
+    """How far ``now`` is wrong, for transmit and receive."""
+    configured: bool = False
+    sent: tuple[Flags, float] | None = None
+    """The scheduled burst's flags and the time at which it is over."""
+    listening: tuple[int, int, bool] | None = None
+    """The scheduled capture's tick and length, and whether it is late."""
+    faults: Faults = field(default_factory=Faults)
+
+
+class World:
+    def __init__(self, experiment: Experiment, bench: Bench) -> None:
+        simulation = bench.simulation
+        ranged = bench.timing == "ranged"
+        self.time_s = 0.0
+        self.capabilities = Capabilities(
+            timing=bench.timing,
+            clock=bench.clock,
+            tx_channels=1,
+            rx_channels=1,
+            carrier_hz=(1e6, 1e11),
+            sample_rate_hz=(1e3, 1e9),
+            tx_gain_db=(-150.0, 150.0),
+            rx_gain_db=(-150.0, 250.0),
+            rx_full_scale_dbm=FULL_SCALE_DBM,
+            converter_bits=simulation.converter_bits,
+            min_lead_s=simulation.loop_latency_s,
+            tick_uncertainty_s=simulation.stream_latency_s if ranged else 0.0,
+        )
+        self._fading = BlockFading(experiment)
+        self.medium = Medium(
+            experiment.seed,
+            experiment.devices + 1,
+            bench.clock,
+            simulation,
+            self._coupling,
+            experiment.link.noise_psd_w_per_hz,
+        )
+        self._ports = []
+        for radio in range(experiment.devices + 1):
+            rng = generator(experiment.seed, "streams", radio)
+            origin = Ticks(*(ranged * rng.integers(_MAX_STREAM_ORIGIN, size=2)).tolist())
+            hidden = self.capabilities.tick_uncertainty_s * rng.random(2)
+            faults = Faults([fault for fault in simulation.faults if fault.device == radio - 1])
+            self._ports.append(_Port(origin, (hidden[0], -hidden[1]), faults=faults))
+
+    def elapse(self, seconds: float) -> None:
+        self.time_s += seconds
+
+    def configure(self, radio: int, settings: RadioSettings) -> RadioSettings:
+        self.capabilities.check(f"simulated radio {radio}", settings)
+        applied = replace(
+            settings,
+            tx_gain_db=round(settings.tx_gain_db / _GAIN_STEP_DB) * _GAIN_STEP_DB,
+            rx_gain_db=round(settings.rx_gain_db / _GAIN_STEP_DB) * _GAIN_STEP_DB,
+        )
+        station = self.medium.stations[radio]
+        band = (applied.carrier_hz, applied.sample_rate_hz)
+        station.tx.tune(Tuning(*band, FULL_SCALE_DBM + applied.tx_gain_db))
+        station.rx.tune(Tuning(*band, FULL_SCALE_DBM - applied.rx_gain_db))
+        self._ports[radio].configured = True
+        return applied
+
+    def now(self, radio: int) -> Ticks:
+        port, station = self._configured(radio), self.medium.stations[radio]
+        tx = station.tick_at(station.tx, self.time_s + port.hidden_s[0])
+        rx = station.tick_at(station.rx, self.time_s + port.hidden_s[1])
+        return Ticks(port.origin.tx + math.ceil(tx), port.origin.rx + math.ceil(rx))
+
+    def transmit(self, radio: int, shot: Shot, tick: int, samples: Array) -> None:
+        port, station = self._configured(radio), self.medium.stations[radio]
+        self._forget_the_past()
+        effect = port.faults.strike(shot)
+        if effect.late or self._too_near(radio, tick - self.now(radio).tx):
+            port.sent = (Flags(late=True), self.time_s)
+            return
+        tick += effect.slip_samples - port.origin.tx
+        clipped = not effect.silent and self.medium.emit(
+            radio, tick, samples[0] * effect.rotation, shot.round if shot.faded else None
+        )
+        port.sent = (Flags(clipped=clipped), station.time_of(station.tx, tick + samples.shape[1]))
+
+    def wait_transmitted(self, radio: int) -> Flags:
+        port = self._configured(radio)
+        if port.sent is None:
+            raise BenchError(f"simulated radio {radio}: no burst is scheduled")
+        (flags, end_s), port.sent = port.sent, None
+        self.time_s = max(self.time_s, end_s)
+        return flags
+
+    def receive(self, radio: int, tick: int, count: int) -> None:
+        port = self._configured(radio)
+        late = self._too_near(radio, tick - self.now(radio).rx)
+        port.listening = (tick - port.origin.rx, count, late)
+
+    def wait_received(self, radio: int) -> Capture:
+        port, station = self._configured(radio), self.medium.stations[radio]
+        if port.listening is None:
+            raise BenchError(f"simulated radio {radio}: no capture is scheduled")
+        (tick, count, late), port.listening = port.listening, None
+        if late:
+            return Capture(np.zeros((1, count), np.complex64), Flags(late=True))
+        samples, clipped = self.medium.render(radio, tick, count)
+        self.time_s = max(self.time_s, station.time_of(station.rx, tick + count) - port.hidden_s[1])
+        return Capture(samples[None], Flags(clipped=clipped))
+
+    def make_safe(self, radio: int) -> None:
+        port = self._ports[radio]
+        port.configured, port.sent, port.listening = False, None, None
+        self.medium.cancel(radio, self.time_s)
+
+    def _configured(self, radio: int) -> _Port:
+        if not self._ports[radio].configured:
+            raise BenchError(f"simulated radio {radio} is not configured")
+        return self._ports[radio]
+
+    def _too_near(self, radio: int, lead_ticks: int) -> bool:
+        rate_hz = self.medium.stations[radio].tx.tuning.sample_rate_hz
+        return lead_ticks < math.floor(self.capabilities.min_lead_s * rate_hz)
+
+    def _forget_the_past(self) -> None:
+        horizon_s = self.time_s
+        for port, station in zip(self._ports, self.medium.stations, strict=True):
+            if port.listening:
+                horizon_s = min(horizon_s, station.time_of(station.rx, port.listening[0]))
+        self.medium.forget(horizon_s)
+
+    def _coupling(self, sender: int, listener: int, round_index: int | None) -> complex:
+        """Each device has a link with the server, the same both ways, and none with its peers."""
+        if SERVER not in (sender, listener):
+            return 0
+        return self._fading.coefficients(round_index)[max(sender, listener) - 1]

@@ -1,0 +1,1 @@
+"""Experiment and bench files: their schemas, reading and writing."""

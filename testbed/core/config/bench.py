@@ -1,0 +1,101 @@
+"""A bench says what carries the sums. Changing it changes nothing else."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import model_validator
+
+from testbed.core.config.fields import (
+    FORMAT_VERSION,
+    AnyCase,
+    Name,
+    Number,
+    Section,
+    Switch,
+    Version,
+    Whole,
+    setting,
+)
+from testbed.core.config.simulation import Simulation
+from testbed.core.radio import Clock, Timing
+
+Correction = Literal["timing", "frequency", "channel"]
+
+
+class Modem(Section):
+    fft_size: Whole = setting(256, "OFDM size.", ge=64, le=4096)
+    subcarriers: Whole = setting(192, "Used subcarriers, half on each side of DC.", ge=32)
+    cyclic_prefix: Whole = setting(32, "In samples; twice the longest echo or more.", ge=8)
+    sounding_symbols: Whole = setting(4, "Pilot symbols for each device.", ge=1, le=64)
+    pilot_snr_db: Number = setting(
+        30.0, "Strong devices turn their pilots down to arrive at this SNR.", ge=-20, le=80
+    )
+    backoff_db: Number = setting(12.0, "Full power lies this far below full scale.", ge=0, le=40)
+    coherence_s: Number = setting(
+        0.05, "The most data in one shot; more takes several, each sounded anew.", gt=0, le=1
+    )
+    check_tolerance: Number = setting(
+        0.15, "A shot is repeated if a check pilot is off by more than this share.", gt=0
+    )
+    max_repeats: Whole = setting(5, "Repeats of one shot before the run stops.", ge=0, le=100)
+    corrections: tuple[Annotated[Correction, AnyCase], ...] = setting(
+        ("timing", "frequency", "channel"), "Leave one out to see what it is worth."
+    )
+
+    @model_validator(mode="after")
+    def _fits_the_fft(self) -> Self:
+        if self.subcarriers % 2 or self.subcarriers > self.fft_size - 2:
+            raise ValueError(f"subcarriers must be even and at most {self.fft_size - 2}")
+        if self.cyclic_prefix > self.fft_size // 2:
+            raise ValueError(f"cyclic_prefix must be at most {self.fft_size // 2}")
+        return self
+
+
+class Control(Section):
+    processes: Whole = setting(1, "Processes that host the simulated devices.", ge=1, le=64)
+    port: Whole = setting(0, "The controller's port on 127.0.0.1; 0 picks one.", ge=0, le=65535)
+    manual_nodes: tuple[Name, ...] = setting(
+        (), "Nodes that you start with `testbed node`, such as ['server', 'devices-0']."
+    )
+    timeout_s: Number = setting(120.0, "How long a node may take to answer.", gt=0, le=86400)
+
+    @model_validator(mode="after")
+    def _manual_nodes_know_the_port(self) -> Self:
+        if self.manual_nodes and not self.port:
+            raise ValueError("manual_nodes need a fixed port to join; set control.port")
+        return self
+
+
+class RadioSpec(Section):
+    driver: Name = setting(..., "The driver's name; `testbed list` names them all.")
+    address: str = setting(..., "Where the radio is. Nothing is ever discovered.", min_length=1)
+    tx_gain_db: Number | None = setting(None, "Transmit gain; the lowest if not given.")
+    rx_gain_db: Number | None = setting(None, "Receive gain; the lowest if not given.")
+    options: dict[str, Any] = setting({}, "The driver's own settings.")
+
+
+class Bench(Section):
+    format_version: Version = setting(FORMAT_VERSION, "The version of this file's format.")
+    name: str = setting("bench", "A label for records and plots.", max_length=200)
+    backend: Name = setting("sim", "What carries the sum; `testbed list` names them all.")
+    timing: Annotated[Timing, AnyCase] = setting(
+        "timed", "'timed' radios have timestamps; 'ranged' ones count samples."
+    )
+    clock: Annotated[Clock, AnyCase] = setting(
+        "shared", "A 'shared' reference, or 'free' oscillators."
+    )
+    carrier_hz: Number | None = setting(
+        None, "The radios' carrier; the experiment's if not given.", ge=1e6, le=1e11
+    )
+    sample_rate_hz: Number | None = setting(
+        None, "The radios' rate; the experiment's bandwidth if not given.", ge=1e3, le=1e9
+    )
+    audit: Switch | None = setting(
+        None, "Also fetch the gradients, to measure each sum's error; on in simulation."
+    )
+    modem: Modem = Modem()
+    control: Control = Control()
+    simulation: Simulation = Simulation()
+
+    @property
+    def audited(self) -> bool:
+        return self.backend != "radios" if self.audit is None else self.audit

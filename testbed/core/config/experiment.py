@@ -1,0 +1,119 @@
+"""An experiment says what to learn, and over which channel. It names no radio."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from testbed.core.config.fields import (
+    FORMAT_VERSION,
+    AnyCase,
+    Name,
+    Number,
+    Section,
+    Version,
+    Whole,
+    setting,
+)
+from testbed.core.units import from_db, watts
+
+MAX_DEVICES = 1000
+MAX_ROUNDS = 10_000_000
+
+
+class Data(Section):
+    source: Annotated[Literal["sample", "folder", "download"], AnyCase] = setting(
+        "sample", "MNIST from the packaged 'sample', a 'folder' of IDX files, or a 'download'."
+    )
+    folder: str | None = setting(
+        None, "Where the IDX files are, or where a download is kept; relative to this file."
+    )
+    mirror: str = setting(
+        "https://ossci-datasets.s3.amazonaws.com/mnist/", "Where a download comes from."
+    )
+    partition: Annotated[Literal["one-label", "iid"], AnyCase] = setting(
+        "one-label", "'one-label' gives device m the digit m mod 10; 'iid' mixes them."
+    )
+    samples_per_device: Whole = setting(10, "Training images on each device.", ge=1)
+
+    @model_validator(mode="after")
+    def _folder_matches_source(self) -> Self:
+        if self.source == "folder" and self.folder is None:
+            raise ValueError("source = 'folder' needs data.folder, the path of the IDX files")
+        if self.source == "sample" and self.folder is not None:
+            raise ValueError("folder is set but would be ignored; set data.source = 'folder' too")
+        return self
+
+
+class Learning(Section):
+    model: Annotated[Literal["softmax"], AnyCase] = setting("softmax", "Softmax regression.")
+    step_size: Number = setting(0.05, "The server's gradient step, eta.", gt=0, le=1e6)
+    regularization: Number = setting(0.01, "mu in the penalty (mu / 2) |w|^2.", ge=0, le=1e6)
+    gradient_bound: Number = setting(
+        10.0, "G_max: each device clips its gradient to this norm.", ge=1e-9, le=1e9
+    )
+    threads: Whole = setting(
+        1, "Torch threads in each process; results are bit-exact only with 1.", ge=1, le=256
+    )
+
+
+class Link(Section):
+    carrier_hz: Number = setting(2.4e9, "Carrier frequency.", ge=1e6, le=1e11)
+    bandwidth_hz: Number = setting(1e6, "B: symbols per second.", ge=1e3, le=1e9)
+    tx_power_dbm: Number = setting(20.0, "A device's power limit; E_s = P / B.", ge=-60, le=50)
+    noise_psd_dbm_per_hz: Number = setting(-174.0, "N0 at the server.", ge=-250, le=-60)
+    values_per_symbol: Whole = setting(
+        1, "Gradient entries per complex symbol; 2 halves the airtime.", ge=1, le=2
+    )
+
+    @property
+    def symbol_energy_j(self) -> float:
+        return watts(self.tx_power_dbm) / self.bandwidth_hz
+
+    @property
+    def noise_psd_w_per_hz(self) -> float:
+        return watts(self.noise_psd_dbm_per_hz)
+
+
+class Channel(Section):
+    radius_m: Number = setting(200.0, "Devices are spread evenly over this disc.", ge=1, le=1e5)
+    reference_loss_db: Number = setting(80.0, "Path loss at 1 m.", ge=0, le=200)
+    path_loss_exponent: Number = setting(2.2, "Of the log-distance model.", ge=0, le=8)
+    distances_m: tuple[Annotated[Number, Field(ge=1, le=1e5)], ...] = setting(
+        (), "One distance for each device, in place of the random ones."
+    )
+    path_loss_db: tuple[Annotated[Number, Field(ge=0, le=300)], ...] = setting(
+        (), "One path loss for each device, in place of the log-distance model."
+    )
+    fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = setting(
+        "rayleigh", "'rayleigh', 'rician' or 'none'; a new fade is drawn for every round."
+    )
+    rician_k_db: Number = setting(6.0, "Line of sight over scatter, for 'rician'.", ge=-30, le=40)
+
+    @property
+    def rician_k(self) -> float:
+        return {"rayleigh": 0.0, "rician": from_db(self.rician_k_db), "none": math.inf}[self.fading]
+
+
+class Experiment(Section):
+    format_version: Version = setting(FORMAT_VERSION, "The version of this file's format.")
+    name: str = setting("experiment", "A label for records and plots.", max_length=200)
+    seed: Whole = setting(0, "Decides the data, deployment, fading and noise.", ge=0, lt=2**63)
+    rounds: Whole = setting(200, "Rounds of training.", ge=1, le=MAX_ROUNDS)
+    devices: Whole = setting(10, "Devices that take part.", ge=1, le=MAX_DEVICES)
+    scheme: Name = setting("zero-bias", "How a round is planned; `testbed list` names them all.")
+    data: Data = Data()
+    learning: Learning = Learning()
+    link: Link = Link()
+    channel: Channel = Channel()
+
+    @model_validator(mode="after")
+    def _one_value_for_each_device(self) -> Self:
+        for key in ("distances_m", "path_loss_db"):
+            count = len(getattr(self.channel, key))
+            if count not in (0, self.devices):
+                raise ValueError(
+                    f"channel.{key} has {count} values but devices = {self.devices}; "
+                    "give one for each device"
+                )
+        return self

@@ -1,0 +1,40 @@
+"""Building blocks for the schemas. A setting's description is its comment in written files."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict
+
+FORMAT_VERSION = 1
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _known_version(version: int) -> int:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"this release reads version {FORMAT_VERSION}, not {version}; upgrade ota-testbed"
+        )
+    return version
+
+
+AnyCase = BeforeValidator(_lower)
+Whole = Annotated[int, Strict(), BeforeValidator(_whole)]
+Number = Annotated[float, Strict(), Field(allow_inf_nan=False)]
+Switch = Annotated[bool, Strict()]
+Name = Annotated[str, AnyCase]
+Version = Annotated[Whole, AfterValidator(_known_version)]
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """A field; ``...`` as the default makes it required."""
+    return Field(default, description=description, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)

@@ -1,0 +1,48 @@
+"""How unkind simulated radios are. The defaults are assumptions, not measurements."""
+
+from typing import Annotated, Literal
+
+from testbed.core.config.fields import AnyCase, Number, Section, Whole, setting
+
+
+class Echo(Section):
+    delay_s: Number = setting(..., "Delay after the direct path.", gt=0, le=1e-4)
+    power_db: Number = setting(..., "Power relative to the direct path.", ge=-100, le=20)
+
+
+class Fault(Section):
+    kind: Annotated[Literal["slip", "phase-jump", "silence", "late"], AnyCase] = setting(
+        ..., "'slip', 'phase-jump', 'silence' or 'late'."
+    )
+    device: Whole = setting(..., "The device whose radio it strikes, from 0.", ge=0)
+    round: Whole = setting(..., "It strikes between this round's sounding and data.", ge=1)
+    samples: Whole = setting(1, "The size of a slip.", ge=-100_000, le=100_000)
+    degrees: Number = setting(90.0, "The size of a phase jump.", ge=-360, le=360)
+    bursts: Whole = setting(1, "How many bursts are silent or late.", ge=1)
+
+
+class Simulation(Section):
+    loop_latency_s: Number = setting(0.1, "From the end of a shot to the next.", ge=1e-4, le=10)
+    compute_s: Number = setting(0.05, "Time that the gradients take.", ge=0, le=3600)
+    phase_wander_deg: Number = setting(
+        1.0, "Each radio's rms phase change over 100 ms; a random walk.", ge=0, le=3600
+    )
+    oscillator_ppm: Number = setting(
+        2.0, "Oscillators are off by up to this; all alike on a shared clock.", ge=0, le=25
+    )
+    max_delay_samples: Number = setting(
+        4.0, "Each radio delays by up to this, fractions included.", ge=0, le=100
+    )
+    gain_error_db: Number = setting(0.5, "Each radio's gains are off by up to this.", ge=0, le=10)
+    image_dbc: Number = setting(-40.0, "The image that IQ imbalance leaves.", ge=-300, le=-10)
+    dc_dbc: Number = setting(-40.0, "DC, relative to a signal at -12 dBFS.", ge=-300, le=0)
+    converter_bits: Whole = setting(12, "Resolution of the DACs and ADCs.", ge=4, le=24)
+    stream_latency_s: Number = setting(
+        0.005, "A ranged radio's streams hide a delay of up to this.", ge=0, le=0.5
+    )
+    echoes: tuple[Echo, ...] = setting(
+        (), "Multipath on every link, such as [{delay_s = 2e-6, power_db = -10}].", max_length=32
+    )
+    faults: tuple[Fault, ...] = setting(
+        (), "Faults to rehearse, such as [{kind = 'slip', device = 3, round = 5}]."
+    )

@@ -1,0 +1,30 @@
+"""Backends, benches, drivers and schemes are found by name, through entry points."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any, Literal
+
+from testbed.core.errors import InputError
+
+Group = Literal["backends", "benches", "drivers", "schemes"]
+
+
+def names(group: Group) -> list[str]:
+    return sorted(entry_points(group=f"testbed.{group}").names)
+
+
+@cache
+def load(group: Group, name: str) -> Any:
+    found = entry_points(group=f"testbed.{group}", name=name)
+    if not found:
+        raise InputError(f"'{name}' is not among the {group}; {suggest(name, names(group))}")
+    return found[name].load()
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for an unknown name."""
+    choices = list(choices)
+    close = get_close_matches(word.lower(), choices, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(choices)}"

@@ -1,0 +1,65 @@
+"""Child processes that do not outlive their parent, however the parent ends."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_GRACE_S = 10.0
+# The processes of a bench share the cores, and a thread pool in each would fight over them.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+@contextmanager
+def child(module: str, *arguments: str, piped: bool = False) -> Iterator["subprocess.Popen[str]"]:
+    """Run ``python -m module``, which must call ``end_with_parent``.
+
+    The child has a session of its own, so Ctrl-C reaches only the parent, which then stops its
+    children in order. Unless ``piped``, its output goes to stderr and leaves stdout to results.
+    """
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE if piped else 2,
+        text=True,
+        env=os.environ | _ONE_THREAD,
+        start_new_session=True,
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(_GRACE_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def unwind_on_termination() -> None:
+    """Turn the first SIGTERM or SIGHUP into ``SystemExit``, so that clean-up code runs."""
+    endings = (signal.SIGTERM, signal.SIGHUP)
+
+    def unwind(number: int, _frame: object) -> None:
+        for ending in endings:
+            signal.signal(ending, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    for ending in endings:
+        signal.signal(ending, unwind)
+
+
+def end_with_parent() -> None:
+    """Unwind when the parent's end of stdin closes, as it does even on SIGKILL."""
+    unwind_on_termination()
+    main_thread = threading.get_ident()
+
+    def watch() -> None:
+        while os.read(0, 4096):
+            pass
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,129 @@
+"""The Radio interface, which simulated and physical radios share.
+
+Time is an integer count of the radio's own samples, a *tick*. On a ``timed`` radio, transmit and
+receive ticks are one count, and that count agrees between the radios of a bench up to a whole
+number of seconds. On a ``ranged`` radio each count starts wherever its stream happened to start.
+Samples are complex64 ``[channels, samples]``, with full scale 1 on each of I and Q.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from testbed.core.errors import BenchError
+from testbed.core.units import Array
+
+Timing = Literal["timed", "ranged"]
+Clock = Literal["shared", "free"]
+Purpose = Literal["ranging", "survey", "sounding", "data"]
+
+
+@dataclass(frozen=True)
+class RadioSettings:
+    """Gains are on the device's own scale, as its vendor's tools show them."""
+
+    carrier_hz: float
+    sample_rate_hz: float
+    tx_gain_db: float
+    rx_gain_db: float
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    timing: Timing
+    clock: Clock
+    tx_channels: int
+    rx_channels: int
+    carrier_hz: tuple[float, float]
+    sample_rate_hz: tuple[float, float]
+    tx_gain_db: tuple[float, float]
+    rx_gain_db: tuple[float, float]
+    rx_full_scale_dbm: float
+    """The nominal input power of a unit-magnitude sample, at a receive gain of 0 dB."""
+    converter_bits: int
+    min_lead_s: float
+    """How far after ``now()`` a burst or a capture must start."""
+    tick_uncertainty_s: float
+    """How far the ticks of ``now()`` may be from those at the antenna. Ranging searches this."""
+
+    def check(self, name: str, settings: RadioSettings) -> None:
+        """Refuse settings that are outside the radio's ranges."""
+        for field, value in vars(settings).items():
+            low, high = getattr(self, field)
+            if not low <= value <= high:
+                raise BenchError(
+                    f"{name}: {field} = {value:g} is outside this radio's range; "
+                    f"choose a value from {low:g} to {high:g}"
+                )
+
+
+@dataclass(frozen=True)
+class Ticks:
+    tx: int
+    rx: int
+
+
+@dataclass(frozen=True)
+class Shot:
+    """What a burst belongs to. Hardware needs none of it; a simulated channel is keyed by it."""
+
+    id: int
+    purpose: Purpose
+    round: int = 0
+    level: float | None = None
+    """A bound on the rms that the controller expects at the server, as a share of full scale."""
+
+    @property
+    def faded(self) -> bool:
+        return self.purpose in ("sounding", "data")
+
+
+@dataclass(frozen=True)
+class Flags:
+    late: bool = False
+    """The tick had passed, or was too near; nothing was sent or captured."""
+    clipped: bool = False
+    overflowed: bool = False
+    """The stream lost samples: an underflow when transmitting, an overflow when receiving."""
+
+    def names(self) -> list[str]:
+        return [name for name, raised in vars(self).items() if raised]
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Always of the requested shape; samples that were lost are zero, and flagged."""
+
+    samples: Array
+    flags: Flags
+
+
+class Radio(Protocol):
+    """One burst and one capture may be outstanding at a time. Failures raise ``BenchError``."""
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    def configure(self, settings: RadioSettings) -> RadioSettings:
+        """Apply the settings and return what the device reports, or refuse them."""
+
+    def now(self) -> Ticks: ...
+
+    def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
+        """Schedule a burst, without waiting for it. A late burst never goes out."""
+
+    def wait_transmitted(self) -> Flags:
+        """Wait until the scheduled burst is over."""
+
+    def receive(self, shot: Shot, tick: int, count: int) -> None:
+        """Schedule a capture, without waiting for it."""
+
+    def wait_received(self) -> Capture: ...
+
+    def make_safe(self) -> None:
+        """Cancel what is scheduled and stay silent until the next ``configure``.
+
+        Idempotent, and callable in any state, also after ``close``.
+        """
+
+    def close(self) -> None:
+        """Make safe and release the device."""

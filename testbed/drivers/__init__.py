@@ -1,0 +1,1 @@
+"""Drivers for physical radios. Vendor libraries load only in their child processes."""
