@@ -1,0 +1,187 @@
+"""A vendor library in a long-lived child process, under a watchdog.
+
+GNU Radio is built against its own interpreter and NumPy, and vendor calls can block for ever when
+a radio is unplugged. A child process solves both. Its side is ``hosted.serve``.
+"""
+
+import functools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from testbed.core.errors import BenchError
+from testbed.drivers.hosted.serve import GRACE_S, pack, unpack
+
+INTERPRETER_VARIABLE = "TESTBED_GNURADIO_PYTHON"
+
+_START_TIMEOUT_S = 60.0
+_POLL_MS = 50
+_LOG_TAIL_BYTES = 2000
+_LOG_TAIL_LINES = 6
+_MAX_SOCKET_FOLDER_CHARACTERS = 60
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def find_interpreter(component: str, python: str | None = None) -> str:
+    """A Python that imports ``gnuradio.<component>`` and pyzmq, or a ``BenchError``.
+
+    It is ``python`` if given, else the one that ``TESTBED_GNURADIO_PYTHON`` names, else the first
+    that works of the active conda environment's, the one beside GNU Radio's tools, the system's
+    and our own.
+    """
+    if named := python or os.environ.get(INTERPRETER_VARIABLE):
+        path = shutil.which(Path(named).expanduser())
+        problem = _import_problem(path, component) if path else "no such program"
+        if path and not problem:
+            return str(Path(path).absolute())
+        raise BenchError(
+            f"{named} cannot run GNU Radio's {component} blocks ({problem}); set "
+            f"{'options.python' if python else INTERPRETER_VARIABLE} to the Python that GNU Radio "
+            "was installed for, or leave it out"
+        )
+    conda, tool = os.environ.get("CONDA_PREFIX"), shutil.which("gnuradio-config-info")
+    candidates = (
+        conda and str(Path(conda, "bin", "python")),
+        tool and str(Path(tool).absolute().with_name("python3")),
+        "/usr/bin/python3",
+        sys.executable,
+    )
+    for candidate in candidates:
+        if candidate and not _import_problem(candidate, component):
+            return candidate
+    raise BenchError(
+        f"GNU Radio with its {component} blocks was not found; run `make radio-stack` (Debian or "
+        f"Ubuntu), or install gnuradio-{component} and pyzmq from conda-forge and set the radio's "
+        "options.python to that environment's python"
+    )
+
+
+@functools.cache
+def _import_problem(python: str, component: str) -> str | None:
+    try:
+        result = subprocess.run(
+            [python, "-c", f"import zmq, gnuradio.{component}"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd=Path(__file__).parent,
+            timeout=_START_TIMEOUT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return (result.stderr.strip() or "it failed").splitlines()[-1] if result.returncode else None
+
+
+class Host:
+    """Runs ``hosted/<program>.py`` and calls the methods of the service that it serves.
+
+    ``name`` starts every error message. The program has answered by the time this is made.
+    """
+
+    def __init__(
+        self, name: str, program: str, python: str = sys.executable, timeout_s: float = 10.0
+    ) -> None:
+        self._name = name
+        self._timeout_s = timeout_s
+        self._serial = 0
+        self._lock = threading.RLock()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._socket = zmq.Context.instance().socket(zmq.PAIR)
+        self._socket.linger = 0
+        drivers = Path(__file__).parent
+        search_path = os.pathsep.join(filter(None, [str(drivers), os.environ.get("PYTHONPATH")]))
+        # Only this user can enter the folder, and it is gone once the two ends have met.
+        fits = len(tempfile.gettempdir()) <= _MAX_SOCKET_FOLDER_CHARACTERS
+        with tempfile.TemporaryDirectory(dir=None if fits else "/tmp") as folder:
+            endpoint = f"ipc://{folder}/host"
+            self._socket.bind(endpoint)
+            self._process = subprocess.Popen(
+                [python, "-u", "-m", f"hosted.{program}", endpoint],
+                stdin=subprocess.PIPE,
+                stdout=self._log,
+                stderr=self._log,
+                cwd=drivers,
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": search_path},
+                start_new_session=True,
+            )
+            try:
+                self.call("hello", extra_s=_START_TIMEOUT_S)
+            except BaseException:
+                self.close()
+                raise
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, method: str, /, *, extra_s: float = 0.0, **arguments: Any) -> dict[str, Any]:
+        """Call a method, which may take the host's timeout plus ``extra_s``, or the host is ended.
+
+        Arguments and results are JSON values, or arrays, which travel as complex64.
+        """
+        timeout_s = self._timeout_s + extra_s
+        with self._lock:
+            if self._socket.closed:
+                raise BenchError(f"{self._name}: the radio is closed; open it again")
+            self._serial += 1
+            deadline = time.monotonic() + timeout_s
+            header = {"serial": self._serial, "method": method, "timeout_s": timeout_s}
+            self._await(zmq.POLLOUT, method, deadline, timeout_s)
+            self._socket.send_multipart(pack(header, arguments), zmq.DONTWAIT)
+            reply: dict[str, Any] = {}
+            # The answer to a call that was interrupted, by Ctrl-C for one, may come first.
+            while reply.get("serial") != self._serial:
+                self._await(zmq.POLLIN, method, deadline, timeout_s)
+                reply, values = unpack(self._socket.recv_multipart())
+            if "refusal" in reply:
+                raise BenchError(f"{self._name}: {reply['refusal']}")
+            if "failure" in reply:
+                raise self._error(f"'{method}' failed ({reply['failure']})")
+            return values
+
+    def close(self) -> None:
+        """Have the program silence its radio and exit; kill it if it does not. Idempotent."""
+        self._process.terminate()
+        self._process.send_signal(signal.SIGCONT)
+        try:
+            self._process.wait(GRACE_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        with self._lock:
+            for resource in (self._process.stdin, self._socket, self._log):
+                if resource is not None:
+                    resource.close()
+
+    def _await(self, event: int, method: str, deadline: float, timeout_s: float) -> None:
+        while not self._socket.poll(_POLL_MS, event):
+            if not self.alive:
+                problem = f"the driver's process ended with status {self._process.returncode}"
+            elif time.monotonic() > deadline:
+                problem = f"no answer to '{method}' in {timeout_s:g} s, so its driver was stopped"
+            else:
+                continue
+            error = self._error(problem)
+            self.close()
+            raise error
+
+    def _error(self, problem: str) -> BenchError:
+        log = self._log.fileno()
+        tail = os.pread(log, _LOG_TAIL_BYTES, max(0, os.fstat(log).st_size - _LOG_TAIL_BYTES))
+        lines = [line for line in tail.decode(errors="replace").splitlines() if line.strip()]
+        said = "".join(f"\n  | {line}" for line in lines[-_LOG_TAIL_LINES:])
+        return BenchError(f"{self._name}: {problem}; check the radio's power and cable{said}")

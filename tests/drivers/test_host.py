@@ -1,0 +1,148 @@
+"""The flowgraph host, with a small program of the test's own in a real child process."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import psutil
+import pytest
+
+from testbed.core.errors import BenchError
+from testbed.drivers.host import INTERPRETER_VARIABLE, Host, find_interpreter
+from tests.drivers.waiting import eventually
+
+PROGRAM = """
+import ctypes, os, pathlib, signal, time
+from .serve import Refusal, serve
+
+class Service:
+    def double(self, samples, label):
+        print("vendor chatter")
+        return {"samples": 2 * samples, "label": label}
+
+    def refuse(self):
+        raise Refusal("choose another frequency")
+
+    def fail(self):
+        print("the vendor's last words")
+        raise RuntimeError("no route")
+
+    def crash(self):
+        os._exit(7)
+
+    def hang(self):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        ctypes.PyDLL(None).sleep(600)
+
+    def interrupt(self):
+        os.kill(os.getppid(), signal.SIGINT)
+        time.sleep(0.5)
+        return {"label": "abandoned"}
+
+    def close(self):
+        pathlib.Path(os.environ["SILENCED"]).touch()
+
+serve(Service())
+"""
+
+
+@pytest.fixture
+def silenced(tmp_path, monkeypatch):
+    """Adds the program to ``hosted`` in child processes; the file appears when it has closed."""
+    (tmp_path / "example.py").write_text(PROGRAM)
+    (tmp_path / "sitecustomize.py").write_text(
+        "import contextlib\n"
+        "with contextlib.suppress(ImportError):\n"
+        f"    import hosted; hosted.__path__.append({str(tmp_path)!r})\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("SILENCED", str(tmp_path / "silenced"))
+    return tmp_path / "silenced"
+
+
+@pytest.fixture
+def host(silenced):
+    host = Host("radio", "example", timeout_s=2)
+    yield host
+    host.close()
+
+
+@pytest.mark.radio_stack
+def test_samples_cross_into_gnu_radios_interpreter_and_its_chatter_stays_there(silenced, capfd):
+    host = Host("radio", "example", find_interpreter("uhd"))
+    samples = (np.arange(6).reshape(2, 3) * (1 + 2j)).astype(np.complex64)
+    reply = host.call("double", samples=samples, label=np.int64(3))
+    host.close()
+    np.testing.assert_array_equal(reply["samples"], 2 * samples)
+    assert reply["label"] == 3
+    assert capfd.readouterr() == ("", "")
+
+
+def test_errors_name_the_radio_and_only_failures_show_the_log(host):
+    with pytest.raises(BenchError, match=r"(?s)radio: .*no route.*last words"):
+        host.call("fail")
+    with pytest.raises(BenchError, match=r"^radio: choose another frequency$"):
+        host.call("refuse")
+
+
+def test_a_crash_is_an_error(host):
+    with pytest.raises(BenchError, match="status 7"):
+        host.call("crash")
+    with pytest.raises(BenchError, match="closed"):
+        host.call("refuse")
+
+
+def test_a_program_that_cannot_start_shows_why():
+    with pytest.raises(BenchError, match=r"No module named hosted\.absent"):
+        Host("radio", "absent")
+
+
+def test_the_watchdog_kills_a_call_that_hangs_in_native_code(host):
+    with pytest.raises(BenchError, match="no answer to 'hang'"):
+        host.call("hang")
+    assert not psutil.pid_exists(host.pid)
+
+
+def test_the_answer_to_an_interrupted_call_is_not_taken_for_the_next(host):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            host.call("interrupt")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert host.call("double", samples=1, label="next")["label"] == "next"
+
+
+def test_closing_silences_the_radio_even_if_the_program_was_stopped(host, silenced):
+    os.kill(host.pid, signal.SIGSTOP)
+    host.close()
+    assert silenced.exists()
+
+
+def test_the_program_silences_its_radio_when_the_parent_is_killed(silenced):
+    script = """
+        import os
+        from testbed.drivers.host import Host
+        host = Host("radio", "example")
+        os.kill(os.getpid(), 9)
+    """
+    parent = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], timeout=60)
+    assert parent.returncode == -signal.SIGKILL
+    eventually(silenced.exists)
+
+
+def test_a_wrong_interpreter_is_named_with_the_setting_to_change(monkeypatch, tmp_path):
+    with pytest.raises(BenchError, match=r"no such program.*options\.python"):
+        find_interpreter("uhd", str(tmp_path / "python"))
+    monkeypatch.setenv(INTERPRETER_VARIABLE, sys.executable)
+    with pytest.raises(BenchError, match=f"No module named.*{INTERPRETER_VARIABLE}"):
+        find_interpreter("absent")
+
+
+def test_a_missing_stack_says_what_to_install(monkeypatch):
+    monkeypatch.delenv(INTERPRETER_VARIABLE, raising=False)
+    with pytest.raises(BenchError, match="make radio-stack"):
+        find_interpreter("absent")
