@@ -1,0 +1,176 @@
+"""A USRP's settings, references and time. Whatever is set is read back."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gnuradio import uhd
+
+from .serve import Refusal
+
+_CARRIER_TOLERANCE_HZ = 1.0
+_RATE_TOLERANCE = 1e-6
+_GAIN_TOLERANCE_DB = 1.0
+_LOCK_TIMEOUT_S = 2.0
+_PPS_TIMEOUT_S = 1.5
+_PPS_TOLERANCE_S = 1e-3
+_POLL_S = 0.02
+
+
+class Device:
+    def __init__(self, sink: Any, source: Any, options: Mapping[str, Any]) -> None:
+        self._sink, self._source, self._options = sink, source, options
+        self._tx = [(sink, 0)]
+        self._rx = [(source, index) for index in range(len(options["rx_channels"]))]
+
+    def select_inputs(self) -> None:
+        """Choose the front ends, the antennas, the reference and the PPS."""
+        for block, key in ((self._sink, "tx_subdev"), (self._source, "rx_subdev")):
+            if self._options[key]:
+                block.set_subdev_spec(self._options[key], 0)
+        for block, key, highest in (
+            (self._sink, "tx", self._options["tx_channel"]),
+            (self._source, "rx", max(self._options["rx_channels"])),
+        ):
+            if highest >= len(block.get_subdev_spec(0).split()):
+                raise Refusal(
+                    f"there is no {key} channel {highest} in '{block.get_subdev_spec(0)}'; "
+                    f"choose another, or set options.{key}_subdev"
+                )
+        self.attenuate()
+        for channels, key in ((self._tx, "tx_antenna"), (self._rx, "rx_antenna")):
+            for block, index in channels:
+                self._select(block, "antenna", index, key)
+        self._select(self._source, "clock_source", 0, "clock_source")
+        self._select(self._source, "time_source", 0, "time_source")
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        def common(*ranges: Any) -> tuple[float, float]:
+            return max(each.start() for each in ranges), min(each.stop() for each in ranges)
+
+        sink, source = self._sink, self._source
+        return {
+            "carrier_hz": common(sink.get_freq_range(0), source.get_freq_range(0)),
+            "sample_rate_hz": common(sink.get_samp_rates(), source.get_samp_rates()),
+            "tx_gain_db": common(sink.get_gain_range(0)),
+            "rx_gain_db": common(source.get_gain_range(0)),
+        }
+
+    def attenuate(self) -> None:
+        self._sink.set_gain(self._sink.get_gain_range(0).start(), 0)
+
+    def set_rate(self, rate_hz: float) -> float:
+        for block in (self._sink, self._source):
+            block.set_samp_rate(rate_hz)
+        for block in (self._sink, self._source):
+            applied_hz = block.get_samp_rate()
+            if not math.isclose(applied_hz, rate_hz, rel_tol=_RATE_TOLERANCE):
+                raise Refusal(
+                    f"it cannot sample at {rate_hz:.10g} Hz; set sample_rate_hz to a rate that "
+                    f"divides its master clock, such as {applied_hz:.10g}"
+                )
+        return applied_hz
+
+    def tune(self, carrier_hz: float) -> float:
+        for block, index in self._tx + self._rx:
+            offset_hz = self._options["lo_offset_hz"]
+            request = uhd.tune_request(*([carrier_hz, offset_hz] if offset_hz else [carrier_hz]))
+            block.set_center_freq(request, index)
+            applied_hz = block.get_center_freq(index)
+            if abs(applied_hz - carrier_hz) > _CARRIER_TOLERANCE_HZ:
+                raise Refusal(
+                    f"it tuned to {applied_hz:.10g} Hz, not {carrier_hz:.10g}; choose a carrier_hz "
+                    "within its daughterboard's range"
+                )
+        return applied_hz
+
+    def set_gain(self, direction: str, gain_db: float) -> float:
+        for block, index in self._tx if direction == "tx" else self._rx:
+            block.set_gain(gain_db, index)
+            applied_db = block.get_gain(index)
+            if abs(applied_db - gain_db) > _GAIN_TOLERANCE_DB:
+                raise Refusal(
+                    f"it applied {direction}_gain_db = {applied_db:g}, not {gain_db:g}; "
+                    "choose a gain that it has"
+                )
+        return applied_db
+
+    def require_locks(self, patient: bool = False) -> None:
+        timeout_s = _LOCK_TIMEOUT_S if patient else 0.0
+        if not _within(timeout_s, self._reference_locked):
+            raise Refusal(
+                f"not locked to its {self._options['clock_source']} reference; check the 10 MHz "
+                "cable and its level, or set the bench's clock to 'free'"
+            )
+        if not _within(timeout_s, self._oscillators_locked):
+            raise Refusal(
+                "its local oscillator does not lock at this frequency; choose another "
+                "carrier_hz, or check the daughterboard"
+            )
+
+    def now(self) -> Any:
+        return self._source.get_time_now(0)
+
+    def jump_to(self, time_s: float) -> None:
+        self._source.set_time_now(uhd.time_spec(time_s), 0)
+
+    def align_time(self) -> None:
+        """Make the time a whole second at a PPS edge. It moves forward, so nothing old revives."""
+        for _ in range(3):
+            self._await_pps()
+            second = math.floor(self.now().get_real_secs()) + 3
+            self._source.set_time_next_pps(uhd.time_spec(float(second)))
+            # Some radios latch the count from before the new time, so see one more edge if need be.
+            if (
+                self._await_pps() == second
+                or abs(self._await_pps() - second - 1) < _PPS_TOLERANCE_S
+            ):
+                return
+        raise Refusal("its time does not follow the PPS; check that the PPS is clean and at 1 Hz")
+
+    def _await_pps(self) -> float:
+        """The time latched at the next edge."""
+        before = self._source.get_time_last_pps(0).get_real_secs()
+        deadline_s = self.now().get_real_secs() + _PPS_TIMEOUT_S
+        while True:
+            overdue = self.now().get_real_secs() > deadline_s
+            latched = self._source.get_time_last_pps(0).get_real_secs()
+            if latched != before:
+                return latched
+            if overdue:
+                raise Refusal(
+                    f"no PPS on its {self._options['time_source']} input; feed every radio the "
+                    "same PPS, or change options.time_source"
+                )
+            time.sleep(_POLL_S)
+
+    def _select(self, block: Any, setting: str, index: int, key: str) -> None:
+        if (wanted := self._options[key]) is None:
+            return
+        choices = getattr(block, f"get_{setting}s")(index)
+        if wanted not in choices:
+            raise Refusal(f"it has no {key} {wanted!r}; set options.{key} to one of {choices}")
+        getattr(block, f"set_{setting}")(wanted, index)
+        if (applied := getattr(block, f"get_{setting}")(index)) != wanted:
+            raise Refusal(f"its {key} stays {applied!r}, not {wanted!r}; check options.{key}")
+
+    def _reference_locked(self) -> bool:
+        internal = self._options["clock_source"] == "internal"
+        return internal or self._source.get_mboard_sensor("ref_locked", 0).to_bool()
+
+    def _oscillators_locked(self) -> bool:
+        return all(
+            block.get_sensor("lo_locked", index).to_bool()
+            for block, index in self._tx + self._rx
+            if "lo_locked" in block.get_sensor_names(index)
+        )
+
+
+def _within(timeout_s: float, condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_POLL_S)
+    return True

@@ -1,0 +1,172 @@
+"""USRP B210, N210 and X310 through gr-uhd. The flowgraph runs in a host, as ``hosted.usrp``."""
+
+import logging
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from testbed.core.config.bench import Bench, RadioSpec
+from testbed.core.errors import BenchError
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.units import Array
+from testbed.drivers.host import Host, find_interpreter
+from testbed.drivers.usrp_options import read_address, read_options
+
+_CONVERTER_BITS = {"b200": 12, "usrp2": 14, "x300": 14}
+# A B210 or an X310 may have to load its FPGA image first.
+_OPEN_S = 60.0
+_CONFIGURE_S = 10.0
+_LARGEST_RAIL = 32767 / 32768
+_CLIPPED_RAIL = 0.995
+_OVERDUE_WAITS = 20
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Scheduled:
+    deadline: float
+    """On ``time.monotonic``."""
+    clipped: bool = False
+
+
+class UsrpRadio:
+    """A timed radio. ``configure`` sets its time to a whole second at a PPS edge.
+
+    That time base holds until the sample rate changes or ``make_safe`` cancels something. The next
+    ``configure`` then sets it anew, to another whole second.
+    """
+
+    def __init__(self, spec: RadioSpec, bench: Bench) -> None:
+        arguments, options = read_address(spec.address), read_options(spec)
+        identity = arguments.get("addr") or arguments.get("serial") or arguments["resource"]
+        self._name = f"USRP {identity}"
+        self._options = options
+        self._python = find_interpreter("uhd", options.python)
+        self._opening = options.model_dump() | {
+            "address": ",".join(f"{key}={value}" for key, value in arguments.items()),
+            "clock_source": options.clock_source
+            or ("external" if bench.clock == "shared" else "internal"),
+            # A B210 cannot stream two channels one way and one the other.
+            "receive_only": options.receive_only
+            or (arguments["type"] == "b200" and len(options.rx_channels) > 1),
+        }
+        self._armed = self._configured = False
+        self._burst: _Scheduled | None = None
+        self._capture: _Scheduled | None = None
+        ranges = self._open()
+        self._capabilities = Capabilities(
+            timing="timed",
+            clock=bench.clock,
+            tx_channels=0 if self._opening["receive_only"] else 1,
+            rx_channels=len(options.rx_channels),
+            rx_full_scale_dbm=options.rx_full_scale_dbm,
+            converter_bits=_CONVERTER_BITS[arguments["type"]],
+            min_lead_s=options.lead_s,
+            tick_uncertainty_s=0.0,
+            **{name: tuple(limits) for name, limits in ranges.items()},
+        )
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._capabilities
+
+    def configure(self, settings: RadioSettings) -> RadioSettings:
+        self._capabilities.check(self._name, settings)
+        self._armed, self._configured = True, False
+        self._burst = self._capture = None
+        applied = self._host.call("configure", extra_s=_CONFIGURE_S, **asdict(settings))
+        self._configured = True
+        return RadioSettings(**applied)
+
+    def now(self) -> Ticks:
+        tick = self._call("now")["tick"]
+        return Ticks(tick, tick)
+
+    def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
+        if not self._capabilities.tx_channels:
+            raise BenchError(
+                f"{self._name} only receives; to transmit, leave out options.receive_only, and "
+                "on a B210 name one of options.rx_channels only"
+            )
+        if samples.ndim != 2 or len(samples) != 1 or not np.isfinite(samples).all():
+            raise BenchError(f"{self._name}: a burst must be finite samples of shape [1, samples]")
+        if self._burst:
+            self.wait_transmitted()
+        rails = np.array(samples[0], np.complex64).view(np.float32)
+        limited = rails.clip(-_LARGEST_RAIL, _LARGEST_RAIL).view(np.complex64)
+        reply = self._call("transmit", tick=tick, samples=limited)
+        self._burst = _Scheduled(self._deadline(reply), clipped=bool((np.abs(rails) > 1).any()))
+
+    def wait_transmitted(self) -> Flags:
+        burst, self._burst = self._burst, None
+        if burst is None:
+            raise BenchError(f"{self._name}: no burst is scheduled")
+        flags = self._outcome("burst_outcome", burst)
+        return Flags(clipped=burst.clipped and not flags["late"], **flags)
+
+    def receive(self, shot: Shot, tick: int, count: int) -> None:
+        if self._capture:
+            self.wait_received()
+        self._capture = _Scheduled(self._deadline(self._call("receive", tick=tick, count=count)))
+
+    def wait_received(self) -> Capture:
+        capture, self._capture = self._capture, None
+        if capture is None:
+            raise BenchError(f"{self._name}: no capture is scheduled")
+        outcome = self._outcome("capture_outcome", capture)
+        samples = outcome.pop("samples")
+        clipped = bool((np.abs(samples.view(np.float32)) >= _CLIPPED_RAIL).any())
+        return Capture(samples, Flags(clipped=clipped, **outcome))
+
+    def make_safe(self) -> None:
+        """A radio that cannot be reached is logged, so as not to hide the error that led here."""
+        self._configured, self._burst, self._capture = False, None, None
+        if not self._armed:
+            return
+        try:
+            if self._host.alive:
+                self._host.call("make_safe")
+            else:
+                # A host that was killed left the gain up. Opening the radio turns it down.
+                self._host.close()
+                self._open()
+        except BenchError as error:
+            _log.warning("Could not turn the transmit gain down. %s", error)
+        self._armed = False
+
+    def close(self) -> None:
+        try:
+            self.make_safe()
+        finally:
+            self._host.close()
+
+    def _open(self) -> dict[str, Any]:
+        self._host = Host(self._name, "usrp", self._python, self._options.timeout_s)
+        try:
+            return self._host.call("open", extra_s=_OPEN_S, options=self._opening)
+        except BaseException:
+            self._host.close()
+            raise
+
+    def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
+        if not self._configured:
+            raise BenchError(f"{self._name} is not configured")
+        return self._host.call(method, **arguments)
+
+    def _deadline(self, reply: dict[str, Any]) -> float:
+        return time.monotonic() + max(0.0, reply["over_in_s"]) + self._options.timeout_s
+
+    def _outcome(self, method: str, scheduled: _Scheduled) -> dict[str, Any]:
+        """Ask in short waits, so that ``make_safe`` never queues behind a long one."""
+        overdue = 0
+        while not (outcome := self._call(method)):
+            overdue += time.monotonic() > scheduled.deadline
+            if overdue > _OVERDUE_WAITS:
+                raise BenchError(
+                    f"{self._name}: its time does not reach the end of the shot; check its "
+                    "reference clock, and that no other program uses it"
+                )
+        return outcome
