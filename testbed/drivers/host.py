@@ -96,7 +96,7 @@ class Host:
         self._serial = 0
         self._lock = threading.RLock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._socket = zmq.Context.instance().socket(zmq.PAIR)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PAIR)
         self._socket.linger = 0
         drivers = Path(__file__).parent
         search_path = os.pathsep.join(filter(None, [str(drivers), os.environ.get("PYTHONPATH")]))

@@ -45,13 +45,15 @@ class UsrpRadio:
         self._name = f"USRP {identity}"
         self._options = options
         self._python = find_interpreter("uhd", options.python)
+        # A B210 cannot stream two channels one way and one the other.
+        receive_only = options.receive_only or (
+            arguments["type"] == "b200" and len(options.rx_channels) > 1
+        )
         self._opening = options.model_dump() | {
             "address": ",".join(f"{key}={value}" for key, value in arguments.items()),
             "clock_source": options.clock_source
             or ("external" if bench.clock == "shared" else "internal"),
-            # A B210 cannot stream two channels one way and one the other.
-            "receive_only": options.receive_only
-            or (arguments["type"] == "b200" and len(options.rx_channels) > 1),
+            "transmits": bench.safety.transmit and not receive_only,
         }
         self._armed = self._configured = False
         self._burst: _Scheduled | None = None
@@ -60,7 +62,7 @@ class UsrpRadio:
         self._capabilities = Capabilities(
             timing="timed",
             clock=bench.clock,
-            tx_channels=0 if self._opening["receive_only"] else 1,
+            tx_channels=0 if receive_only else 1,
             rx_channels=len(options.rx_channels),
             rx_full_scale_dbm=options.rx_full_scale_dbm,
             converter_bits=_CONVERTER_BITS[arguments["type"]],
@@ -75,7 +77,8 @@ class UsrpRadio:
 
     def configure(self, settings: RadioSettings) -> RadioSettings:
         self._capabilities.check(self._name, settings)
-        self._armed, self._configured = True, False
+        self._armed |= self._host.alive
+        self._configured = False
         self._burst = self._capture = None
         applied = self._host.call("configure", extra_s=_CONFIGURE_S, **asdict(settings))
         self._configured = True
@@ -86,10 +89,10 @@ class UsrpRadio:
         return Ticks(tick, tick)
 
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
-        if not self._capabilities.tx_channels:
+        if not self._opening["transmits"]:
             raise BenchError(
-                f"{self._name} only receives; to transmit, leave out options.receive_only, and "
-                "on a B210 name one of options.rx_channels only"
+                f"{self._name} only receives; to transmit, set safety.transmit, leave out "
+                "options.receive_only, and on a B210 use one receive channel"
             )
         if samples.ndim != 2 or len(samples) != 1 or not np.isfinite(samples).all():
             raise BenchError(f"{self._name}: a burst must be finite samples of shape [1, samples]")

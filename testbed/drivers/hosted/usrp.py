@@ -52,7 +52,7 @@ class Usrp:
         self._capture: _Span | None = None
 
     def open(self, options: dict[str, Any]) -> dict[str, Any]:
-        self._transmits = not options["receive_only"]
+        self._transmits = options["transmits"]
         self._channels = len(options["rx_channels"])
         self._graph = _claim(options)
         self._device = Device(self._graph.sink, self._graph.source, options)
@@ -152,11 +152,9 @@ class Usrp:
     def close(self) -> None:
         if self._opened:
             self.make_safe()
-            self._graph.top.stop()
-            self._graph.top.wait()
-            self._graph.top.disconnect_all()
-        # Dropping the blocks gives up UHD's claim on the radio.
-        vars(self).clear()
+        if hasattr(self, "_device"):
+            del self._device
+            self._graph.release()
 
     def _span(self, tick: int, count: int) -> _Span:
         if not 0 < count <= MAX_BURST_SAMPLES:
@@ -203,7 +201,7 @@ def _claim(options: dict[str, Any]) -> Flowgraph:
                 options["address"],
                 options["tx_channel"],
                 options["rx_channels"],
-                transmits=not options["receive_only"],
+                options["transmits"],
             )
         except RuntimeError as error:
             if "No devices found" not in str(error):

@@ -28,6 +28,8 @@ class Flowgraph:
         rx_stream = uhd.stream_args("fc32", args="", channels=list(rx_channels))
         self.sink = uhd.usrp_sink(address, tx_stream, _LENGTH_TAG)
         self.source = uhd.usrp_source(address, rx_stream, False)
+        # Between captures the scheduler would leave the source unread for 250 ms at a time.
+        self.source.set_blkd_input_timer_value(1)
         self.top = gr.top_block("usrp")
         self._bursts = pdu.pdu_to_tagged_stream(gr.types.complex_t, _LENGTH_TAG)
         # A burst must fit in half of the buffer, or the scheduler never offers room for it.
@@ -41,6 +43,16 @@ class Flowgraph:
             self.top.msg_connect((self.sink, "async_msgs"), (self._events, "store"))
         for port, capture in enumerate(self._captures):
             self.top.connect((self.source, port), (capture, 0))
+
+    def release(self) -> None:
+        """Give up UHD's claim on the radio, which ends with the last of its blocks.
+
+        The block that stores events stays: the sink aborts if it reports to one that is gone.
+        """
+        self.top.stop()
+        self.top.wait()
+        self.top.disconnect_all()
+        del self.top, self.sink, self.source
 
     def send(self, start: Any, samples: NDArray[np.complex64]) -> None:
         when = pmt.make_tuple(
