@@ -1,5 +1,6 @@
 """The USRP driver on the real gr-uhd and libuhd, against emulated N210s that stay healthy."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,9 @@ SURE_LEAD = 3 * LEAD
 def opened():
     two_channels = {"rx_subdev": "A:0 A:0", "rx_channels": [0, 1]}
     with Rig({}, {"lo_offset_hz": 3e6}, two_channels) as rig:
+        # The window that an emulator offers where the kernel's socket buffers are the default.
+        small = re.sub(r"send_buff_size=\d+", "send_buff_size=106496", rig.specs[1].address)
+        rig.specs[1] = rig.specs[1].model_copy(update={"address": small})
         rig.open()
         yield rig
 

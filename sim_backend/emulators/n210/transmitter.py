@@ -8,19 +8,15 @@ import numpy as np
 
 from sim_backend.emulators.air import Air
 from sim_backend.emulators.n210.clock import CYCLES_PER_S, Clock
-from sim_backend.emulators.n210.registers import (
-    TX_DSP,
-    TX_PACKETS_PER_ACK,
-    TX_POLICY,
-    Registers,
-    bits,
-)
+from sim_backend.emulators.n210.registers import TX_DSP, TX_POLICY, Registers, bits
 from testbed.core.units import Array
 
 _FLOW_CONTROL, _ACK, _UNDERFLOW, _SEQUENCE_ERROR, _LATE = 0, 1, 2, 4, 8
 _EVENT = struct.Struct(">IIQII")
 _EVENT_HEADER, _EVENT_STREAM = 0x5010_0000 | _EVENT.size // 4, 2
 _RESUME_AT_NEXT_PACKET = 2
+# UHD asks for credit at intervals that suit the radio's 1 MB queue, whatever its own window is.
+_PACKETS_PER_CREDIT = 16
 _GATHER_CYCLES = CYCLES_PER_S // 20
 
 
@@ -90,7 +86,7 @@ class Transmitter:
         if sequence != self._sequence:
             self._fail(burst, _SEQUENCE_ERROR)
         self._sequence = (sequence + 1) % 2**32
-        if sequence % max(1, bits(self._registers[TX_PACKETS_PER_ACK], 0, 16)) == 0:
+        if sequence % _PACKETS_PER_CREDIT == 0:
             self._report(_FLOW_CONTROL, sequence)
 
     def advance(self) -> None:
