@@ -10,6 +10,8 @@ from testbed.core.units import Array
 
 
 class SimRadio:
+    simulated = True
+
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
         self._index: int = spec.options["index"]
         self._world = service.Client(spec.address)

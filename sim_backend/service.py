@@ -111,12 +111,12 @@ class Client:
     def __init__(self, address: str) -> None:
         self._address = address
         self._codec = Codec(Answer)
-        self._socket = zmq.Context.instance().socket(zmq.REQ)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
         self._socket.setsockopt(zmq.LINGER, 0)
         # An interrupted call must not block the next one, which makes the radio safe.
         self._socket.setsockopt(zmq.REQ_RELAXED, 1)
         self._socket.setsockopt(zmq.REQ_CORRELATE, 1)
-        self._lost = self._socket.get_monitor_socket(zmq.EVENT_CONNECT_RETRIED)
+        self._lost: zmq.Socket[bytes] = self._socket.get_monitor_socket(zmq.EVENT_CONNECT_RETRIED)
         self._socket.connect(address)
 
     @property

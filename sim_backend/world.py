@@ -49,6 +49,7 @@ class World:
     def __init__(self, experiment: Experiment, bench: Bench) -> None:
         simulation = bench.simulation
         ranged = bench.timing == "ranged"
+        uncertainty_s = simulation.stream_latency_s if ranged else 0.0
         self.time_s = 0.0
         self.capabilities = Capabilities(
             timing=bench.timing,
@@ -61,8 +62,8 @@ class World:
             rx_gain_db=(-150.0, 250.0),
             rx_full_scale_dbm=FULL_SCALE_DBM,
             converter_bits=simulation.converter_bits,
-            min_lead_s=simulation.loop_latency_s,
-            tick_uncertainty_s=simulation.stream_latency_s if ranged else 0.0,
+            min_lead_s=max(simulation.loop_latency_s, 2.5 * uncertainty_s),
+            tick_uncertainty_s=uncertainty_s,
         )
         self._fading = BlockFading(experiment)
         self.medium = Medium(
@@ -73,11 +74,12 @@ class World:
             self._coupling,
             experiment.link.noise_psd_w_per_hz,
         )
+        self._captures_from: dict[int, int] = {}
         self._ports = []
         for radio in range(experiment.devices + 1):
             rng = generator(experiment.seed, "streams", radio)
             origin = Ticks(*(ranged * rng.integers(_MAX_STREAM_ORIGIN, size=2)).tolist())
-            hidden = self.capabilities.tick_uncertainty_s * rng.random(2)
+            hidden = uncertainty_s * rng.random(2)
             faults = Faults([fault for fault in simulation.faults if fault.device == radio - 1])
             self._ports.append(_Port(origin, (hidden[0], -hidden[1]), faults=faults))
 
@@ -106,9 +108,8 @@ class World:
 
     def transmit(self, radio: int, shot: Shot, tick: int, samples: Array) -> None:
         port, station = self._configured(radio), self.medium.stations[radio]
-        self._forget_the_past()
         effect = port.faults.strike(shot)
-        if effect.late or self._too_near(radio, tick - self.now(radio).tx):
+        if effect.late or tick < self.now(radio).tx:
             port.sent = (Flags(late=True), self.time_s)
             return
         tick += effect.slip_samples - port.origin.tx
@@ -127,14 +128,17 @@ class World:
 
     def receive(self, radio: int, tick: int, count: int) -> None:
         port = self._configured(radio)
-        late = self._too_near(radio, tick - self.now(radio).rx)
+        self._forget_the_past()
+        late = tick < self.now(radio).rx
         port.listening = (tick - port.origin.rx, count, late)
+        self._captures_from[radio] = port.listening[0]
 
     def wait_received(self, radio: int) -> Capture:
         port, station = self._configured(radio), self.medium.stations[radio]
         if port.listening is None:
             raise BenchError(f"simulated radio {radio}: no capture is scheduled")
         (tick, count, late), port.listening = port.listening, None
+        del self._captures_from[radio]
         if late:
             return Capture(np.zeros((1, count), np.complex64), Flags(late=True))
         samples, clipped = self.medium.render(radio, tick, count)
@@ -144,6 +148,7 @@ class World:
     def make_safe(self, radio: int) -> None:
         port = self._ports[radio]
         port.configured, port.sent, port.listening = False, None, None
+        self._captures_from.pop(radio, None)
         self.medium.cancel(radio, self.time_s)
 
     def _configured(self, radio: int) -> _Port:
@@ -151,15 +156,11 @@ class World:
             raise BenchError(f"simulated radio {radio} is not configured")
         return self._ports[radio]
 
-    def _too_near(self, radio: int, lead_ticks: int) -> bool:
-        rate_hz = self.medium.stations[radio].tx.tuning.sample_rate_hz
-        return lead_ticks < math.floor(self.capabilities.min_lead_s * rate_hz)
-
     def _forget_the_past(self) -> None:
         horizon_s = self.time_s
-        for port, station in zip(self._ports, self.medium.stations, strict=True):
-            if port.listening:
-                horizon_s = min(horizon_s, station.time_of(station.rx, port.listening[0]))
+        for radio, tick in self._captures_from.items():
+            station = self.medium.stations[radio]
+            horizon_s = min(horizon_s, station.time_of(station.rx, tick))
         self.medium.forget(horizon_s)
 
     def _coupling(self, sender: int, listener: int, round_index: int | None) -> complex:

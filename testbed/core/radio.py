@@ -7,7 +7,7 @@ Samples are complex64 ``[channels, samples]``, with full scale 1 on each of I an
 """
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from testbed.core.errors import BenchError
 from testbed.core.units import Array
@@ -41,7 +41,7 @@ class Capabilities:
     """The nominal input power of a unit-magnitude sample, at a receive gain of 0 dB."""
     converter_bits: int
     min_lead_s: float
-    """How far after ``now()`` a burst or a capture must start."""
+    """How far after ``now()`` to schedule a shot, so that it is not late on any radio like this."""
     tick_uncertainty_s: float
     """How far the ticks of ``now()`` may be from those at the antenna. Ranging searches this."""
 
@@ -127,3 +127,23 @@ class Radio(Protocol):
 
     def close(self) -> None:
         """Make safe and release the device."""
+
+
+@dataclass(frozen=True)
+class OverlayLevels:
+    """What ranging has measured of the radios beneath an overlay, in units of full scale."""
+
+    link_gain: float
+    """The amplitude gain from this radio to the server's."""
+    weakest_link_gain: float
+    noise_power: float
+
+
+@runtime_checkable
+class Overlay(Radio, Protocol):
+    """A radio with the experiment's channel laid over it: a transmit channel for each device.
+
+    Ranging shots bypass the channel. Other shots need ``level`` first.
+    """
+
+    def level(self, levels: OverlayLevels) -> None: ...

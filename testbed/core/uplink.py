@@ -21,6 +21,8 @@ class Job:
     bench: Bench
     dimension: int
     payload: Payload = "gradients"
+    keep_failed_shots: bool = False
+    """Use a shot that fails its checks on every repeat, as a measurement of the link must."""
 
     @property
     def carrier_hz(self) -> float:
@@ -52,6 +54,8 @@ class Reports:
     """What the devices say about their vectors over the control plane."""
 
     losses: Array
+    """``[devices]``."""
+    norms: Array
     """``[devices]``."""
     vectors: Array | None
     """``[devices, dimension]``, only when asked for."""

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
+from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.config.fields import (
     FORMAT_VERSION,
     AnyCase,
@@ -73,6 +74,22 @@ class RadioSpec(Section):
     options: dict[str, Any] = setting({}, "The driver's own settings.")
 
 
+class Safety(Section):
+    transmit: Switch = setting(False, "Physical radios stay silent unless this is true.")
+    band_hz: tuple[Number, Number] | None = setting(
+        None, "The band that you may use, as [low, high]; the whole signal must fit in it."
+    )
+    max_tx_gain_db: Number | None = setting(None, "No radio is set to a higher transmit gain.")
+
+    @model_validator(mode="after")
+    def _transmitting_has_limits(self) -> Self:
+        if self.transmit and (self.band_hz is None or self.max_tx_gain_db is None):
+            raise ValueError("transmit = true needs limits; set band_hz and max_tx_gain_db")
+        if self.band_hz and self.band_hz[0] >= self.band_hz[1]:
+            raise ValueError("band_hz must be [low, high], with low below high")
+        return self
+
+
 class Bench(Section):
     format_version: Version = setting(FORMAT_VERSION, "The version of this file's format.")
     name: str = setting("bench", "A label for records and plots.", max_length=200)
@@ -92,9 +109,33 @@ class Bench(Section):
     audit: Switch | None = setting(
         None, "Also fetch the gradients, to measure each sum's error; on in simulation."
     )
+    channel: Annotated[Literal["overlay", "physical"], AnyCase] = setting(
+        "overlay", "On radios: 'overlay' the experiment's channel, or use the 'physical' one."
+    )
+    server: RadioSpec | None = setting(None, "The server's radio, for backend = 'radios'.")
+    radios: tuple[RadioSpec, ...] = setting(
+        (), "The devices' radios, for backend = 'radios'.", max_length=MAX_DEVICES
+    )
+    safety: Safety = Safety()
     modem: Modem = Modem()
     control: Control = Control()
     simulation: Simulation = Simulation()
+
+    @model_validator(mode="after")
+    def _radios_match_the_backend(self) -> Self:
+        listed = [self.server, *self.radios] if self.server else list(self.radios)
+        if self.backend == "radios" and not (self.server and self.radios):
+            raise ValueError("backend = 'radios' needs a [server] table and [[radios]] tables")
+        if listed and self.backend in ("sim", "ideal"):
+            raise ValueError(
+                f"radios are listed but backend = '{self.backend}' would not use them; "
+                "set backend = 'radios'"
+            )
+        addresses = [spec.address for spec in listed]
+        for address in addresses:
+            if addresses.count(address) > 1:
+                raise ValueError(f"two radios have the address '{address}'; give each its own")
+        return self
 
     @property
     def audited(self) -> bool:

@@ -1,0 +1,42 @@
+"""The ``sim`` backend: a simulated radio for the server and for each device."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from sim_backend import link_budget, service
+from sim_backend.world import FULL_SCALE_DBM, SERVER
+from testbed.core.config.bench import RadioSpec
+from testbed.core.errors import InputError
+from testbed.core.uplink import Job
+from testbed.uplink.radio_uplink import RadioUplink, open_radio_uplink
+from testbed.uplink.wiring import Wiring, spread
+
+
+def sim_wiring(job: Job, address: str) -> Wiring:
+    server = RadioSpec(
+        driver="sim",
+        address=address,
+        tx_gain_db=link_budget.tx_full_scale_dbm(job) - FULL_SCALE_DBM,
+        rx_gain_db=FULL_SCALE_DBM - link_budget.rx_full_scale_dbm(job),
+        options={"index": SERVER},
+    )
+    devices = job.experiment.devices
+    specs = [server.model_copy(update={"options": {"index": k + 1}}) for k in range(devices)]
+    return Wiring(server, spread(specs, devices, job.bench.control.processes), "simulated")
+
+
+@contextmanager
+def open_sim(job: Job) -> Iterator[RadioUplink]:
+    for fault in job.bench.simulation.faults:
+        if fault.device >= job.experiment.devices:
+            raise InputError(
+                f"simulation.faults: there is no device {fault.device}; "
+                f"choose from 0 to {job.experiment.devices - 1}"
+            )
+    computing = service.Elapse(job.bench.simulation.compute_s)
+    with (
+        service.running_world(job.experiment, job.bench) as address,
+        closing(service.Client(address)) as world,
+        open_radio_uplink(job, sim_wiring(job, address), lambda: world.call(computing)) as uplink,
+    ):
+        yield uplink

@@ -1,0 +1,88 @@
+"""The overlay: the experiment's path loss, fading and noise, imposed over any radio.
+
+It is part of the simulated world, beneath the modem. Above it there are still only pilots.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sim_backend import link_budget
+from sim_backend.fading import BlockFading
+from testbed.core.errors import BenchError
+from testbed.core.radio import Capabilities, Capture, OverlayLevels, Radio, RadioSettings, Shot
+from testbed.core.seeds import complex_normal, generator
+from testbed.core.units import Array, amplitude, watts
+from testbed.core.uplink import Job
+from testbed.core.wrapper import RadioWrapper
+
+
+class OverlayRadio(RadioWrapper):
+    """The radio sends (G / c) sum of h_m x_m, and the server returns (y + added noise) / G.
+
+    c is the gain of this radio's own link. G is one digital gain for all radios, which lifts each
+    shot to the most that the converters take. The added noise makes up what the radio's own noise
+    lacks of the experiment's.
+    """
+
+    def __init__(self, radio: Radio, job: Job, devices: Sequence[int]) -> None:
+        super().__init__(radio)
+        self._job = job
+        self._devices = list(devices)
+        self._fading = BlockFading(job.experiment)
+        self._full_scale_dbm = link_budget.rx_full_scale_dbm(job)
+        self._digital_gain = amplitude(link_budget.tx_full_scale_dbm(job) - self._full_scale_dbm)
+        self._full_power = amplitude(-job.bench.modem.backoff_db)
+        self._rx_gain_db = 0.0
+        self._levels: OverlayLevels | None = None
+        self._awaited = Shot(0, "ranging")
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(
+            self._radio.capabilities,
+            tx_channels=max(len(self._devices), 1),
+            rx_full_scale_dbm=self._full_scale_dbm + self._rx_gain_db,
+        )
+
+    def configure(self, settings: RadioSettings) -> RadioSettings:
+        applied = self._radio.configure(settings)
+        self._rx_gain_db = applied.rx_gain_db
+        return applied
+
+    def level(self, levels: OverlayLevels) -> None:
+        self._levels = levels
+
+    def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
+        if shot.purpose != "ranging":
+            channel = self._fading.coefficients(shot.round if shot.faded else None)[self._devices]
+            scale = self._digital_gain * self._common_gain(shot) / self._measured().link_gain
+            samples = np.einsum("m,mn->n", (channel * scale).astype(np.complex64), samples)[None]
+        self._radio.transmit(shot, tick, samples)
+
+    def receive(self, shot: Shot, tick: int, count: int) -> None:
+        self._awaited = shot
+        self._radio.receive(shot, tick, count)
+
+    def wait_received(self) -> Capture:
+        capture, shot, job = self._radio.wait_received(), self._awaited, self._job
+        if shot.purpose == "ranging":
+            return capture
+        gain = self._common_gain(shot)
+        noise_w = job.experiment.link.noise_psd_w_per_hz * job.sample_rate_hz
+        lacking = noise_w / watts(self._full_scale_dbm) - self._measured().noise_power / gain**2
+        rng = generator(job.experiment.seed, "overlay noise", shot.id)
+        noise = complex_normal(rng, capture.samples.size).reshape(capture.samples.shape)
+        return Capture(capture.samples / gain + noise * math.sqrt(max(lacking, 0)), capture.flags)
+
+    def _common_gain(self, shot: Shot) -> float:
+        strongest = math.sqrt(self._fading.path_gains.max()) * self._digital_gain * self._full_power
+        headroom = self._full_power * min(self._measured().weakest_link_gain, 1.0)
+        return headroom / (shot.level or strongest)
+
+    def _measured(self) -> OverlayLevels:
+        if self._levels is None:
+            raise BenchError("the overlay carries only ranging shots until it has been levelled")
+        return self._levels

@@ -1,0 +1,56 @@
+"""The ``testbed`` command. Each verb is a thin module that imports its work only when called."""
+
+import json
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from testbed import __version__
+from testbed.cli import init, link_test, listing, node, run
+from testbed.core.errors import UserFacingError
+from testbed.core.processes import unwind_on_termination
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("run")(run.run)
+app.command("link-test")(link_test.link_test)
+app.command("init")(init.init)
+app.command("list")(listing.list_names)
+app.command("node")(node.node)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Over-the-air federated learning, on simulated or real radios."""
+
+
+def main() -> None:
+    unwind_on_termination()
+    try:
+        app(prog_name="testbed")
+    except UserFacingError as error:
+        _fail(str(error), error.exit_status)
+    except OSError as error:
+        _fail(f"{error.filename or 'the system reports'}: {error.strerror or error}", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message}))
+    sys.exit(status)

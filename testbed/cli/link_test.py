@@ -1,0 +1,44 @@
+"""``testbed link-test``."""
+
+import json
+import math
+import sys
+from typing import Annotated
+
+import typer
+
+from testbed.cli.options import BenchName, Json, Seed, Settings, bench_alone
+from testbed.core.errors import InputError
+
+
+def link_test(
+    bench: BenchName = "sim",
+    devices: Annotated[int, typer.Option(min=1, max=1000, help="Devices in the sum.")] = 10,
+    snr_db: Annotated[
+        float, typer.Option(min=-20, max=60, help="Each device's SNR on a subcarrier.")
+    ] = 20.0,
+    shots: Annotated[int, typer.Option(min=1, max=1_000_000, help="Sums to average.")] = 20,
+    seed: Seed = 0,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how well a bench adds Gaussian vectors."""
+    from testbed.experiment.link_test import link_test as measure
+
+    if math.isnan(snr_db):
+        raise InputError("--snr-db must be a number from -20 to 60")
+    result = measure(bench_alone(bench, settings), devices, snr_db, shots, seed)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        print(
+            f"Error of the sum: {result['nmse_db']:.2f} dB; noise alone gives "
+            f"{result['floor_db']:.2f} dB ({shots} shots, {len(result['repeats'])} repeated)"
+        )
+    if result["failed_shots"]:
+        print(
+            f"error: {result['failed_shots']} of {shots} shots failed their checks on every "
+            "repeat; this bench cannot carry a coherent sum",
+            file=sys.stderr,
+        )
+        raise typer.Exit(1)

@@ -1,0 +1,12 @@
+"""``testbed list``."""
+
+
+def list_names() -> None:
+    """Name the experiments, benches, schemes, backends and drivers that are installed."""
+    from testbed.core import plugins
+    from testbed.experiment.catalog import builtin_experiments
+
+    print(f"experiments: {', '.join(builtin_experiments())}")
+    groups: tuple[plugins.Group, ...] = ("benches", "schemes", "backends", "drivers")
+    for group in groups:
+        print(f"{group}: {', '.join(plugins.names(group))}")

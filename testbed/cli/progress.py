@@ -1,0 +1,35 @@
+"""A run's progress on stderr: a live bar in a terminal, and ten plain lines in a log."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+
+@contextmanager
+def round_progress(label: str, rounds: int) -> Iterator[Callable[[dict[str, Any]], None]]:
+    console = Console(stderr=True)
+    progress = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=None),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[status]}"),
+        TimeRemainingColumn(compact=True),
+        console=console,
+        disable=not console.is_terminal,
+        refresh_per_second=4,
+    )
+    bar = progress.add_task(label, total=rounds, status="starting the bench")
+
+    def show(record: dict[str, Any]) -> None:
+        index = record["round"]
+        status = f"loss {record['loss']:.3f}  accuracy {record['accuracy']:.3f}"
+        progress.update(bar, completed=index, status=status)
+        if not console.is_terminal and index * 10 // rounds > (index - 1) * 10 // rounds:
+            print(f"round {index}/{rounds}  {status}", file=sys.stderr)
+
+    with progress:
+        yield show

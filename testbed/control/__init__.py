@@ -1,0 +1,1 @@
+"""The control plane on ZeroMQ: messages, the controller's hub, and the nodes."""

@@ -1,0 +1,165 @@
+"""What the controller and its nodes say to each other. Every command gets exactly one reply."""
+
+from dataclasses import dataclass
+
+from testbed.core.radio import Capabilities, Flags, OverlayLevels, RadioSettings, Shot, Ticks
+from testbed.core.units import Array
+from testbed.core.uplink import Payload, Reports
+from testbed.core.wire import Message
+from testbed.modem.ofdm import Placement
+from testbed.modem.preamble import Detection
+from testbed.modem.sounding import Estimates
+
+SERVER_RADIO = -1
+"""The server's radio; the devices' radios count from 0."""
+
+
+class RangingFrame(Message, frozen=True):
+    samples: int
+    any_offset: bool
+
+
+class SoundingFrame(Message, frozen=True):
+    symbols: int
+    """In each slot."""
+    amplitudes: Array
+    """Each slot's pilots, as a share of full power."""
+
+
+class DataFrame(Message, frozen=True):
+    participants: int
+    check_symbols: int
+    first_symbol: int
+    symbols: int
+
+
+Frame = RangingFrame | SoundingFrame | DataFrame
+
+
+@dataclass(frozen=True)
+class Part:
+    """One device's part in a shot."""
+
+    device: int
+    slot: int
+    amplitude: float
+    check_amplitude: float = 0.0
+    equalizer: Array | None = None
+
+
+@dataclass(frozen=True)
+class Burst:
+    radio: int
+    placement: Placement
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
+class RadioOrder:
+    radio: int
+    spec_json: str
+    devices: list[int]
+
+
+@dataclass(frozen=True)
+class RadioState:
+    capabilities: Capabilities
+    settings: RadioSettings
+
+
+class Setup(Message, frozen=True):
+    experiment_json: str
+    bench_json: str
+    dimension: int
+    payload: Payload
+    overlay: bool
+    radios: list[RadioOrder]
+
+
+class Level(Message, frozen=True):
+    levels: dict[int, OverlayLevels]
+
+
+class Prepare(Message, frozen=True):
+    round: int
+    model: Array
+    collect: bool
+
+
+class ReadClock(Message, frozen=True):
+    radio: int
+
+
+class Send(Message, frozen=True):
+    shot: Shot
+    frame: Frame
+    bursts: list[Burst]
+
+
+class Listen(Message, frozen=True):
+    shot: Shot
+    frame: Frame
+    tick: int
+
+
+class Collect(Message, frozen=True):
+    pass
+
+
+class Shutdown(Message, frozen=True):
+    pass
+
+
+Command = Setup | Level | Prepare | ReadClock | Send | Listen | Collect | Shutdown
+
+
+class Hello(Message, frozen=True):
+    name: str
+    version: str
+
+
+class Done(Message, frozen=True):
+    pass
+
+
+class Failed(Message, frozen=True):
+    reason: str
+    bad_input: bool = False
+
+
+class Ready(Message, frozen=True):
+    radios: dict[int, RadioState]
+
+
+class Prepared(Message, frozen=True):
+    reports: Reports
+
+
+class Clocked(Message, frozen=True):
+    ticks: Ticks
+
+
+class Sent(Message, frozen=True):
+    flags: dict[int, Flags]
+
+
+class Ranged(Message, frozen=True):
+    flags: Flags
+    detection: Detection | None
+    noise_power: float
+
+
+class Sounded(Message, frozen=True):
+    flags: Flags
+    estimates: Estimates
+
+
+class Summed(Message, frozen=True):
+    flags: Flags
+    grid: Array
+    """``[symbols, subcarriers]``, still scrambled."""
+    checks: Array
+
+
+Heard = Ranged | Sounded | Summed
+Reply = Hello | Done | Failed | Ready | Prepared | Clocked | Sent | Heard

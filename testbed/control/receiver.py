@@ -1,0 +1,49 @@
+"""The server's side of a shot: capture it, and reduce the samples to estimates or a sum."""
+
+from testbed.control import messages as m
+from testbed.core.errors import BenchError
+from testbed.core.radio import Radio
+from testbed.core.uplink import Job
+from testbed.modem import sounding
+from testbed.modem.checks import CheckPilots
+from testbed.modem.ofdm import Ofdm
+from testbed.modem.preamble import find_bursts, noise_power, preamble
+
+
+def frame_samples(ofdm: Ofdm, frame: m.Frame) -> int:
+    match frame:
+        case m.RangingFrame():
+            return frame.samples
+        case m.SoundingFrame():
+            return (len(frame.amplitudes) + 1) * frame.symbols * ofdm.symbol_samples
+        case m.DataFrame():
+            return (frame.symbols + 2 * frame.check_symbols) * ofdm.symbol_samples
+
+
+class Receiver:
+    def __init__(self, job: Job, radio: Radio) -> None:
+        self._ofdm = Ofdm(job.bench.modem)
+        self._radio = radio
+        self._awaited: m.Listen | None = None
+
+    def listen(self, command: m.Listen) -> None:
+        self._radio.receive(command.shot, command.tick, frame_samples(self._ofdm, command.frame))
+        self._awaited = command
+
+    def collect(self) -> m.Heard:
+        if self._awaited is None:
+            raise BenchError("no shot is awaited")
+        ofdm, shot, frame = self._ofdm, self._awaited.shot, self._awaited.frame
+        capture = self._radio.wait_received()
+        samples = capture.samples[0]
+        match frame:
+            case m.RangingFrame():
+                found = find_bursts(samples, preamble(ofdm, shot.id), any_offset=frame.any_offset)
+                return m.Ranged(capture.flags, found[0] if found else None, noise_power(samples))
+            case m.SoundingFrame():
+                grid = ofdm.demodulate(samples)
+                estimates = sounding.estimate(ofdm, grid, shot.id, frame.amplitudes)
+                return m.Sounded(capture.flags, estimates)
+            case m.DataFrame():
+                checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
+                return m.Summed(capture.flags, *checks.read(ofdm.demodulate(samples)))

@@ -1,0 +1,85 @@
+"""The devices' side of a shot: keep the vectors, and turn each part into a waveform."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from testbed.control import messages as m
+from testbed.core.radio import Radio, Shot
+from testbed.core.units import Array
+from testbed.core.uplink import Job
+from testbed.learning.workloads import make_vectors, workload_for
+from testbed.modem.checks import CheckPilots
+from testbed.modem.ofdm import Ofdm
+from testbed.modem.payload import Scrambler
+from testbed.modem.preamble import preamble
+from testbed.modem.sounding import slot_pilots
+
+Builder = Callable[[m.Part], Array]
+"""Makes one device's ``[symbols, subcarriers]``."""
+
+
+class Transmitter:
+    def __init__(
+        self, job: Job, radios: Mapping[int, Radio], devices: Mapping[int, list[int]]
+    ) -> None:
+        self._job = job
+        self._ofdm = Ofdm(job.bench.modem)
+        self._workload = workload_for(job)
+        self._radios = radios
+        self._devices = devices
+        self._grids: dict[int, Array] = {}
+        self._sending: list[int] = []
+
+    def prepare(self, command: m.Prepare) -> m.Prepared:
+        """Compute and scramble now, so that little is left between sounding and sending."""
+        devices = sorted(device for hosted in self._devices.values() for device in hosted)
+        vectors, reports = make_vectors(
+            self._workload, devices, command.round, command.model, command.collect
+        )
+        per_symbol = self._job.experiment.link.values_per_symbol
+        scrambler = Scrambler(self._ofdm, self._job.dimension, per_symbol, command.round)
+        self._grids = dict(zip(devices, map(scrambler.scramble, vectors), strict=True))
+        return m.Prepared(reports)
+
+    def send(self, command: m.Send) -> None:
+        shot, frame = command.shot, command.frame
+        build = None if isinstance(frame, m.RangingFrame) else self._builder(shot, frame)
+        for burst in command.bursts:
+            if build is None:
+                samples = (preamble(self._ofdm, shot.id) * burst.parts[0].amplitude)[None]
+            else:
+                grids = self._lay_out(burst, build, in_turn=isinstance(frame, m.SoundingFrame))
+                samples = self._ofdm.modulate(grids, burst.placement)
+            self._radios[burst.radio].transmit(shot, burst.placement.tick, samples)
+        self._sending = [burst.radio for burst in command.bursts]
+
+    def collect(self) -> m.Sent:
+        return m.Sent({radio: self._radios[radio].wait_transmitted() for radio in self._sending})
+
+    def _lay_out(self, burst: m.Burst, build: Builder, in_turn: bool) -> Array:
+        """``[channels, symbols, subcarriers]``, with a channel for each of the radio's devices."""
+        hosted = self._devices[burst.radio]
+        grids = [build(part) for part in burst.parts]
+        length = len(grids[0])
+        starts = [in_turn * length * (part.slot - burst.parts[0].slot) for part in burst.parts]
+        result = np.zeros((len(hosted), starts[-1] + length, self._ofdm.width), np.complex64)
+        for part, start, grid in zip(burst.parts, starts, grids, strict=True):
+            result[hosted.index(part.device), start : start + length] = grid
+        return result
+
+    def _builder(self, shot: Shot, frame: m.SoundingFrame | m.DataFrame) -> Builder:
+        ofdm = self._ofdm
+        if isinstance(frame, m.SoundingFrame):
+            symbols = frame.symbols
+            return lambda part: slot_pilots(ofdm, shot.id, part.slot, symbols) * part.amplitude
+        checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
+        span = slice(frame.first_symbol, frame.first_symbol + frame.symbols)
+
+        def data(part: m.Part) -> Array:
+            assert part.equalizer is not None
+            head, tail = checks.grids(part.slot) * part.check_amplitude
+            payload = self._grids[part.device][span] * part.amplitude
+            return np.concatenate([head, payload, tail]) * part.equalizer
+
+        return data

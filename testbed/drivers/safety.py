@@ -1,0 +1,61 @@
+"""A physical radio transmits only if its bench says so, in its band and under its gain cap."""
+
+from testbed.core.config.bench import RadioSpec, Safety
+from testbed.core.errors import BenchError
+from testbed.core.radio import Radio, RadioSettings, Shot
+from testbed.core.units import Array
+from testbed.core.wrapper import RadioWrapper
+
+
+def require_permission(safety: Safety) -> None:
+    if not safety.transmit:
+        raise BenchError(
+            "this bench does not let its radios transmit; check the cabling and your licence, "
+            "then set safety.transmit = true, with safety.band_hz and safety.max_tx_gain_db"
+        )
+
+
+def check_limits(
+    safety: Safety, name: str, carrier_hz: float, sample_rate_hz: float, tx_gain_db: float | None
+) -> None:
+    low_hz, high_hz = carrier_hz - sample_rate_hz / 2, carrier_hz + sample_rate_hz / 2
+    if safety.band_hz and not safety.band_hz[0] <= low_hz <= high_hz <= safety.band_hz[1]:
+        raise BenchError(
+            f"{name}: the signal would span {low_hz / 1e6:g} to {high_hz / 1e6:g} MHz, outside "
+            f"safety.band_hz ({safety.band_hz[0] / 1e6:g} to {safety.band_hz[1] / 1e6:g} MHz); "
+            "set the bench's carrier_hz inside the band"
+        )
+    cap_db = safety.max_tx_gain_db
+    if cap_db is not None and tx_gain_db is not None and tx_gain_db > cap_db:
+        raise BenchError(
+            f"{name}: tx_gain_db = {tx_gain_db:g} is above safety.max_tx_gain_db = {cap_db:g}; "
+            "lower the gain"
+        )
+
+
+class GuardedRadio(RadioWrapper):
+    def __init__(self, radio: Radio, spec: RadioSpec, safety: Safety) -> None:
+        super().__init__(radio)
+        self._name = spec.address
+        self._safety = safety
+
+    def configure(self, settings: RadioSettings) -> RadioSettings:
+        """What is asked for and what the device then reports must both be within the limits."""
+        if settings.tx_gain_db > self.capabilities.tx_gain_db[0]:
+            require_permission(self._safety)
+        self._check(settings)
+        applied = self._radio.configure(settings)
+        self._check(applied)
+        return applied
+
+    def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
+        require_permission(self._safety)
+        self._radio.transmit(shot, tick, samples)
+
+    def _check(self, settings: RadioSettings) -> None:
+        try:
+            band = settings.carrier_hz, settings.sample_rate_hz
+            check_limits(self._safety, self._name, *band, settings.tx_gain_db)
+        except BenchError:
+            self._radio.make_safe()
+            raise

@@ -1,0 +1,1 @@
+"""Running experiments and link tests on any bench."""

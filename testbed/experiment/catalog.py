@@ -1,0 +1,119 @@
+"""From a built-in name or a file, and command-line changes, to a checked experiment or bench."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from testbed.core import plugins
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.reading import S, Table, merged, parse_assignment, read_toml, validate
+from testbed.core.errors import InputError
+
+_BUILTIN_FOLDER = Path(__file__).with_name("builtin")
+
+Builtins = Mapping[str, Callable[[], Table]]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Settings, and where they came from. Later layers win."""
+
+    origin: str
+    table: Table
+
+
+def builtin_experiments() -> Builtins:
+    paths = sorted(_BUILTIN_FOLDER.glob("*.toml"), key=lambda path: path.stem)
+    return {path.stem: partial(read_toml, path) for path in paths}
+
+
+def builtin_benches() -> Builtins:
+    return {name: partial(plugins.load, "benches", name) for name in plugins.names("benches")}
+
+
+def assignments(texts: Sequence[str]) -> tuple[list[Layer], list[Layer]]:
+    """``--set`` values for the experiment, and for the bench: those that start with ``bench.``."""
+    experiment, bench = [], []
+    for text in texts:
+        table = parse_assignment(text)
+        if isinstance(table.get("bench"), dict):
+            bench.append(Layer(f"--set {text}", table["bench"]))
+        elif table.keys() & (Bench.model_fields.keys() - Experiment.model_fields.keys()):
+            raise InputError(f"--set {text}: that is the bench's setting; write --set bench.{text}")
+        else:
+            experiment.append(Layer(f"--set {text}", table))
+    return experiment, bench
+
+
+def load_experiment(source: str, changes: Sequence[Layer] = ()) -> Experiment:
+    layers = [*_layers("experiment", source, builtin_experiments()), *changes]
+    experiment = _resolve(Experiment, layers)
+    _require_plugin(layers, "scheme", "schemes", experiment.scheme)
+    if experiment.data.folder is None:
+        return experiment
+    origin = Path(_origin(layers, ("data", "folder")))
+    anchor = origin.parent if origin == Path(source) else Path()
+    folder = (anchor / Path(experiment.data.folder).expanduser()).resolve()
+    data = experiment.data.model_copy(update={"folder": str(folder)})
+    return experiment.model_copy(update={"data": data})
+
+
+def load_bench(source: str, changes: Sequence[Layer] = ()) -> Bench:
+    layers = [*_layers("bench", source, builtin_benches()), *changes]
+    bench = _resolve(Bench, layers)
+    _require_plugin(layers, "backend", "backends", bench.backend)
+    for spec in filter(None, (bench.server, *bench.radios)):
+        _require_plugin(
+            layers, "server" if spec is bench.server else "radios", "drivers", spec.driver
+        )
+    return bench
+
+
+def _layers(kind: str, source: str, builtins: Builtins) -> list[Layer]:
+    if source.lower() in builtins:
+        table = dict(builtins[source.lower()]())
+    elif Path(source).exists() or Path(source).suffix or "/" in source:
+        table = {"name": Path(source).stem} | read_toml(Path(source))
+    else:
+        remedy = plugins.suggest(source, builtins)
+        raise InputError(f"'{source}' is neither a file nor a built-in {kind}; {remedy}")
+    base = table.pop("base", None)
+    if base is None:
+        return [Layer(source, table)]
+    if str(base).lower() not in builtins:
+        raise InputError(
+            f"{source}: base must be a built-in {kind}; {plugins.suggest(str(base), builtins)}"
+        )
+    return [*_layers(kind, base, builtins), Layer(source, table)]
+
+
+def _resolve(schema: type[S], layers: Sequence[Layer]) -> S:
+    table: Table = {}
+    for layer in layers:
+        table = merged(table, layer.table)
+    return validate(schema, table, partial(_origin, layers))
+
+
+def _origin(layers: Sequence[Layer], location: Sequence[Any]) -> str:
+    """The last layer that reaches deepest into this location."""
+
+    def depth(layer: Layer) -> int:
+        value: Any = layer.table
+        for reached, part in enumerate(location):
+            if not isinstance(value, dict) or part not in value:
+                return reached
+            value = value[part]
+        return len(location)
+
+    if not location:
+        return " with ".join(layer.origin for layer in layers)
+    return max(reversed(layers), key=depth).origin
+
+
+def _require_plugin(layers: Sequence[Layer], key: str, group: plugins.Group, name: str) -> None:
+    if name not in plugins.names(group):
+        remedy = plugins.suggest(name, plugins.names(group))
+        raise InputError(f"{_origin(layers, [key])}: {key}: '{name}' is unknown; {remedy}")

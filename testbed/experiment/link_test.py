@@ -1,0 +1,78 @@
+"""How well a bench adds: the error of a sum of Gaussian vectors, against the noise floor."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from testbed.core import plugins
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Channel, Experiment, Link
+from testbed.core.scheme import ChannelKnowledge, Plan, Transport
+from testbed.core.units import db, energy, from_db
+from testbed.core.uplink import Job, Uplink
+
+SYMBOLS = 3925
+_MAX_SOUNDING_SYMBOLS = 4
+_POWER_MARGIN_DB = 6.0
+_NO_MODEL = np.zeros(0, np.float32)
+
+
+class EqualArrival:
+    """Every device arrives at one amplitude, and the server divides by it."""
+
+    transport: Transport = "coherent"
+
+    def __init__(self, amplitude: float) -> None:
+        self._amplitude = amplitude
+
+    def plan(self, knowledge: ChannelKnowledge) -> Plan:
+        shape = knowledge.gains.shape
+        return Plan(np.full(shape, self._amplitude), np.full(shape[:-1], self._amplitude))
+
+
+def link_job(bench: Bench, devices: int, snr_db: float, seed: int) -> Job:
+    """Unfaded links with some power to spare, and pilots no stronger than the data."""
+    link = Link(values_per_symbol=2)
+    loss_db = db(link.symbol_energy_j / link.noise_psd_w_per_hz) - snr_db - _POWER_MARGIN_DB
+    channel = Channel(fading="none", path_loss_db=(loss_db,) * devices)
+    experiment = Experiment(
+        name="link-test", seed=seed, devices=devices, link=link, channel=channel
+    )
+    symbols = min(bench.modem.sounding_symbols, _MAX_SOUNDING_SYMBOLS)
+    modem = bench.modem.model_copy(update={"pilot_snr_db": snr_db, "sounding_symbols": symbols})
+    bench = bench.model_copy(update={"modem": modem})
+    return Job(experiment, bench, 2 * SYMBOLS, payload="gaussian", keep_failed_shots=True)
+
+
+def measure_link(uplink: Uplink, snr_db: float, shots: int) -> dict[str, Any]:
+    """No gain is fitted afterwards, and no shot is left out, not even one that failed its check."""
+    scheme = EqualArrival(math.sqrt(from_db(snr_db) * uplink.statistics.noise_psd_w_per_hz))
+    error = signal = airtime_s = 0.0
+    repeats, failed = [], 0
+    for index in range(1, shots + 1):
+        vectors = uplink.prepare(index, _NO_MODEL, collect=True).vectors
+        assert vectors is not None
+        result = uplink.carry(index, scheme)
+        expected = vectors.sum(axis=0)
+        error += energy(result.estimate - expected)
+        signal += energy(expected)
+        airtime_s += result.airtime_s
+        repeats += result.details.get("repeats", [])
+        failed += not result.details.get("verified", True)
+    devices = len(uplink.statistics.path_gains)
+    return {
+        "nmse_db": db(error / signal),
+        "floor_db": -snr_db - db(devices),
+        "devices": devices,
+        "snr_db": snr_db,
+        "shots": shots,
+        "failed_shots": failed,
+        "repeats": repeats,
+        "airtime_s": airtime_s,
+    } | {key: uplink.describe()[key] for key in ("channel", "overlapping_radios")}
+
+
+def link_test(bench: Bench, devices: int, snr_db: float, shots: int, seed: int) -> dict[str, Any]:
+    with plugins.load("backends", bench.backend)(link_job(bench, devices, snr_db, seed)) as uplink:
+        return {"bench": bench.name} | measure_link(uplink, snr_db, shots)

@@ -1,0 +1,1 @@
+"""Data sets, partitions and tasks. Only ``task`` imports torch."""

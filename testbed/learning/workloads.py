@@ -1,0 +1,45 @@
+"""Where the devices' vectors come from."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from testbed.core.seeds import generator
+from testbed.core.units import Array, energy
+from testbed.core.uplink import Job, Reports
+
+
+class Workload(Protocol):
+    def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
+        """float32 ``[dimension]``, and the device's loss."""
+
+
+class GaussianVectors:
+    """Independent N(0, 1) values, for measuring a link."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
+        rng = generator(self._job.experiment.seed, "test vector", round_index, device)
+        return rng.standard_normal(self._job.dimension, dtype=np.float32), 0.0
+
+
+def workload_for(job: Job) -> Workload:
+    if job.payload == "gaussian":
+        return GaussianVectors(job)
+    from testbed.learning.task import Task
+
+    return Task(job.experiment)
+
+
+def make_vectors(
+    workload: Workload, devices: Sequence[int], round_index: int, model: Array, collect: bool
+) -> tuple[Array, Reports]:
+    """The vectors, ``[devices, dimension]``, and what may be said of them over the network."""
+    made = [workload.vector(device, round_index, model) for device in devices]
+    vectors = np.array([vector for vector, _ in made])
+    losses = np.array([loss for _, loss in made])
+    norms = np.sqrt([energy(vector) for vector in vectors])
+    return vectors, Reports(losses, norms, vectors if collect else None)

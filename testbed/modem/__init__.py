@@ -1,0 +1,1 @@
+"""Waveforms and estimators: pure signal processing, with no radio and no socket."""

@@ -1,0 +1,94 @@
+"""The ranging preamble, and a detector of any known waveform with its delay and frequency."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from testbed.core.units import Array, energy, phasors
+from testbed.modem.ofdm import Ofdm, pilots
+from testbed.modem.peaks import strongest_tone
+
+PREAMBLE_SAMPLES = 4096
+_LAG = 4
+_NOISE_PEAK = 40.0
+"""The match that noise reaches, times the template's length, with ample margin."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    start: float
+    """In samples from the start of the capture."""
+    turns_per_sample: float
+    gain: float
+    match: float
+    """The share of the window's energy that the template explains, from 0 to 1."""
+
+
+def preamble(ofdm: Ofdm, shot_id: int) -> Array:
+    """Noise-like samples at full power that fill the OFDM band."""
+    half = PREAMBLE_SAMPLES * ofdm.width // ofdm.fft_size // 2
+    bins = np.zeros(PREAMBLE_SAMPLES, np.complex64)
+    bins[np.r_[-half:0, 1 : half + 1]] = pilots("preamble", shot_id, (2 * half,))
+    return fft.ifft(bins, norm="ortho") * ofdm.full_power
+
+
+def find_bursts(
+    samples: Array, template: Array, min_match: float | None = None, any_offset: bool = False
+) -> list[Detection]:
+    """Every copy of ``template`` in ``samples``, best match first.
+
+    A plain correlation tolerates an offset of half a turn over the template. With ``any_offset``
+    the search is on products of samples a few apart, in which any offset is a constant phase; that
+    needs an SNR above about -6 dB.
+    """
+    length = len(template)
+    min_match = min_match or _NOISE_PEAK / length
+    samples = samples - samples.mean()
+    if any_offset:
+        scores = _match(_lag_products(samples), _lag_products(template))
+        floor = _NOISE_PEAK / 2 / length
+    else:
+        scores, floor = _match(samples, template), min_match / 2
+    found = []
+    while scores[peak := int(scores.argmax())] > floor:
+        scores[max(peak - length + 1, 0) : peak + length] = 0
+        found.append(_refine(samples[peak : peak + length], template, peak))
+    return sorted((one for one in found if one.match > min_match), key=lambda one: -one.match)
+
+
+def noise_power(samples: Array, segment: int = 128) -> float:
+    """The power per sample, without DC, of the segments that hold only noise: at least half."""
+    segments = samples[: len(samples) // segment * segment].reshape(-1, segment)
+    return float(np.median(segments.var(axis=1)))
+
+
+def _lag_products(samples: Array) -> Array:
+    products = samples[_LAG:] * samples[:-_LAG].conj()
+    return products - products.mean()
+
+
+def _match(samples: Array, template: Array) -> Array:
+    """|correlation|^2 over the energies of window and template, at each start."""
+    length = len(template)
+    size = fft.next_fast_len(len(samples), real=True)
+    correlation = fft.ifft(fft.fft(samples, size) * fft.fft(template, size).conj())
+    running = np.concatenate([[0], np.cumsum(np.abs(samples) ** 2, dtype=np.float64)])
+    windows = running[length:] - running[:-length]
+    windows = np.maximum(windows, 1e-6 * windows.max() + 1e-300)
+    return np.abs(correlation[: len(windows)]).astype(float) ** 2 / (windows * energy(template))
+
+
+def _refine(window: Array, template: Array, start: int) -> Detection:
+    """Estimate frequency and fractional delay in turn; each sharpens the other."""
+    spectrum = fft.fft(template)
+    frequencies = fft.fftfreq(len(template))
+    shifted = template
+    for _ in range(2):
+        offset = float(strongest_tone(window * shifted.conj()))
+        steady = window * phasors(-2 * np.pi * (offset * np.arange(len(window)) % 1))
+        cross = fft.fftshift(fft.fft(steady) * spectrum.conj())
+        delay = -float(strongest_tone(cross)) * len(template)
+        shifted = fft.ifft(spectrum * phasors(-2 * np.pi * frequencies * delay))
+    gain = float(abs(np.vdot(shifted, steady))) / energy(shifted)
+    return Detection(start + delay, offset, gain, gain**2 * energy(shifted) / energy(window))

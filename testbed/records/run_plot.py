@@ -1,0 +1,50 @@
+"""A run at a glance: loss, accuracy, aggregation error and participation."""
+
+import warnings
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from testbed.records.run_folder import RunFolder
+
+_ERRORS = {
+    "aggregation_nmse_db": "against the mean gradient",
+    "channel_nmse_db": "against the planned sum",
+}
+
+
+def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
+    keys = ("round", "loss", "accuracy", *_ERRORS)
+    table = np.array([[line.get(key) for key in keys] for line in folder.rounds()], dtype=float)
+    columns = dict(zip(keys, table.T, strict=True))
+    marker = "o" if len(table) < 10 else None
+
+    figure = Figure(figsize=(10, 6.4), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    loss, accuracy, error, shares = figure.subplots(2, 2).ravel()
+    loss.plot(columns["round"], columns["loss"], marker=marker)
+    loss.set(xlabel="round", ylabel="training loss", ylim=(0, None))
+    accuracy.plot(columns["round"], columns["accuracy"], marker=marker)
+    accuracy.set(xlabel="round", ylabel="test accuracy", ylim=(0, 1))
+    measured = [key for key in _ERRORS if np.isfinite(columns[key]).any()]
+    for key in measured:
+        error.plot(columns["round"], columns[key], marker=marker, lw=1, label=_ERRORS[key])
+    error.set(xlabel="round", ylabel="aggregation error (dB)")
+    if measured:
+        error.legend()
+    else:
+        error.text(0.5, 0.5, "none measured", ha="center", transform=error.transAxes)
+        error.set(xticks=[], yticks=[])
+    shares.bar(range(len(participation)), participation)
+    shares.axhline(1 / len(participation), color="black", ls="--", lw=1, label="equal shares")
+    shares.set(xlabel="device", ylabel="participation (mean weight)")
+    shares.margins(y=0.2)
+    shares.legend()
+    for axes in (loss, accuracy, shares):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for axes in (loss, accuracy, error):
+        axes.grid(alpha=0.3)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(folder.plot_path, dpi=100)

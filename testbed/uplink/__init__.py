@@ -1,0 +1,1 @@
+"""Carrying vectors over radios: ranging, sounding, data shots and their checks."""

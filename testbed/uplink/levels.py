@@ -1,0 +1,39 @@
+"""Between the experiment's physical units and the radios' full scale."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.control.messages import SERVER_RADIO
+from testbed.core.units import Array, watts
+from testbed.uplink.shots import Shots
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One scale for all devices: a device that normalised its own peak would corrupt the sum."""
+
+    per_sqrt_joule: float
+    """The server's reading for a symbol of 1 J at its antenna."""
+    per_gain: float
+    """The server's reading for a symbol sent at full power over a channel of magnitude 1."""
+
+    @classmethod
+    def of(cls, shots: Shots) -> "Scale":
+        server = shots.states[SERVER_RADIO]
+        full_scale_w = watts(server.capabilities.rx_full_scale_dbm - server.settings.rx_gain_db)
+        per_sqrt_joule = math.sqrt(shots.sample_rate_hz / full_scale_w)
+        energy_j = shots.job.experiment.link.symbol_energy_j
+        return cls(per_sqrt_joule, per_sqrt_joule * math.sqrt(energy_j))
+
+    def noise_psd_w_per_hz(self, noise_power: float) -> float:
+        return noise_power / self.per_sqrt_joule**2
+
+
+def below_one_step(shots: Shots, devices: Array, shares: Array) -> list[int]:
+    """The devices whose rms, given as a share of full power, is under one step of their DAC."""
+    if shots.wiring.channel == "overlay":  # It lifts every shot clear of the converters.
+        return []
+    bits = np.array([shots.states[shots.radio_of[k]].capabilities.converter_bits for k in devices])
+    return devices[shares * shots.ofdm.full_power < 2.0 ** (1 - bits)].tolist()

@@ -1,0 +1,91 @@
+"""Ranging: one radio sends a preamble, and the server finds its delay and frequency offset."""
+
+import math
+from dataclasses import dataclass
+
+from testbed.control import messages as m
+from testbed.modem.ofdm import Placement
+from testbed.modem.preamble import PREAMBLE_SAMPLES
+from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
+
+_MIN_SEARCH_SAMPLES = PREAMBLE_SAMPLES
+_BACK_OFF = 0.25
+_FREQUENCY_STEP_HZ = 30.0
+"""A preamble is good to about 10 Hz, so a smaller difference does not replace what was tracked."""
+
+
+@dataclass(frozen=True)
+class Range:
+    link_gain: float
+    noise_power: float
+
+
+class Ranger:
+    def __init__(self, shots: Shots) -> None:
+        self._shots = shots
+        self._amplitudes = [1.0] * len(shots.wiring.radios)
+
+    def range(self, radio: int) -> Range:
+        """Find a radio afresh and set its alignment."""
+        shots = self._shots
+        wired = shots.wiring.radios[radio]
+        attempts = Attempts(shots, "ranging")
+        while True:
+            guess, search = self._search_window(radio)
+            part = m.Part(wired.devices[0], 0, self._amplitudes[radio])
+            frame = m.RangingFrame(PREAMBLE_SAMPLES + 2 * search, shots.job.bench.clock == "free")
+            fired = shots.fire("ranging", 0, None, frame, _Preamble(radio, part, guess + search))
+            found = fired.heard.detection
+            if fired.trouble:
+                attempts.failed(fired.trouble, LATE_REMEDY)
+            elif fired.clipped:
+                self._amplitudes[radio] *= _BACK_OFF
+                attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
+            elif found is None:
+                attempts.failed(
+                    [f"{wired.label} was not heard"],
+                    "check its cable, gains and clock; a link below about -15 dB SNR "
+                    "(-6 dB on free clocks) is only for the ideal bench",
+                )
+            else:
+                break
+
+        alignment = shots.alignments[radio]
+        middle = fired.tick + search + PREAMBLE_SAMPLES // 2
+        alignment.anchor, alignment.offset_samples = middle, guess
+        if "timing" in shots.modem.corrections:
+            alignment.offset_samples -= found.start - search
+        step_hz = abs(found.turns_per_sample - alignment.turns_per_sample) * shots.sample_rate_hz
+        first = not alignment.turns_per_sample
+        if tracks_frequency(shots) and (first or step_hz > _FREQUENCY_STEP_HZ):
+            alignment.turns_per_sample = found.turns_per_sample
+        return Range(found.gain / part.amplitude, fired.heard.noise_power)
+
+    def _search_window(self, radio: int) -> tuple[int, int]:
+        """A guess of the radio's tick minus the server's, and how far to search around it."""
+        shots = self._shots
+        before = shots.now(m.SERVER_RADIO).rx
+        own = shots.now(radio).tx
+        after = shots.now(m.SERVER_RADIO).rx
+        guess = own - (before + after) // 2
+        ends = [shots.states[index].capabilities for index in (radio, m.SERVER_RADIO)]
+        if all(end.timing == "timed" and end.clock == "shared" for end in ends):
+            seconds = round(guess / shots.sample_rate_hz)
+            return round(seconds * shots.sample_rate_hz), _MIN_SEARCH_SAMPLES
+        unsure = sum(end.tick_uncertainty_s for end in ends) * shots.sample_rate_hz
+        return guess, _MIN_SEARCH_SAMPLES + math.ceil(unsure + (after - before) / 2)
+
+
+def tracks_frequency(shots: Shots) -> bool:
+    """On a shared clock the offset is zero, which is better than any estimate of it."""
+    return shots.job.bench.clock == "free" and "frequency" in shots.modem.corrections
+
+
+@dataclass(frozen=True)
+class _Preamble:
+    radio: int
+    part: m.Part
+    ticks_after_capture: int
+
+    def __call__(self, tick: int) -> list[m.Burst]:
+        return [m.Burst(self.radio, Placement(tick + self.ticks_after_capture), [self.part])]

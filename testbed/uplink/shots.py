@@ -1,0 +1,142 @@
+"""Firing a shot: pick a tick, arm everyone, collect, and repeat if a radio reports trouble."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from testbed.control import messages as m
+from testbed.control.hub import Hub
+from testbed.control.receiver import frame_samples
+from testbed.core.errors import BenchError
+from testbed.core.radio import Purpose, Shot, Ticks
+from testbed.core.uplink import Job
+from testbed.modem.ofdm import Ofdm
+from testbed.uplink.alignment import Alignment
+from testbed.uplink.wiring import SERVER_NODE, Wiring
+
+_LEAD_GROWTH = 1.5
+_MAX_LEAD_FACTOR = 8.0
+_LEAD_DECAY = 0.99
+
+
+@dataclass
+class Tally:
+    """What has gone on the air since it was last taken."""
+
+    shots: int = 0
+    airtime_s: float = 0.0
+    repeats: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Fired:
+    tick: int
+    heard: Any
+    """The server's reply for this kind of frame."""
+    trouble: list[str]
+    """Late, underflowed or overflowed radios. Worth repeating as it is."""
+    clipped: list[str]
+
+
+class Shots:
+    def __init__(self, hub: Hub, job: Job, wiring: Wiring, states: dict[int, m.RadioState]):
+        self.hub = hub
+        self.job = job
+        self.wiring = wiring
+        self.states = states
+        self.modem = job.bench.modem
+        self.ofdm = Ofdm(self.modem)
+        server = states[m.SERVER_RADIO].settings
+        self.sample_rate_hz = server.sample_rate_hz
+        self.alignments = [
+            Alignment(server.carrier_hz / self.sample_rate_hz) for _ in wiring.radios
+        ]
+        self.radio_of = [index for index, radio in enumerate(wiring.radios) for _ in radio.devices]
+        self.tally = Tally()
+        self._min_lead_s = max(state.capabilities.min_lead_s for state in states.values())
+        self._lead_factor = 1.0
+        self._last_id = 0
+
+    def now(self, radio: int) -> Ticks:
+        node = SERVER_NODE if radio == m.SERVER_RADIO else self.wiring.radios[radio].node
+        return self.hub.ask_one(node, m.ReadClock(radio)).ticks
+
+    def take_tally(self) -> Tally:
+        tally, self.tally = self.tally, Tally()
+        return tally
+
+    def aligned_bursts(
+        self, parts: Sequence[m.Part], slot_samples: int = 0
+    ) -> Callable[[int], list[m.Burst]]:
+        """Bursts that reach the server at the shot's tick, or in slots after a silent one."""
+        by_radio = defaultdict(list)
+        for part in parts:
+            by_radio[self.radio_of[part.device]].append(part)
+        return lambda tick: [
+            m.Burst(
+                radio, self.alignments[radio].place(tick + (own[0].slot + 1) * slot_samples), own
+            )
+            for radio, own in by_radio.items()
+        ]
+
+    def fire(
+        self,
+        purpose: Purpose,
+        round_index: int,
+        level: float | None,
+        frame: m.Frame,
+        bursts_at: Callable[[int], list[m.Burst]],
+    ) -> Fired:
+        """One attempt. ``bursts_at`` makes the bursts for the tick at which the capture starts."""
+        self._last_id += 1
+        shot = Shot(self._last_id, purpose, round_index, level)
+        lead = math.ceil(self._min_lead_s * self._lead_factor * self.sample_rate_hz)
+        tick = self.now(m.SERVER_RADIO).rx + lead
+        by_node = defaultdict(list)
+        for burst in bursts_at(tick):
+            by_node[self.wiring.radios[burst.radio].node].append(burst)
+        orders: dict[str, m.Command] = {SERVER_NODE: m.Listen(shot, frame, tick)}
+        orders |= {node: m.Send(shot, frame, bursts) for node, bursts in by_node.items()}
+        self.hub.ask(orders)
+        replies = self.hub.ask(dict.fromkeys(orders, m.Collect()))
+
+        heard = replies.pop(SERVER_NODE)
+        flags = {"the server": heard.flags}
+        for sent in replies.values():
+            flags |= {self.wiring.radios[radio].label: own for radio, own in sent.flags.items()}
+        trouble = [
+            f"{who} {'was late' if own.late else 'lost samples'}"
+            for who, own in flags.items()
+            if own.late or own.overflowed
+        ]
+        factor = self._lead_factor * (_LEAD_GROWTH if trouble else _LEAD_DECAY)
+        self._lead_factor = min(max(factor, 1.0), _MAX_LEAD_FACTOR)
+        self.tally.shots += 1
+        self.tally.airtime_s += frame_samples(self.ofdm, frame) / self.sample_rate_hz
+        return Fired(tick, heard, trouble, [who for who, own in flags.items() if own.clipped])
+
+
+class Attempts:
+    """Counts the repeats of one step, and gives up with their reasons."""
+
+    def __init__(self, shots: Shots, step: str) -> None:
+        self._shots = shots
+        self._step = step
+        self._left = shots.modem.max_repeats
+
+    @property
+    def exhausted(self) -> bool:
+        return self._left == 0
+
+    def failed(self, reasons: Sequence[str], remedy: str) -> None:
+        shown = ", ".join(reasons[:5]) + (f" and {len(reasons) - 5} more" if reasons[5:] else "")
+        if self.exhausted:
+            tries = self._shots.modem.max_repeats + 1
+            raise BenchError(f"{self._step} failed {tries} times, at last as {shown}; {remedy}")
+        self._left -= 1
+        self._shots.tally.repeats.append(f"{self._step}: {shown}")
+
+
+LATE_REMEDY = "lighten the computer's load, lower the sample rate or raise the radios' lead"

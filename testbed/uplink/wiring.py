@@ -1,0 +1,46 @@
+"""Which devices share a radio, and which node hosts it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from testbed.core.config.bench import RadioSpec
+
+SERVER_NODE = "server"
+
+
+@dataclass(frozen=True)
+class DeviceRadio:
+    spec: RadioSpec
+    devices: list[int]
+    node: str
+
+    @property
+    def label(self) -> str:
+        if len(self.devices) == 1:
+            return f"device {self.devices[0]}"
+        return f"devices {self.devices[0]} to {self.devices[-1]}"
+
+
+@dataclass(frozen=True)
+class Wiring:
+    server: RadioSpec
+    radios: list[DeviceRadio]
+    """In the order of their devices."""
+    channel: Literal["simulated", "overlay", "physical"]
+
+    @property
+    def device_nodes(self) -> list[str]:
+        return list(dict.fromkeys(radio.node for radio in self.radios))
+
+
+def spread(specs: list[RadioSpec], devices: int, nodes: int) -> list[DeviceRadio]:
+    """Deal devices to radios, and radios to nodes, in consecutive runs of nearly equal size."""
+    specs = specs[:devices]
+    nodes = min(nodes, len(specs))
+    hosted: list[list[int]] = [[] for _ in specs]
+    for device in range(devices):
+        hosted[device * len(specs) // devices].append(device)
+    return [
+        DeviceRadio(spec, hosted[index], f"devices-{index * nodes // len(specs)}")
+        for index, spec in enumerate(specs)
+    ]
