@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from testbed import __version__
-from testbed.cli import init, link_test, listing, node, run
+from testbed.cli import emulate, firmware, init, link_test, listing, node, run
 from testbed.core.errors import UserFacingError
 from testbed.core.processes import unwind_on_termination
 
@@ -22,6 +22,8 @@ app.command("link-test")(link_test.link_test)
 app.command("init")(init.init)
 app.command("list")(listing.list_names)
 app.command("node")(node.node)
+app.command("emulate")(emulate.emulate)
+app.command("firmware")(firmware.firmware)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,8 +1,11 @@
 """The Scheme interface: how a round is planned from what is known of the channel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+import numpy as np
+
+from testbed.core.seeds import generator
 from testbed.core.units import Array
 
 Transport = Literal["coherent", "control-plane"]
@@ -29,6 +32,12 @@ class ChannelKnowledge:
     round: int
     gains: Array
     """The magnitude |h| of each device's channel; 0 for a device that was not heard."""
+    draw: Array = field(default_factory=lambda: np.zeros(()))
+    """Uniform in [0, 1), ``[...]``: all the chance that a scheme may use."""
+
+
+def round_draw(seed: int, round_index: int) -> Array:
+    return np.array(generator(seed, "scheme", round_index).random())
 
 
 @dataclass(frozen=True)

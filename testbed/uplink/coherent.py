@@ -8,7 +8,7 @@ import numpy as np
 
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
-from testbed.core.scheme import ChannelKnowledge, Plan, Scheme
+from testbed.core.scheme import ChannelKnowledge, Plan, Scheme, round_draw
 from testbed.core.units import Array, db
 from testbed.modem.checks import judge, symbols_needed
 from testbed.modem.payload import Scrambler
@@ -58,7 +58,9 @@ class CoherentSum:
             sounding = self._sounder.sound(round_index)
             reach = sounding.estimates.reach
             if not segments:
-                plan = scheme.plan(ChannelKnowledge(round_index, reach / self._scale.per_gain))
+                gains = reach / self._scale.per_gain
+                draw = round_draw(job.experiment.seed, round_index)
+                plan = scheme.plan(ChannelKnowledge(round_index, gains, draw))
                 amplitudes = plan.prescalers * self._scale.per_sqrt_joule
             weak = (amplitudes > 0) & (amplitudes * rms >= _POWER_SLACK * reach)
             if weak.any():

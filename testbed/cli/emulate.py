@@ -1,0 +1,39 @@
+"""``testbed emulate``."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed.cli.options import Seed, Settings, bench_alone
+from testbed.core.errors import InputError
+
+
+def emulate(
+    kind: Annotated[str, typer.Argument(help="'pluto' or 'usrp'.")],
+    radios: Annotated[int, typer.Option(min=1, max=16, help="Radios besides the server's.")] = 3,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a bench file that uses them.")
+    ] = None,
+    seed: Seed = 0,
+    settings: Settings = None,
+) -> None:
+    """Serve emulated radios on loopback, for any program, until Ctrl-C."""
+    from testbed.core import plugins
+    from testbed.core.config.writing import commented_toml
+
+    serve = plugins.load("emulators", kind.lower())
+    bench = bench_alone(
+        f"emulated-{kind.lower()}", [f"bench.emulation.radios={radios}", *(settings or ())]
+    )
+    if out and (out.exists() or not out.parent.is_dir()):
+        raise InputError(f"--out {out}: name a new file in a folder that exists")
+    with serve(bench, seed) as rack:
+        if out:
+            text = commented_toml(rack.bench, "Emulated radios; good while they are being served.")
+            out.write_text(text, encoding="utf-8")
+        for role, spec in enumerate([rack.bench.server, *rack.bench.radios]):
+            print(f"{f'radio {role - 1}' if role else 'server'}: {spec.address}")
+        print("Serving; Ctrl-C stops.", flush=True)
+        signal.pause()

@@ -1,0 +1,28 @@
+"""``testbed firmware``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed.cli.options import Settings, bench_alone
+
+
+def firmware(
+    bench: Annotated[str, typer.Argument(help="A bench file that lists radios.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("firmware"),
+    settings: Settings = None,
+) -> None:
+    """Write each radio's settings files. Nothing is flashed, and no radio is contacted."""
+    from testbed.drivers.firmware import bench_files
+    from testbed.records.run_folder import claim
+
+    files = bench_files(bench_alone(bench, settings))
+    claim(out, "README.txt")
+    for name, text in files.items():
+        path = out / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="")
+        if text.startswith("#!"):
+            path.chmod(0o755)
+        print(f"Wrote {path}")
