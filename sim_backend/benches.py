@@ -2,3 +2,10 @@
 
 IDEAL = {"name": "ideal", "backend": "ideal"}
 SIM = {"name": "sim", "backend": "sim"}
+EMULATED_USRP = {"name": "emulated-usrp", "backend": "emulated-usrp"}
+EMULATED_PLUTO = {
+    "name": "emulated-pluto",
+    "backend": "emulated-pluto",
+    "timing": "ranged",
+    "emulation": {"slowdown": 2.0},
+}

@@ -74,6 +74,12 @@ class RadioSpec(Section):
     options: dict[str, Any] = setting({}, "The driver's own settings.")
 
 
+class Emulation(Section):
+    radios: Whole = setting(3, "Emulated radios besides the server's.", ge=1, le=16)
+    slowdown: Number = setting(1.0, "Wall time for a second of the radios' time.", ge=1, le=100)
+    options: dict[str, Any] = setting({}, "Driver options for every emulated radio.")
+
+
 class Safety(Section):
     transmit: Switch = setting(False, "Physical radios stay silent unless this is true.")
     band_hz: tuple[Number, Number] | None = setting(
@@ -120,13 +126,14 @@ class Bench(Section):
     modem: Modem = Modem()
     control: Control = Control()
     simulation: Simulation = Simulation()
+    emulation: Emulation = Emulation()
 
     @model_validator(mode="after")
     def _radios_match_the_backend(self) -> Self:
         listed = [self.server, *self.radios] if self.server else list(self.radios)
         if self.backend == "radios" and not (self.server and self.radios):
             raise ValueError("backend = 'radios' needs a [server] table and [[radios]] tables")
-        if listed and self.backend in ("sim", "ideal"):
+        if listed and self.backend.startswith(("sim", "ideal", "emulated-")):
             raise ValueError(
                 f"radios are listed but backend = '{self.backend}' would not use them; "
                 "set backend = 'radios'"

@@ -1,0 +1,89 @@
+"""A rack of emulated radios on one medium, and the bench that a lab would write for it."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sim_backend.emulators.air import Air, Emulator
+from sim_backend.emulators.n210 import N210Emulator
+from sim_backend.emulators.pluto import PlutoEmulator
+from testbed.core.config.bench import Bench, RadioSpec, Safety
+from testbed.core.errors import BenchError
+
+_ADDRESS_TRIES = 5
+
+
+@dataclass(frozen=True)
+class _Model:
+    """The gains put three radios at full power near -20 dBFS, through the rack's cables."""
+
+    driver: str
+    emulator: Callable[[Air, int, str], Emulator]
+    tx_gain_db: float
+    rx_gain_db: float
+    server_options: dict[str, Any]
+    device_options: dict[str, Any]
+
+
+_MODELS = {
+    "emulated-pluto": _Model(
+        "pluto", PlutoEmulator, -10.0, 30.0, {"directions": "rx"}, {"directions": "tx"}
+    ),
+    "emulated-usrp": _Model("usrp", N210Emulator, 10.0, 10.0, {}, {}),
+}
+
+
+@dataclass(frozen=True)
+class Rack:
+    bench: Bench
+    air: Air
+    emulators: list[Emulator]
+    """The server's first."""
+
+
+@contextmanager
+def serve(bench: Bench, seed: int) -> Iterator[Rack]:
+    """Serve an emulated bench's radios from threads of this process."""
+    model, emulation = _MODELS[bench.backend], bench.emulation
+    air = Air(seed, emulation.radios + 1, bench, emulation.slowdown)
+    with ExitStack() as stack:
+        emulators = [
+            stack.enter_context(closing(_start(model, air, station)))
+            for station in range(emulation.radios + 1)
+        ]
+        server, *radios = (
+            RadioSpec(
+                driver=model.driver,
+                address=emulator.address,
+                tx_gain_db=model.tx_gain_db if station else None,
+                rx_gain_db=None if station else model.rx_gain_db,
+                options=(model.device_options if station else model.server_options)
+                | emulation.options,
+            )
+            for station, emulator in enumerate(emulators)
+        )
+        # Only these loopback addresses get this permission, and not a bench that derives from ours.
+        safety = Safety(transmit=True, band_hz=(1e6, 1e11), max_tx_gain_db=model.tx_gain_db)
+        changes = {"server": server, "radios": tuple(radios), "audit": bench.audited}
+        changes |= {
+            "backend": "radios",
+            "safety": bench.safety if bench.safety.transmit else safety,
+        }
+        yield Rack(bench.model_copy(update=changes), air, emulators)
+
+
+def _start(model: _Model, air: Air, station: int) -> Emulator:
+    """The protocols fix the ports, so each radio takes a loopback address that no other has."""
+    choose = random.SystemRandom().randint
+    for _ in range(_ADDRESS_TRIES):
+        host = f"127.{choose(1, 254)}.{choose(1, 254)}.{choose(2, 254)}"
+        try:
+            return model.emulator(air, station, host)
+        except (OSError, BenchError) as error:
+            problem = error
+    raise BenchError(
+        f"cannot serve an emulator on {host}: {problem}; "
+        "the emulators need all of 127.0.0.0/8 on loopback, as Linux has it"
+    )

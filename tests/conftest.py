@@ -1,0 +1,55 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+from testbed.core.errors import BenchError
+from testbed.drivers.host import find_interpreter
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--bench",
+        metavar="BENCH",
+        help="Run only the Radio contract and a link test, on this bench's radios. They transmit.",
+    )
+    parser.addoption(
+        "--require-radio-stack",
+        action="store_true",
+        help="Fail, instead of skipping the driver tests, if GNU Radio is missing.",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "bench_name" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("--bench")
+        emulated = ["emulated-usrp", "emulated-pluto:gr-iio", "emulated-pluto:pyadi"]
+        names = ["sim:timed", "sim:ranged"]
+        names += [pytest.param(name, marks=pytest.mark.radio_stack) for name in emulated]
+        metafunc.parametrize("bench_name", [chosen] if chosen else names, scope="module")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--bench"):
+        items[:] = [item for item in items if "bench_name" in item.fixturenames]
+    drivers = [item for item in items if item.get_closest_marker("radio_stack")]
+    try:
+        for component in ("iio", "uhd") if drivers else ():
+            find_interpreter(component)
+    except BenchError as error:
+        for item in drivers:
+            item.add_marker(pytest.mark.skip(reason=f"driver tests: {error}"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    required = item.config.getoption("--require-radio-stack")
+    if report.skipped and required and item.get_closest_marker("radio_stack"):
+        report.outcome = "failed"
+    return report

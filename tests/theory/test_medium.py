@@ -1,0 +1,151 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sim_backend.fading import BlockFading
+from sim_backend.front_end import Tuning, quantize
+from sim_backend.medium import Medium
+from sim_backend.oscillator import Oscillator, RandomWalk
+from sim_backend.propagation import propagate
+from testbed.core import deployment
+from testbed.core.config.simulation import Simulation
+from testbed.core.seeds import complex_normal
+from testbed.core.units import db, dbm, energy, watts
+from tests.support import PERFECT, experiment
+
+
+def medium(noise_psd=0.0, clock="shared", gain=1.0, rx_dbm=0.0, radios=2, base=PERFECT, **changes):
+    simulation = Simulation(**base | changes)
+    made = Medium(5, radios, clock, simulation, lambda *_: gain, noise_psd)
+    for station in made.stations:
+        station.tx.tune(Tuning(2.4e9, 1e6, 0.0))
+        station.rx.tune(Tuning(2.4e9, 1e6, rx_dbm))
+    return made
+
+
+def tone(turns, count=8192, size=0.25):
+    return (size * np.exp(2j * np.pi * turns * np.arange(count))).astype(np.complex64)
+
+
+def fades(*settings, rounds=4000):
+    fading = BlockFading(experiment(*settings))
+    return np.array([fading.coefficients(k) for k in range(rounds)]) / np.sqrt(fading.path_gains)
+
+
+def test_rayleigh_fades_are_exponential_in_power_and_independent():
+    h = fades()
+    assert stats.kstest(np.abs(h.ravel()) ** 2, "expon").pvalue > 0.001
+    assert stats.kstest(np.angle(h.ravel()), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.001
+    assert abs(np.mean(h[1:] * h[:-1].conj())) < 0.02
+    assert abs(np.mean(h[:, 1:] * h[:, :-1].conj())) < 0.02
+
+
+def test_rician_fades_have_their_k_factor():
+    h = fades("channel.fading=rician", "channel.rician_k_db=10")
+    law = stats.rice(np.sqrt(20), scale=np.sqrt(1 / 22))
+    assert stats.kstest(np.abs(h.ravel()), law.cdf).pvalue > 0.001
+
+
+def test_devices_fill_the_disc_and_lose_by_log_distance():
+    radii = deployment.distances_m(experiment("devices=1000"))
+    assert stats.kstest((radii / 200) ** 2, "uniform").pvalue > 0.001
+    gains = deployment.path_gains(experiment("devices=2", "channel.distances_m=[1, 100]"))
+    assert [db(gain) for gain in gains] == pytest.approx([-80, -124])
+
+
+@pytest.mark.parametrize("size", [0.0, 0.5])
+def test_noise_is_n0_times_the_rate_whatever_the_signal(size):
+    air = medium(watts(-174), gain=1e-5, rx_dbm=-90.0)
+    quiet = medium(gain=1e-5, rx_dbm=-90.0)
+    for each in (air, quiet):
+        each.emit(1, 0, tone(0.1, 100_000, size))
+    noise = air.render(0, 0, 100_000)[0] - quiet.render(0, 0, 100_000)[0]
+    assert db(energy(noise) / len(noise)) - 90 == pytest.approx(dbm(watts(-174) * 1e6), abs=0.05)
+    assert stats.normaltest(noise.real).pvalue > 0.001
+
+
+@pytest.mark.parametrize("stretch", [1.0, 1 + 5e-5, 1 - 9e-4])
+def test_propagation_equals_sinc_interpolation(stretch):
+    spectrum = np.fft.fft(complex_normal(np.random.default_rng(0), 1500))
+    spectrum[np.abs(np.fft.fftfreq(1500)) > 0.4] = 0
+    samples = (np.fft.ifft(spectrum) * np.hanning(1500)).astype(np.complex64)
+    taps = [(0.0, 0.8j), (3.6, 0.3)]
+    first, result = propagate(samples, 100.3, stretch, taps)
+    ticks = first + np.arange(len(result))
+    expected = sum(
+        gain * np.sinc((ticks[:, None] - 100.3 - delay) / stretch - np.arange(1500)) @ samples
+        for delay, gain in taps
+    )
+    assert db(energy(result - expected) / energy(expected)) < -45
+
+
+def test_one_oscillator_shifts_the_carrier_and_the_clock_together():
+    air = medium(clock="free", oscillator_ppm=25.0)
+    listener, sender = (station.oscillator.error_ppm * 1e-6 for station in air.stations)
+    air.emit(1, 2_000_000, tone(0.0, 20_000))
+    samples, _ = air.render(0, 1_999_000, 22_000)
+    turns = np.polyfit(np.arange(16_000), np.unwrap(np.angle(samples[3000:19_000])), 1)[0]
+    assert turns / (2 * np.pi) * 1e6 == pytest.approx(2.4e9 * (sender - listener), rel=1e-3)
+    start = 1_999_000 + np.argmax(np.abs(samples) > 0.125)
+    assert abs(sender - listener) * 2e6 > 5
+    assert start == pytest.approx(2e6 * (1 + listener) / (1 + sender), abs=1)
+
+
+def test_a_shared_clock_has_one_error():
+    errors = {Oscillator(1, radio, "shared", Simulation()).error_ppm for radio in range(5)}
+    assert len(errors) == 1 and errors != {0}
+
+
+def test_phase_wanders_one_degree_in_100_ms_as_a_random_walk():
+    oscillator = Oscillator(0, 1, "shared", Simulation(oscillator_ppm=0))
+    degrees = 360 * oscillator.phase_turns(2.4e9, np.arange(4000) * 0.1)
+    assert np.diff(degrees).std() == pytest.approx(1, rel=0.05)
+    assert np.diff(degrees[::4]).std() == pytest.approx(2, rel=0.1)
+
+
+def test_the_walk_depends_on_time_alone():
+    times = np.array([0.5, 3.3, 20.0, 90.0])
+    walk = RandomWalk(1, "test", 0)
+    piecewise = [walk.at(times[k : k + 1])[0] for k in (2, 3, 0, 1)]
+    np.testing.assert_allclose(piecewise, RandomWalk(1, "test", 0).at(times)[[2, 3, 0, 1]])
+
+
+def test_image_and_dc_default_to_minus_40_dbc():
+    chain = medium(base={}).stations[0].tx
+    spectrum = np.abs(np.fft.fft(chain.radiate(tone(100 / 8192, size=10 ** (-12 / 20)))[0])) ** 2
+    assert db(spectrum[-100] / spectrum[100]) == pytest.approx(-40, abs=0.1)
+    assert db(spectrum[0] / spectrum[100]) == pytest.approx(-40, abs=0.1)
+
+
+def test_the_converter_has_12_bit_noise_and_clips():
+    samples = complex_normal(np.random.default_rng(0), 50_000) * 0.1
+    converted, clipped = quantize(samples, 12)
+    assert energy(converted - samples) / 50_000 == pytest.approx(2 / 2048**2 / 12, rel=0.02)
+    assert not clipped
+    converted, clipped = quantize(np.array([1.5 - 3j]), 12)
+    assert clipped and converted[0] == 2047 / 2048 - 1j
+
+
+def test_echoes_share_the_links_power():
+    air = medium(echoes=[{"delay_s": 5e-6, "power_db": -3.0}])
+    air.emit(1, 100, np.array([0.5], np.complex64))
+    powers = np.abs(air.render(0, 100, 10)[0]) ** 2 / 0.25
+    assert powers.sum() == pytest.approx(1, rel=1e-3)
+    assert db(powers[5] / powers[0]) == pytest.approx(-3, abs=0.01)
+
+
+@given(st.lists(st.integers(1, 9999), max_size=4, unique=True), st.permutations([1, 2, 3]))
+def test_chunks_and_the_order_of_senders_change_nothing(cuts, order):
+    def filled(senders):
+        air = medium(1e-15, "free", radios=4, base={})
+        for sender in senders:
+            air.emit(sender, 1000 * sender, tone(0.05 * sender, 5000))
+        return air
+
+    air, edges = filled(order), [0, *sorted(cuts), 10_000]
+    chunks = [air.render(0, a, b - a)[0] for a, b in pairwise(edges)]
+    assert np.array_equal(np.concatenate(chunks), filled([1, 2, 3]).render(0, 0, 10_000)[0])

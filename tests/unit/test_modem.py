@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sim_backend.propagation import propagate
+from testbed.core.config.bench import Modem
+from testbed.core.seeds import complex_normal
+from testbed.core.units import db, energy
+from testbed.modem import sounding
+from testbed.modem.checks import CheckPilots, judge
+from testbed.modem.ofdm import Ofdm, Placement, pilots
+from testbed.modem.payload import Scrambler
+from testbed.modem.preamble import find_bursts, preamble
+
+OFDM = Ofdm(Modem())
+
+
+def noise(seed, *shape):
+    return complex_normal(np.random.default_rng(seed), int(np.prod(shape))).reshape(shape)
+
+
+@pytest.mark.parametrize("delay", [-15, 0, 15])
+def test_a_delay_within_the_prefix_is_only_a_phase_ramp(delay):
+    grid = noise(0, 5, OFDM.width)
+    samples = np.roll(OFDM.modulate(grid, Placement(0)), delay)
+    expected = grid * np.exp(-2j * np.pi * OFDM.subcarriers * delay / 256) * OFDM.full_power
+    np.testing.assert_allclose(OFDM.demodulate(samples), expected, atol=1e-5)
+
+
+def test_dc_does_not_reach_a_subcarrier():
+    assert np.abs(OFDM.demodulate(np.full(288, 0.5 + 0.2j, np.complex64))).max() < 1e-6
+
+
+@given(st.integers(1, 3000), st.sampled_from([1, 2]), st.integers(1, 99))
+def test_scrambling_is_linear_reversible_and_keeps_energy(dimension, per_symbol, round_index):
+    a, b = np.random.default_rng(dimension).normal(size=(2, dimension)).astype(np.float32)
+    scrambler = Scrambler(OFDM, dimension, per_symbol, round_index)
+    total = scrambler.scramble(a) + scrambler.scramble(b)
+    np.testing.assert_allclose(scrambler.unscramble(total), a + b, atol=1e-4)
+    assert energy(scrambler.scramble(a)) == pytest.approx(energy(a) / per_symbol, rel=1e-4)
+
+
+@pytest.mark.parametrize("support", [1, 785, 7850], ids=["spike", "one class", "constant"])
+def test_structured_vectors_at_full_power_clip_only_without_scrambling(support):
+    vector = np.zeros(7850, np.float32)
+    vector[:support] = np.sqrt(7850 / support)
+    scrambled = Scrambler(OFDM, 7850, 1, 1).scramble(vector)
+    plain = np.pad(vector, (0, scrambled.size - 7850)).reshape(scrambled.shape)
+    peaks = [np.abs(OFDM.modulate(g, Placement(0)).view("f4")).max() for g in (scrambled, plain)]
+    assert peaks[0] < 1 < peaks[1]
+
+
+@pytest.mark.parametrize(("offset", "any_offset"), [(2e-5, False), (0.03, True), (-0.12, True)])
+def test_the_preamble_gives_delay_frequency_and_gain(offset, any_offset):
+    template = preamble(OFDM, 7)
+    first, burst = propagate(template, 3000.37, 1.0, [(0.0, 0.1j)])
+    samples = noise(1, 12_000) * 0.1 * OFDM.full_power / np.sqrt(10)
+    samples[first : first + len(burst)] += burst * np.exp(
+        2j * np.pi * offset * np.arange(len(burst))
+    )
+    (found,) = find_bursts(samples, template, any_offset=any_offset)
+    assert found.start == pytest.approx(3000.37, abs=0.03)
+    assert found.turns_per_sample == pytest.approx(offset, abs=3e-6)
+    assert found.gain == pytest.approx(0.1, rel=0.03)
+
+
+@pytest.mark.parametrize("any_offset", [False, True])
+def test_noise_silence_and_another_shots_preamble_are_not_detected(any_offset):
+    stale = np.pad(preamble(OFDM, 6), 4000)
+    for samples in (noise(2, 200_000), np.zeros(9000, np.complex64), stale):
+        assert find_bursts(samples, preamble(OFDM, 7), any_offset=any_offset) == []
+
+
+def sounded(responses, snr_db):
+    slots = [sounding.slot_pilots(OFDM, 3, k, 4) * row for k, row in enumerate(responses)]
+    grid = np.concatenate([np.zeros_like(slots[0]), *slots])
+    grid = grid + noise(3, *grid.shape) * 10 ** (-snr_db / 20)
+    return sounding.estimate(OFDM, grid, 3, np.ones(len(responses)))
+
+
+def test_a_flat_channel_is_estimated_near_the_bound_and_the_error_is_known():
+    delays = np.linspace(-6, 6, 200)
+    responses = OFDM.delay_ramp(delays) * np.exp(1j * delays)[:, None]
+    estimates = sounded(responses, snr_db=10)
+    error = np.mean(np.abs(estimates.responses - responses) ** 2)
+    # Gain, phase and delay are three real unknowns, or one and a half complex ones.
+    assert db(error) < db(1.5 * 0.1 / (4 * 192)) + 2.5
+    assert db(estimates.error_powers.mean() / error) == pytest.approx(0, abs=2.5)
+    np.testing.assert_allclose(estimates.delays_samples, delays, atol=0.03)
+    assert estimates.noise_power == pytest.approx(0.1, rel=0.12)
+
+
+def test_multipath_is_followed_and_a_silent_slot_is_not_heard():
+    echoing = OFDM.delay_ramp(1.2) + 0.5j * OFDM.delay_ramp(7.7)
+    estimates = sounded(np.array([echoing, 0 * echoing]), snr_db=20)
+    assert db(np.mean(np.abs(estimates.responses[0] - echoing) ** 2)) < -32
+    assert estimates.heard.tolist() == [1, 0]
+    harmonic = np.mean(np.abs(echoing) ** -2.0) ** -0.5
+    assert estimates.reach.tolist() == [pytest.approx(harmonic, rel=0.02), 0]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (1, {}),
+        (0, {4: "absent"}),
+        (1j, {4: "out of phase"}),
+        (OFDM.delay_ramp(1.0), {4: "slipped"}),
+    ],
+)
+def test_checks_name_the_device_and_remove_the_common_phase(change, expected):
+    checks = CheckPilots(OFDM, 9, participants=10, symbols=1)
+    head, tail = sum(checks.grids(slot) * (change if slot == 4 else 1) for slot in range(10))
+    data = pilots("data", 0, (6, OFDM.width))
+    common = np.exp(1j * (2.0 + 0.05 * np.arange(8)))[:, None]
+    received, values = checks.read(np.concatenate([head, data, tail]) * common)
+    assert judge(values, np.full(10, 1e-4), 0.15).faults == expected
+    if not expected:
+        np.testing.assert_allclose(received, data, atol=1e-4)
+
+
+def test_a_stale_shot_passes_no_check():
+    head, tail = sum(CheckPilots(OFDM, 8, 3, 1).grids(slot) for slot in range(3))
+    _, values = CheckPilots(OFDM, 9, 3, 1).read(np.concatenate([head, head, tail]))
+    assert judge(values, np.full(3, 1e-4), 0.15).faults.keys() == {0, 1, 2}
