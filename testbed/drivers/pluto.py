@@ -1,0 +1,170 @@
+"""The ADALM-Pluto as a ranged Radio. libiio runs in a child process: see ``hosted.pluto``.
+
+A gap in a stream shifts that stream's ticks for good. The next burst or capture to end is flagged
+``overflowed``, and the radio must then be ranged again.
+"""
+
+import importlib.util
+import logging
+import sys
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from testbed.core.config.bench import Bench, RadioSpec
+from testbed.core.errors import BenchError
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.units import Array
+from testbed.drivers.host import Host, find_interpreter
+from testbed.drivers.hosted.pluto_device import FULL_ATTENUATION_DB
+from testbed.drivers.pluto_options import read_options
+
+_MIN_RATE_HZ = 521e3
+_USB_RATE_HZ = 5e6
+_RX_FULL_SCALE_DBM = 0.0
+_RX_GAIN_DB_UP_TO_HZ = {1.3e9: (-1.0, 73.0), 4e9: (-3.0, 71.0), float("inf"): (-10.0, 62.0)}
+_RX_GAIN_DB_IN_EVERY_BAND = (-1.0, 62.0)
+_WATCHDOG_MARGIN_S = 1.0
+_SETUP_S = 20.0
+
+_log = logging.getLogger(__name__)
+
+
+class PlutoRadio:
+    """Opening one silences it, whatever an earlier program left running."""
+
+    def __init__(self, spec: RadioSpec, bench: Bench) -> None:
+        self._options = options = read_options(spec, bench)
+        self._uri = spec.address
+        self._name = f"Pluto {spec.address}"
+        self._configured = self._may_radiate = False
+        self._scheduled: dict[str, tuple[Flags, int]] = {}
+        gr_iio = options.streaming == "gr-iio"
+        self._python = find_interpreter("iio", options.python) if gr_iio else sys.executable
+        self._host, carrier_hz = self._open()
+        self._capabilities = Capabilities(
+            timing="ranged",
+            clock=bench.clock,
+            tx_channels=1,
+            rx_channels=1,
+            carrier_hz=carrier_hz,
+            sample_rate_hz=(_MIN_RATE_HZ, _USB_RATE_HZ / (1 + (options.directions == "both"))),
+            tx_gain_db=(FULL_ATTENUATION_DB, 0.0),
+            rx_gain_db=_rx_gain_range_db(bench.carrier_hz),
+            rx_full_scale_dbm=_RX_FULL_SCALE_DBM,
+            converter_bits=12,
+            min_lead_s=options.lead_s,
+            tick_uncertainty_s=options.queue_s,
+        )
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._capabilities
+
+    def configure(self, settings: RadioSettings) -> RadioSettings:
+        """Restarts the streams, and with them the ticks."""
+        self._capabilities.check(self._name, settings)
+        self._configured, self._may_radiate, self._scheduled = False, True, {}
+        try:
+            applied = self._host.call(
+                "configure",
+                extra_s=_SETUP_S,
+                settings=asdict(settings),
+                shared_clock=self._capabilities.clock == "shared",
+            )
+        except BenchError:
+            self.make_safe()
+            raise
+        self._configured = True
+        return RadioSettings(**applied)
+
+    def now(self) -> Ticks:
+        self._require_configured()
+        return Ticks(**self._host.call("now"))
+
+    def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
+        self._require_configured()
+        if samples.ndim != 2 or len(samples) != 1 or not np.isfinite(samples).all():
+            raise BenchError(f"{self._name}: a burst must be finite samples of shape [1, samples]")
+        flags = Flags(**self._host.call("transmit", tick=tick, samples=samples))
+        self._scheduled["tx"] = (flags, tick + samples.shape[1])
+
+    def wait_transmitted(self) -> Flags:
+        return self._wait("tx", "burst")
+
+    def receive(self, shot: Shot, tick: int, count: int) -> None:
+        self._require_configured()
+        flags = Flags(**self._host.call("receive", tick=tick, count=count))
+        self._scheduled["rx"] = (flags, tick + count)
+
+    def wait_received(self) -> Capture:
+        flags = self._wait("rx", "capture")
+        capture = self._host.call("collect")
+        return Capture(capture["samples"], replace(flags, clipped=capture["clipped"]))
+
+    def make_safe(self) -> None:
+        """If the child process cannot do it, a new one tries. A radio that is gone is logged."""
+        self._configured, self._scheduled = False, {}
+        if not self._may_radiate:
+            return
+        try:
+            self._host.call("make_safe")
+        except BenchError:
+            self._host.close()
+            try:
+                self._open()[0].close()
+            except BenchError:
+                _log.warning("%s could not be reached to silence it; unplug it", self._name)
+        self._may_radiate = False
+
+    def close(self) -> None:
+        try:
+            self.make_safe()
+        finally:
+            self._host.close()
+
+    def _open(self) -> tuple[Host, tuple[float, float]]:
+        """A child process that holds the silenced radio, and the radio's tuning range."""
+        libraries = {name: self._locate(name) for name in ("iio", "adi")}
+        host = Host(self._name, "pluto", self._python, self._options.timeout_s + _WATCHDOG_MARGIN_S)
+        try:
+            low_hz, high_hz = host.call(
+                "open",
+                extra_s=_SETUP_S,
+                uri=self._uri,
+                libraries=libraries,
+                options=self._options.model_dump(),
+            )["carrier_hz"]
+        except BaseException:
+            host.close()
+            raise
+        return host, (low_hz, high_hz)
+
+    def _locate(self, module: str) -> str:
+        spec = importlib.util.find_spec(module)
+        if spec is None or spec.origin is None:
+            raise BenchError(f"{self._name}: run `pip install pyadi-iio 'pylibiio<1'`")
+        return spec.origin
+
+    def _require_configured(self) -> None:
+        if not self._configured:
+            raise BenchError(f"{self._name} is not configured")
+
+    def _wait(self, direction: str, what: str) -> Flags:
+        self._require_configured()
+        if direction not in self._scheduled:
+            raise BenchError(f"{self._name}: no {what} is scheduled")
+        flags, end_tick = self._scheduled.pop(direction)
+        while True:
+            state = self._host.call(
+                "await_tick", direction=direction, tick=0 if flags.late else end_tick
+            )
+            if state["reached"]:
+                return replace(flags, overflowed=state["overflowed"])
+
+
+def _rx_gain_range_db(carrier_hz: float | None) -> tuple[float, float]:
+    """The transceiver has a gain table for each of three bands."""
+    if carrier_hz is None:
+        return _RX_GAIN_DB_IN_EVERY_BAND
+    return next(gains for top_hz, gains in _RX_GAIN_DB_UP_TO_HZ.items() if carrier_hz <= top_hz)
