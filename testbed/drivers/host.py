@@ -97,7 +97,7 @@ class Host:
         self._lock = threading.RLock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PAIR)
-        self._socket.linger = 0
+        self._socket.setsockopt(zmq.LINGER, 0)
         drivers = Path(__file__).parent
         search_path = os.pathsep.join(filter(None, [str(drivers), os.environ.get("PYTHONPATH")]))
         # Only this user can enter the folder, and it is gone once the two ends have met.

@@ -1,6 +1,7 @@
 """The Companion file builds the same flowgraph as the one that the driver runs."""
 
 import json
+import shutil
 import subprocess
 from importlib import resources
 from pathlib import Path
@@ -74,8 +75,9 @@ def test_the_companion_file_compiles_to_the_flowgraph_that_runs(tmp_path, monkey
     python = find_interpreter("uhd")
     grc = resources.files("firmware_configs") / "flowgraphs" / "usrp.grc"
     monkeypatch.setenv("HOME", str(tmp_path))
-    compiler = [python, Path(python).with_name("grcc"), "-o", tmp_path, str(grc)]
-    subprocess.run(compiler, check=True, timeout=120)
+    compiler = shutil.which("grcc", path=Path(python).parent) or shutil.which("grcc")
+    assert compiler, "grcc is missing; on conda-forge it comes with gnuradio-grc"
+    subprocess.run([compiler, "-o", tmp_path, str(grc)], check=True, timeout=120)
     report = tmp_path / "graphs.json"
     with Rig({}) as rig:
         subprocess.run(
