@@ -1,6 +1,7 @@
 """``pluto.grc`` compiles, and builds the flowgraph that the driver runs."""
 
 import json
+import shutil
 import subprocess
 from importlib.resources import files
 from pathlib import Path
@@ -50,11 +51,9 @@ def describe(which, folder, emulator):
 
 
 def test_the_drawing_is_the_flowgraph_that_runs(tmp_path):
-    python = Path(find_interpreter("iio"))
+    grcc = shutil.which("grcc", path=Path(find_interpreter("iio")).parent) or "grcc"
     drawing = files("firmware_configs") / "flowgraphs" / "pluto.grc"
-    subprocess.run(
-        [python, python.with_name("grcc"), "-o", tmp_path, drawing], check=True, timeout=120
-    )
+    subprocess.run([grcc, "-o", tmp_path, drawing], check=True, timeout=120)
     with rig(2) as plutos:
         drawn = describe("drawn", tmp_path, plutos.emulators[0])
         running = describe("running", files("testbed.drivers"), plutos.emulators[1])
