@@ -6,6 +6,7 @@ import numpy as np
 
 from testbed.core import deployment
 from testbed.core.config.experiment import Experiment
+from testbed.core.scheme import Trials
 from testbed.core.seeds import complex_normal, generator
 from testbed.core.units import Array
 
@@ -31,6 +32,11 @@ class BlockFading:
         if round_index is None:
             return self._unfaded
         if self._latest[0] != round_index:
-            draws = complex_normal(generator(self._seed, "fading", round_index), len(self._spread))
-            self._latest = (round_index, self._steady + self._spread * draws)
+            self._latest = (round_index, self.of_trials(round_index, Trials())[0])
         return self._latest[1]
+
+    def of_trials(self, round_index: int, trials: Trials) -> Array:
+        """complex ``[trials, devices]``."""
+        rng = trials.generator(self._seed, "fading", round_index)
+        draws = complex_normal(rng, trials.count * len(self._spread))
+        return self._steady + self._spread * draws.reshape(trials.count, -1)

@@ -2,16 +2,16 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sim_backend.fading import BlockFading
-from testbed.core.scheme import ChannelKnowledge, Scheme
-from testbed.core.seeds import generator
+from testbed.core.scheme import ChannelKnowledge, Scheme, Trials, round_draws
 from testbed.core.units import Array, db
 from testbed.core.uplink import Job, Reports, Sum
-from testbed.learning.workloads import make_vectors, workload_for
+from testbed.learning.workloads import Workload, make_vectors, workload_for
 
 
 class IdealUplink:
@@ -24,7 +24,7 @@ class IdealUplink:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._fading = BlockFading(job.experiment)
-        self._workload = workload_for(job)
+        self.round_airtime_s = job.symbols / job.experiment.link.bandwidth_hz
         self._vectors = np.zeros((job.experiment.devices, job.dimension), np.float32)
         self.statistics = job.statistics(self._fading.path_gains, job.experiment.channel.rician_k)
 
@@ -41,15 +41,41 @@ class IdealUplink:
         return reports
 
     def carry(self, round_index: int, scheme: Scheme) -> Sum:
-        job, link = self._job, self._job.experiment.link
-        gains = np.abs(self._fading.coefficients(round_index))
-        plan = scheme.plan(ChannelKnowledge(round_index, gains))
-        noise_rms = math.sqrt(link.noise_psd_w_per_hz * link.values_per_symbol / 2)
-        rng = generator(job.experiment.seed, "ideal noise", round_index)
-        noise = rng.standard_normal(job.dimension, np.float32) * float(noise_rms / plan.postscaler)
-        estimate = np.einsum("m,md->d", plan.weights.astype(np.float32), self._vectors) + noise
-        return Sum(estimate, plan, job.symbols / link.bandwidth_hz)
+        channel, noise = self.realize(round_index, Trials())
+        plan = scheme.plan(
+            ChannelKnowledge(round_index, channel.gains[0], channel.draw.reshape(()))
+        )
+        signal = np.einsum("m,md->d", plan.weights.astype(np.float32), self._vectors)
+        return Sum(signal + noise[0] * float(1 / plan.postscaler), plan, self.round_airtime_s)
+
+    def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
+        seed, link = self._job.experiment.seed, self._job.experiment.link
+        gains = np.abs(self._fading.of_trials(round_index, trials))
+        knowledge = ChannelKnowledge(round_index, gains, round_draws(seed, round_index, trials))
+        rms = math.sqrt(link.noise_psd_w_per_hz * link.values_per_symbol / 2)
+        rng = trials.generator(seed, "ideal noise", round_index)
+        return knowledge, _gaussian_rows(rng, trials.count, self._job.dimension, rms)
+
+    @cached_property
+    def _workload(self) -> Workload:
+        return workload_for(self._job)
 
 
-def open_ideal(job: Job) -> AbstractContextManager[IdealUplink]:
-    return nullcontext(IdealUplink(job))
+def _gaussian_rows(rng: np.random.Generator, rows: int, columns: int, rms: float) -> Array:
+    """float32 noise by Box and Muller's method, which vectorises where NumPy's ziggurat cannot."""
+    values = rng.random((rows, 2, -(-columns // 2)), np.float32)
+    radii = rms * np.sqrt(-2 * np.log(1 - values[:, 0]))
+    angles = math.tau * values[:, 1]
+    np.multiply(radii, np.cos(angles), out=values[:, 0])
+    np.multiply(radii, np.sin(angles), out=values[:, 1])
+    return values.reshape(rows, -1)[:, :columns]
+
+
+class _IdealBackend:
+    batched = True
+
+    def __call__(self, job: Job) -> AbstractContextManager[IdealUplink]:
+        return nullcontext(IdealUplink(job))
+
+
+open_ideal = _IdealBackend()

@@ -1,13 +1,14 @@
 """The ``testbed`` command. Each verb is a thin module that imports its work only when called."""
 
 import json
+import os
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
 from testbed import __version__
-from testbed.cli import emulate, firmware, init, link_test, listing, node, run
+from testbed.cli import design, emulate, firmware, init, link_test, listing, node, run
 from testbed.core.errors import UserFacingError
 from testbed.core.processes import unwind_on_termination
 
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("link-test")(link_test.link_test)
+app.add_typer(design.app, name="design")
 app.command("init")(init.init)
 app.command("list")(listing.list_names)
 app.command("node")(node.node)
@@ -42,6 +44,8 @@ def _root(
 
 
 def main() -> None:
+    # NumPy's matrices are small here, and its idle threads would spin on the cores that torch needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     unwind_on_termination()
     try:
         app(prog_name="testbed")

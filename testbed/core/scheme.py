@@ -1,5 +1,6 @@
 """The Scheme interface: how a round is planned from what is known of the channel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -23,6 +24,14 @@ class LinkStatistics:
     """Average power gains, ``[devices]``."""
     rician_k: float = 0.0
     """Line-of-sight over scattered power: 0 for Rayleigh fading, infinite for no fading."""
+    distances_m: Array | None = None
+    """From the server, ``[devices]``."""
+    interior_radius_m: float = 0.0
+    step_size: float = 0.0
+    strong_convexity: float = 0.0
+    """mu, the same for every device's loss."""
+    kappa: Callable[[], float] | None = None
+    """The rms of the devices' gradient norms at the optimum. A call, as it takes a solve."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +45,28 @@ class ChannelKnowledge:
     """Uniform in [0, 1), ``[...]``: all the chance that a scheme may use."""
 
 
+@dataclass(frozen=True)
+class Trials:
+    """A block of independent trials. A plain run is the first trial of block 0.
+
+    A block takes its trials' values one after another from one generator, so a trial does not
+    depend on how many follow it.
+    """
+
+    count: int = 1
+    block: int = 0
+
+    def generator(self, seed: int, purpose: str, round_index: int) -> np.random.Generator:
+        indices = (round_index, self.block) if self.block else (round_index,)
+        return generator(seed, purpose, *indices)
+
+
+def round_draws(seed: int, round_index: int, trials: Trials) -> Array:
+    return trials.generator(seed, "scheme", round_index).random(trials.count)
+
+
 def round_draw(seed: int, round_index: int) -> Array:
-    return np.array(generator(seed, "scheme", round_index).random())
+    return round_draws(seed, round_index, Trials()).reshape(())
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,12 @@ and returns a context manager around an ``Uplink``.
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+import numpy as np
+
+from testbed.core import deployment
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
-from testbed.core.scheme import LinkStatistics, Plan, Scheme
+from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme, Trials
 from testbed.core.units import Array
 
 Payload = Literal["gradients", "gaussian"]
@@ -38,15 +41,29 @@ class Job:
         return -(-self.dimension // self.experiment.link.values_per_symbol)
 
     def statistics(self, path_gains: Array, rician_k: float) -> LinkStatistics:
-        link = self.experiment.link
+        experiment = self.experiment
+        link, channel, learning = experiment.link, experiment.channel, experiment.learning
         return LinkStatistics(
             dimension=self.dimension,
             symbol_energy_j=link.symbol_energy_j,
             noise_psd_w_per_hz=link.noise_psd_w_per_hz,
-            gradient_bound=self.experiment.learning.gradient_bound,
+            gradient_bound=learning.gradient_bound,
             path_gains=path_gains,
             rician_k=rician_k,
+            distances_m=self._distances_m(),
+            interior_radius_m=channel.interior_share * channel.radius_m,
+            step_size=learning.step_size,
+            strong_convexity=learning.regularization,
         )
+
+    def _distances_m(self) -> Array:
+        """Devices that are given by their path loss alone stand where the model has that loss."""
+        channel = self.experiment.channel
+        if channel.distances_m or not (channel.path_loss_db and channel.path_loss_exponent):
+            return deployment.distances_m(self.experiment)
+        spreading_db = np.array(channel.path_loss_db) - channel.reference_loss_db
+        with np.errstate(over="ignore"):
+            return 10 ** (spreading_db / (10 * channel.path_loss_exponent))
 
 
 @dataclass(frozen=True)
@@ -84,3 +101,17 @@ class Uplink(Protocol):
 
     def carry(self, round_index: int, scheme: Scheme) -> Sum:
         """Sum the prepared vectors over the channel."""
+
+
+class BatchedUplink(Uplink, Protocol):
+    """An uplink that is only equations, and so can draw a round for many trials at once.
+
+    Its backend says so with the attribute ``batched = True``.
+    """
+
+    @property
+    def round_airtime_s(self) -> float: ...
+
+    def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
+        """The channel ``[trials, devices]``, and the noise before the post-scaler, float32
+        ``[trials, dimension]``."""

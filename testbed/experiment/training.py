@@ -15,7 +15,9 @@ from testbed.core.errors import BenchError
 from testbed.core.scheme import ChannelKnowledge, Scheme
 from testbed.core.units import Array
 from testbed.core.uplink import Job, Reports, Sum, Uplink
+from testbed.experiment.designing import informed
 from testbed.experiment.totals import Totals
+from testbed.learning.objective import Objective
 from testbed.learning.task import Task
 from testbed.records.run_folder import RunFolder, model_sha256, require_unused, versions
 from testbed.records.run_plot import plot_run
@@ -71,6 +73,19 @@ def _exact_sum(index: int, scheme: Scheme, reports: Reports) -> Sum:
     return Sum((reports.vectors * shares[:, None]).mean(axis=0), plan, airtime_s=0.0)
 
 
+def describe_run(task: Task, bench: Bench, uplink: Uplink) -> Record:
+    return {
+        "experiment": task.experiment.name,
+        "bench": bench.name,
+        "scheme": task.experiment.scheme,
+        "seed": task.experiment.seed,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": versions(),
+        "data": task.dataset.provenance,
+        "link": uplink.describe(),
+    }
+
+
 def run_experiment(
     experiment: Experiment, bench: Bench, out: Path, on_round: Callable[[Record], None]
 ) -> Record:
@@ -83,17 +98,9 @@ def run_experiment(
     job = Job(experiment, bench, len(task.initial_model))
     folder = RunFolder(out)
     with plugins.load("backends", bench.backend)(job) as uplink:
-        scheme = plugins.load("schemes", experiment.scheme)(uplink.statistics)
-        description = {
-            "experiment": experiment.name,
-            "bench": bench.name,
-            "scheme": experiment.scheme,
-            "seed": experiment.seed,
-            "started": datetime.now(UTC).isoformat(timespec="seconds"),
-            "versions": versions(),
-            "data": task.dataset.provenance,
-            "link": uplink.describe(),
-        }
+        statistics = informed(uplink.statistics, Objective(task), experiment.learning.step_size)
+        scheme = plugins.load("schemes", experiment.scheme)(statistics)
+        description = describe_run(task, bench, uplink)
         folder.start(experiment, bench, description)
         training = Training(job, task, uplink, scheme)
         for record in training.rounds():

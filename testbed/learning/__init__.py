@@ -1,1 +1,1 @@
-"""Data sets, partitions and tasks. Only ``task`` imports torch."""
+"""Data sets, partitions and tasks. Data sets and partitions need no torch."""

@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from testbed.core.config.experiment import Experiment
+from testbed.core.errors import InputError
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 from testbed.learning import mnist
@@ -21,18 +22,19 @@ class Task:
 
     def __init__(self, experiment: Experiment) -> None:
         torch.set_num_threads(experiment.learning.threads)
-        self._experiment = experiment
+        self.experiment = experiment
+        self.torch_device = _usable_device(experiment.learning.torch_device)
         self.dataset = mnist.load(experiment.data)
         self.shares = partition(experiment, self.dataset.train.labels)
         self._batches: dict[int | None, tuple[torch.Tensor, torch.Tensor]] = {}
         with self._seeded("model"):
             self._module = _softmax_regression(self.dataset.train.images.shape[1:])
-        self._parameters = list(self._module.parameters())
-        self.initial_model: Array = parameters_to_vector(self._parameters).detach().numpy().copy()
+        self._parameters = list(self._module.to(self.torch_device).parameters())
+        self.initial_model = _array(parameters_to_vector(self._parameters))
 
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
         """A device's gradient, clipped to the bound, and its loss."""
-        learning = self._experiment.learning
+        learning = self.experiment.learning
         weights = self._load(model)
         images, labels = self.batch(device)
         with self._seeded("gradient", round_index, device):
@@ -43,7 +45,7 @@ class Task:
         if norm > learning.gradient_bound:
             gradient *= learning.gradient_bound / norm
         penalty = learning.regularization / 2 * float(weights @ weights)
-        return gradient.numpy(), loss.item() + penalty
+        return gradient.cpu().numpy(), loss.item() + penalty
 
     def accuracy(self, model: Array) -> float:
         self._load(model)
@@ -53,7 +55,7 @@ class Task:
 
     def named_parameters(self, model: Array) -> dict[str, Array]:
         self._load(model)
-        return {name: value.numpy().copy() for name, value in self._module.state_dict().items()}
+        return {name: _array(value) for name, value in self._module.state_dict().items()}
 
     def batch(self, device: int | None) -> tuple[torch.Tensor, torch.Tensor]:
         """A device's images, with pixels from 0 to 1, and labels; ``None`` gives the test set."""
@@ -61,11 +63,28 @@ class Task:
             split = self.dataset.test if device is None else self.dataset.train
             chosen = slice(None) if device is None else self.shares[device]
             images = torch.from_numpy(split.images[chosen].astype(np.float32) / 255)
-            self._batches[device] = images, torch.from_numpy(split.labels[chosen].astype(np.int64))
+            labels = torch.from_numpy(split.labels[chosen].astype(np.int64))
+            self._batches[device] = images.to(self.torch_device), labels.to(self.torch_device)
         return self._batches[device]
 
+    def design_matrices(self) -> tuple[Array, Array]:
+        """Features ``[devices, samples, pixels + 1]`` and labels ``[devices, samples]``."""
+        train, shares = self.dataset.train, np.array(self.shares)
+        return with_constant(train.images[shares]), train.labels[shares]
+
+    @staticmethod
+    def as_matrix(models: Array) -> Array:
+        """Flat ``[..., dimension]`` as ``[..., classes, pixels + 1]``, with the biases last."""
+        weights = models[..., : -mnist.CLASSES].reshape(*models.shape[:-1], mnist.CLASSES, -1)
+        return np.concatenate([weights, models[..., -mnist.CLASSES :, None]], axis=-1)
+
+    @staticmethod
+    def as_flat(matrices: Array) -> Array:
+        weights = matrices[..., :-1].reshape(*matrices.shape[:-2], -1)
+        return np.concatenate([weights, matrices[..., -1]], axis=-1)
+
     def _load(self, model: Array) -> torch.Tensor:
-        weights = torch.tensor(model)
+        weights = torch.tensor(model, device=self.torch_device)
         vector_to_parameters(weights, self._parameters)
         return weights
 
@@ -73,9 +92,30 @@ class Task:
     def _seeded(self, purpose: str, *indices: int) -> Iterator[None]:
         """A torch generator that does not depend on what else this process has computed."""
         with torch.random.fork_rng(devices=[]):
-            seed = generator(self._experiment.seed, purpose, *indices).integers(2**63)
+            seed = generator(self.experiment.seed, purpose, *indices).integers(2**63)
             torch.default_generator.manual_seed(int(seed))
             yield
+
+
+def with_constant(images: Array) -> Array:
+    """float32 ``[..., pixels + 1]``: pixels from 0 to 1, and a 1 for the bias."""
+    pixels = images.reshape(*images.shape[:-2], -1).astype(np.float32) / 255
+    return np.concatenate([pixels, np.ones_like(pixels[..., :1])], axis=-1)
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    return tensor.detach().cpu().numpy().copy()
+
+
+def _usable_device(name: str) -> torch.device:
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"learning.torch_device: torch {torch.__version__} finds no '{name}' on this "
+            "computer; use 'cpu', or install a build of torch for that device"
+        ) from error
+    return torch.device(name)
 
 
 def _softmax_regression(image_shape: tuple[int, ...]) -> nn.Module:

@@ -27,6 +27,11 @@ def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
     loss.set(xlabel="round", ylabel="training loss", ylim=(0, None))
     accuracy.plot(columns["round"], columns["accuracy"], marker=marker)
     accuracy.set(xlabel="round", ylabel="test accuracy", ylim=(0, 1))
+    for axes, key in ((loss, "loss_ci95"), (accuracy, "accuracy_ci95")):
+        intervals = np.array([line[key] for line in folder.rounds() if line.get(key)])
+        if len(intervals):
+            axes.fill_between(columns["round"], *intervals.T, alpha=0.3, label="95% interval")
+            axes.legend()
     measured = [key for key in _ERRORS if np.isfinite(columns[key]).any()]
     for key in measured:
         error.plot(columns["round"], columns[key], marker=marker, lw=1, label=_ERRORS[key])

@@ -8,14 +8,17 @@ import numpy as np
 
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transport
 from testbed.core.units import Array
-from testbed.schemes.fading_law import best_threshold, exceedance
-
-_BISECTIONS = 100
+from testbed.schemes.fading_law import best_threshold, exceedance, outage, threshold_for
 
 
 def prescaler_per_gain(statistics: LinkStatistics) -> float:
     """sqrt(d E_s) / G_max: the largest pre-scaler that a channel of magnitude 1 can carry."""
     return (statistics.dimension * statistics.symbol_energy_j) ** 0.5 / statistics.gradient_bound
+
+
+def prescaler_scales(statistics: LinkStatistics) -> Array:
+    """The pre-scaler that each device can just carry when its channel has its rms magnitude."""
+    return prescaler_per_gain(statistics) * np.sqrt(statistics.path_gains)
 
 
 class TruncatedInversion:
@@ -24,9 +27,9 @@ class TruncatedInversion:
     def __init__(self, statistics: LinkStatistics, prescalers: Array) -> None:
         self.prescalers = prescalers
         self._thresholds = prescalers / prescaler_per_gain(statistics)
-        self.transmit_probabilities = exceedance(
-            self._thresholds / np.sqrt(statistics.path_gains), statistics.rician_k
-        )
+        relative = prescalers / prescaler_scales(statistics)
+        self.transmit_probabilities = exceedance(relative, statistics.rician_k)
+        self.miss_probabilities = outage(relative, statistics.rician_k)
         arriving = prescalers * self.transmit_probabilities
         self.postscaler = float(arriving.sum())
         self.participation = arriving / self.postscaler
@@ -38,23 +41,16 @@ class TruncatedInversion:
 
 def min_variance(statistics: LinkStatistics) -> TruncatedInversion:
     """The largest alpha, and so the least noise: gamma = sqrt(d Lambda E_s / 2) / G_max."""
-    scales = prescaler_per_gain(statistics) * np.sqrt(statistics.path_gains)
+    scales = prescaler_scales(statistics)
     return TruncatedInversion(statistics, best_threshold(statistics.rician_k) * scales)
 
 
 def zero_bias(statistics: LinkStatistics) -> TruncatedInversion:
     """Equal participation, at the most that the weakest device can deliver.
 
-    Of the two pre-scalers that deliver it, the smaller has the lower variance. Under Rayleigh
-    fading that is the principal branch of Lambert's W. Bisection finds the same root for any
-    fading, and is safe at the weakest device, which sits exactly on the branch point.
+    Of the two pre-scalers that deliver it, the smaller has the lower variance.
     """
-    scales = prescaler_per_gain(statistics) * np.sqrt(statistics.path_gains)
-    high = np.full(len(scales), best_threshold(statistics.rician_k))
-    wanted = high * exceedance(high, statistics.rician_k) * (scales.min() / scales)
-    low = np.zeros(len(scales))
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        enough = middle * exceedance(middle, statistics.rician_k) > wanted
-        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-    return TruncatedInversion(statistics, high * scales)
+    scales = prescaler_scales(statistics)
+    best = np.array(best_threshold(statistics.rician_k))
+    wanted = best * exceedance(best, statistics.rician_k) * (scales.min() / scales)
+    return TruncatedInversion(statistics, threshold_for(wanted, statistics.rician_k) * scales)

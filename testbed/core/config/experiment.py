@@ -55,6 +55,7 @@ class Learning(Section):
     threads: Whole = setting(
         1, "Torch threads in each process; results are bit-exact only with 1.", ge=1, le=256
     )
+    torch_device: Name = setting("cpu", "Where torch computes, such as 'cpu', 'cuda' or 'cuda:1'.")
 
 
 class Link(Section):
@@ -77,6 +78,9 @@ class Link(Section):
 
 class Channel(Section):
     radius_m: Number = setting(200.0, "Devices are spread evenly over this disc.", ge=1, le=1e5)
+    interior_share: Number = setting(
+        0.6, "The bb- schemes' interior reaches this share of the radius.", gt=0, le=1
+    )
     reference_loss_db: Number = setting(80.0, "Path loss at 1 m.", ge=0, le=200)
     path_loss_exponent: Number = setting(2.2, "Of the log-distance model.", ge=0, le=8)
     distances_m: tuple[Annotated[Number, Field(ge=1, le=1e5)], ...] = setting(

@@ -1,0 +1,77 @@
+"""Federated gradient descent for many trials, schemes and step sizes at once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.core import plugins
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import InputError
+from testbed.core.scheme import Scheme, Trials
+from testbed.core.uplink import BatchedUplink, Job
+from testbed.experiment.designing import informed
+from testbed.learning.batched import BatchedData, BatchedModels
+from testbed.learning.objective import Objective
+from testbed.learning.task import Task
+
+
+@dataclass(frozen=True)
+class Variant:
+    scheme: Scheme
+    step_size: float
+
+
+class Setting:
+    """What trials have in common: the data, the deployment and the link's statistics."""
+
+    def __init__(self, task: Task, uplink: BatchedUplink) -> None:
+        self.experiment = task.experiment
+        self.task = task
+        self.uplink = uplink
+        self.objective = Objective(task)
+        self.data = BatchedData(task)
+
+    def variant(self, scheme: str, step_size: float) -> Variant:
+        statistics = informed(self.uplink.statistics, self.objective, step_size)
+        return Variant(plugins.load("schemes", scheme)(statistics), step_size)
+
+
+@contextmanager
+def open_setting(experiment: Experiment, bench: Bench) -> Iterator[Setting]:
+    backend = plugins.load("backends", bench.backend)
+    if not getattr(backend, "batched", False):
+        raise InputError(
+            f"bench '{bench.name}' carries one trial at a time; "
+            "use --bench ideal with --trials, or repeat the run with other values of --seed"
+        )
+    task = Task(experiment)
+    with backend(Job(experiment, bench, len(task.initial_model))) as uplink:
+        yield Setting(task, uplink)
+
+
+class BatchedTraining:
+    """Every variant meets the same fades and noise in a trial, so comparisons are paired."""
+
+    def __init__(self, setting: Setting, variants: Sequence[Variant], trials: Trials) -> None:
+        self._uplink = setting.uplink
+        self._schemes = [variant.scheme for variant in variants]
+        self._step_sizes = np.array([[variant.step_size] for variant in variants])
+        self._on_air = np.array([[scheme.transport != "control-plane"] for scheme in self._schemes])
+        self._trials = trials
+        self.models = BatchedModels(setting.data, len(variants), trials.count)
+        self.round = 0
+        self.weights = np.zeros((len(variants), trials.count, setting.experiment.devices))
+        """Each device's weight in the latest round's estimate."""
+
+    def step(self) -> None:
+        self.round += 1
+        knowledge, noise = self._uplink.realize(self.round, self._trials)
+        plans = [scheme.plan(knowledge) for scheme in self._schemes]
+        self.weights = np.array([plan.weights for plan in plans])
+        noise_scales = self._on_air / np.array([plan.postscaler for plan in plans])
+        self.models.step(
+            self._step_sizes[..., None] * self.weights, self._step_sizes * noise_scales, noise
+        )

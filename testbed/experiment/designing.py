@@ -1,0 +1,93 @@
+"""Schemes for a task: pre-scaler designs, with the bound that each gives."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from testbed.core import plugins
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import InputError
+from testbed.core.scheme import LinkStatistics
+from testbed.core.units import Array
+from testbed.core.uplink import Job
+from testbed.records.run_folder import FORMAT_VERSION
+from testbed.schemes.bound import Bound, largest_step_size
+from testbed.schemes.truncated import TruncatedInversion
+
+if TYPE_CHECKING:
+    from testbed.learning.objective import Objective
+
+FIXED_SCHEMES = ("min-variance", "zero-bias", "optimized")
+
+
+def informed(
+    statistics: LinkStatistics, objective: "Objective", step_size: float
+) -> LinkStatistics:
+    """A bench's statistics, with what only the task knows."""
+    return replace(statistics, step_size=step_size, kappa=lambda: objective.kappa)
+
+
+def design(name: str, statistics: LinkStatistics) -> dict[str, Any]:
+    """A scheme's pre-scalers and the terms of their bound, under the paper's names."""
+    scheme = _fixed_scheme(name, statistics)
+    return {
+        "format_version": FORMAT_VERSION,
+        "scheme": name,
+        "path_gains": statistics.path_gains.tolist(),
+        "gamma": scheme.prescalers.tolist(),
+        "alpha": scheme.postscaler,
+        "participation": scheme.participation.tolist(),
+        "transmit_probability": scheme.transmit_probabilities.tolist(),
+    } | asdict(Bound(statistics).of(scheme))
+
+
+def design_for_experiment(
+    experiment: Experiment, bench: Bench, path_gains: Array | None = None
+) -> dict[str, Any]:
+    """The design with the task's own constants. Unless given the gains, the bench measures them."""
+    from testbed.learning.objective import Objective
+    from testbed.learning.task import Task
+
+    task = Task(experiment)
+    objective = Objective(task)
+    job = Job(experiment, bench, len(task.initial_model))
+    # What can be refused without radios is refused before any of them transmits.
+    _fixed_scheme(experiment.scheme, job.statistics(np.ones(experiment.devices), 0.0))
+    optimum = objective.optimum
+    if path_gains is None:
+        with plugins.load("backends", bench.backend)(job) as uplink:
+            statistics = uplink.statistics
+    else:
+        still = bench.backend == "radios" and bench.channel == "physical"
+        statistics = job.statistics(path_gains, np.inf if still else experiment.channel.rician_k)
+    step_size = experiment.learning.step_size
+    result = design(experiment.scheme, informed(statistics, objective, step_size))
+    participation = np.array(result["participation"])
+    reweighted = objective.minimizer(participation)
+    limit = largest_step_size(objective.strong_convexity, objective.smoothness, participation)
+    return result | {
+        "mu": objective.strong_convexity,
+        "smoothness": float(objective.smoothness.mean()),
+        "reweighted_smoothness": float(participation @ objective.smoothness),
+        "kappa": objective.kappa,
+        "initialization_error": float(np.linalg.norm(task.initial_model - reweighted)),
+        "true_model_bias": float(np.linalg.norm(reweighted - optimum)),
+        "step_size": step_size,
+        "largest_step_size": limit,
+        "step_size_ok": step_size <= limit,
+    }
+
+
+def _fixed_scheme(name: str, statistics: LinkStatistics) -> TruncatedInversion:
+    # The schemes that schedule by distance get as far as the refusal below even without any.
+    if statistics.distances_m is None:
+        statistics = replace(statistics, distances_m=np.zeros(len(statistics.path_gains)))
+    scheme = plugins.load("schemes", name)(statistics)
+    if not isinstance(scheme, TruncatedInversion):
+        raise InputError(
+            f"'{name}' has no fixed pre-scalers to design; "
+            f"choose --scheme from {', '.join(FIXED_SCHEMES)}"
+        )
+    return scheme

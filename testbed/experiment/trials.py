@@ -1,0 +1,105 @@
+"""One experiment, many times over: means with confidence intervals.
+
+Trials share the seed's data and deployment. They differ in the fading, the receiver's noise and
+the scheme's own draws. Trial 0 has those of a plain run.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import BenchError
+from testbed.core.scheme import Trials
+from testbed.core.units import Array
+from testbed.experiment.batched import BatchedTraining, Setting, open_setting
+from testbed.experiment.confidence import mean_and_interval
+from testbed.experiment.training import Record, describe_run
+from testbed.records.run_folder import RunFolder, model_sha256, require_unused
+from testbed.records.run_plot import plot_run
+from testbed.records.tables import write_csv
+
+_BLOCK_TRIALS = 64
+
+
+class _Ensemble:
+    """Any number of trials, in blocks that fit the processor's cache and advance together."""
+
+    def __init__(self, setting: Setting, trials: int) -> None:
+        self._experiment = experiment = setting.experiment
+        variant = setting.variant(experiment.scheme, experiment.learning.step_size)
+        on_air = variant.scheme.transport != "control-plane"
+        self._round_airtime_s = setting.uplink.round_airtime_s * on_air
+        self.blocks = [
+            BatchedTraining(setting, [variant], Trials(min(_BLOCK_TRIALS, trials - first), block))
+            for block, first in enumerate(range(0, trials, _BLOCK_TRIALS))
+        ]
+        self.losses = self.accuracies = np.zeros(trials)
+        self.participation = np.zeros(experiment.devices)
+
+    def rounds(self) -> Iterator[Record]:
+        started = time.monotonic()
+        for index in range(1, self._experiment.rounds + 1):
+            for block in self.blocks:
+                block.step()
+            self.losses = np.concatenate([block.models.losses[0] for block in self.blocks])
+            if not np.isfinite(self.losses).all():
+                raise BenchError(
+                    f"the model diverged in round {index}: a loss is no longer finite; "
+                    "lower learning.step_size"
+                )
+            self.accuracies = np.concatenate([b.models.accuracies()[0] for b in self.blocks])
+            weights = np.concatenate([block.weights[0] for block in self.blocks]).mean(axis=0)
+            self.participation += weights / self._experiment.rounds
+            yield {
+                "round": index,
+                **_with_interval("loss", self.losses),
+                **_with_interval("accuracy", self.accuracies),
+                "wall_s": round(time.monotonic() - started, 4),
+                "airtime_s": index * self._round_airtime_s,
+                "weights": weights.tolist(),
+            }
+
+
+def run_trials(
+    experiment: Experiment, bench: Bench, trials: int, out: Path, on_round: Callable[[Record], None]
+) -> Record:
+    """As ``run_experiment``, with means for results. The model that is kept is trial 0's."""
+    require_unused(out)
+    folder = RunFolder(out)
+    with open_setting(experiment, bench) as setting:
+        ensemble = _Ensemble(setting, trials)
+        description = describe_run(setting.task, bench, setting.uplink) | {"trials": trials}
+        folder.start(experiment, bench, description)
+        for record in ensemble.rounds():
+            folder.add_round(record)
+            on_round(record)
+    finals = zip(range(trials), ensemble.losses, ensemble.accuracies, strict=True)
+    write_csv(out / "trials.csv", ("trial", "final_loss", "final_accuracy"), finals)
+    model = ensemble.blocks[0].models.flat()[0, 0]
+    results = {
+        "rounds": experiment.rounds,
+        **_with_interval("final_loss", ensemble.losses),
+        **_with_interval("final_accuracy", ensemble.accuracies),
+        "model_sha256": model_sha256(model),
+        "wall_s": record["wall_s"],
+        "airtime_s": record["airtime_s"],
+        "participation": ensemble.participation.tolist(),
+        "warnings": [],
+    }
+    summary = folder.finish(setting.task.named_parameters(model), results | description)
+    title = (
+        f"{experiment.name}: {experiment.scheme} on {bench.name}, seed {experiment.seed}, "
+        f"mean of {trials} trials"
+    )
+    plot_run(folder, title, summary["participation"])
+    return summary
+
+
+def _with_interval(key: str, values: Array) -> Record:
+    mean, half = map(float, mean_and_interval(values))
+    return {key: mean, f"{key}_ci95": None if math.isnan(half) else [mean - half, mean + half]}
