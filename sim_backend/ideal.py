@@ -62,13 +62,13 @@ class IdealUplink:
 
 
 def _gaussian_rows(rng: np.random.Generator, rows: int, columns: int, rms: float) -> Array:
-    """float32 noise by Box and Muller's method, which vectorises where NumPy's ziggurat cannot."""
-    values = rng.random((rows, 2, -(-columns // 2)), np.float32)
-    radii = rms * np.sqrt(-2 * np.log(1 - values[:, 0]))
-    angles = math.tau * values[:, 1]
-    np.multiply(radii, np.cos(angles), out=values[:, 0])
-    np.multiply(radii, np.sin(angles), out=values[:, 1])
-    return values.reshape(rows, -1)[:, :columns]
+    """float32 noise from torch, whose sampler is three times as fast as NumPy's."""
+    import torch
+
+    values, source = torch.empty(rows, columns), torch.Generator()
+    for row, seed in zip(values, rng.integers(2**63, size=rows).tolist(), strict=True):
+        row.normal_(std=rms, generator=source.manual_seed(seed))
+    return values.numpy()
 
 
 class _IdealBackend:

@@ -44,7 +44,7 @@ def _root(
 
 
 def main() -> None:
-    # NumPy's matrices are small here, and its idle threads would spin on the cores that torch needs.
+    # NumPy's matrices are small here, and its idle threads would spin on torch's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     unwind_on_termination()
     try:

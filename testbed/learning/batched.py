@@ -19,6 +19,7 @@ class BatchedData:
         by_device = torch.from_numpy(features)
         self.devices, self.samples = labels.shape
         self.features = by_device.flatten(0, 1).to(task.torch_device)
+        self.features_by_pixel = self.features.T.contiguous()
         self.wanted = self.tensor(np.eye(CLASSES)[labels.ravel()].T)
         # F F^T = X X^T for each device, with no more columns than X has rows.
         self.factors = torch.linalg.qr(by_device.mT, mode="r").R.mT.to(task.torch_device)
@@ -75,7 +76,7 @@ class BatchedModels:
     def _evaluate(self) -> None:
         data, mu = self._data, self._learning.regularization
         by_device = (data.devices, data.samples)
-        logits = self._weights @ data.features.T
+        logits = self._weights @ data.features_by_pixel
         logs = logits.log_softmax(dim=2)
         squares = torch.linalg.vector_norm(self._weights.flatten(2), dim=-1).square()
         entropies = -(logs * data.wanted).sum(dim=2).mean(dim=-1)

@@ -1,0 +1,42 @@
+"""Batched trials against a plain loop, in CPU time on one thread.
+
+Both draw the same fades and noise, and compute every device's loss and clipped gradient. Neither
+tests accuracy.
+"""
+
+import time
+
+import numpy as np
+
+from testbed.core.scheme import Trials
+from testbed.experiment.batched import BatchedTraining, open_setting
+from tests.plain_loop import plain_loop
+from tests.support import bench, experiment
+
+TRIALS = Trials(64)
+ROUNDS = 10
+REPEATS = 5
+
+
+def batched(setting, variant, trials, rounds):
+    training = BatchedTraining(setting, [variant], trials)
+    for _ in range(rounds):
+        training.step()
+    return (training.models.flat()[0],)
+
+
+def test_64_batched_trials_run_15_times_as_fast_as_a_plain_loop():
+    seconds, models = {plain_loop: [], batched: []}, {}
+    with open_setting(experiment(), bench(base="ideal")) as setting:
+        variant = setting.variant("zero-bias", 0.05)
+        for _ in range(REPEATS):
+            for method, taken in seconds.items():
+                started = time.process_time()
+                models[method] = method(setting, variant, TRIALS, ROUNDS)[0]
+                taken.append(time.process_time() - started)
+    plain, fast = (TRIALS.count * ROUNDS / np.median(taken) for taken in seconds.values())
+    print(
+        f"\nTrial-rounds a second: plain {plain:.0f}, batched {fast:.0f}, {fast / plain:.1f} times"
+    )
+    np.testing.assert_allclose(models[batched], models[plain_loop], atol=1e-6)
+    assert fast / plain >= 15
