@@ -5,11 +5,18 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from sim_backend.backend import sim_wiring
 from sim_backend.emulators.backend import running_rack
+from sim_backend.front_end import Tuning
+from sim_backend.medium import Medium
 from sim_backend.service import running_world
 from testbed.core import plugins
+from testbed.core.config.simulation import Simulation
+from testbed.drivers.host import find_interpreter
 from testbed.experiment.catalog import assignments, load_bench, load_experiment
 from testbed.uplink.lab import lab_wiring
 
@@ -85,3 +92,25 @@ def wired(job):
         with running_rack(job.bench, job.experiment.seed) as listed:
             job = replace(job, bench=listed)
             yield job, lab_wiring(job)
+
+
+def tuned_medium(
+    noise_psd=0.0, clock="shared", gain=1.0, rx_dbm=0.0, radios=2, base=PERFECT, **changes
+):
+    simulation = Simulation(**base | changes)
+    made = Medium(5, radios, clock, simulation, lambda *_: gain, noise_psd)
+    for station in made.stations:
+        station.tx.tune(Tuning(2.4e9, 1e6, 0.0))
+        station.rx.tune(Tuning(2.4e9, 1e6, rx_dbm))
+    return made
+
+
+def gnu_radio_channel(folder, samples, taps, offset, epsilon, links=1, noise=0.0):
+    """The sum of ``links`` of GNU Radio's channel models, and the CPU seconds that it took."""
+    samples.astype(np.complex64).tofile(folder / "in.c64")
+    pairs = [(complex(tap).real, complex(tap).imag) for tap in taps]
+    case = {"taps": pairs, "offset": offset, "epsilon": epsilon, "links": links, "noise": noise}
+    script = Path(__file__).parent / "drivers" / "channel_model.py"
+    command = [find_interpreter("channels"), script, folder, json.dumps(case)]
+    seconds = float(subprocess.check_output(command, text=True).split()[-1])
+    return np.fromfile(folder / "out.c64", np.complex64), seconds

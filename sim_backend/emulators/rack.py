@@ -31,7 +31,7 @@ _MODELS = {
     "emulated-pluto": _Model(
         "pluto", PlutoEmulator, -10.0, 30.0, {"directions": "rx"}, {"directions": "tx"}
     ),
-    "emulated-usrp": _Model("usrp", N210Emulator, 10.0, 10.0, {}, {}),
+    "emulated-usrp": _Model("usrp", N210Emulator, 15.0, 14.0, {"receive_only": True}, {}),
 }
 
 

@@ -5,22 +5,24 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.options import BenchName
 from testbed.core.errors import InputError
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write the two files.")] = Path(),
     experiment: Annotated[str, typer.Option(help="The experiment to start from.")] = "biased-ota",
-    bench: BenchName = "sim",
+    bench: Annotated[str, typer.Option(help="The bench, or example bench, to start from.")] = "sim",
 ) -> None:
     """Write a commented experiment.toml and bench.toml to edit."""
     from testbed.core.config.writing import commented_toml
-    from testbed.experiment.catalog import load_bench, load_experiment
+    from testbed.experiment.catalog import example_benches, load_bench, load_experiment
 
+    example = example_benches().get(bench.lower())
     texts = {
         folder / "experiment.toml": commented_toml(load_experiment(experiment), "What to learn."),
-        folder / "bench.toml": commented_toml(load_bench(bench), "What carries the sums."),
+        folder / "bench.toml": example.read_text(encoding="utf-8")
+        if example
+        else commented_toml(load_bench(bench), "What carries the sums."),
     }
     for path in texts:
         if path.exists():

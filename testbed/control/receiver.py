@@ -41,8 +41,9 @@ class Receiver:
                 found = find_bursts(samples, preamble(ofdm, shot.id), any_offset=frame.any_offset)
                 return m.Ranged(capture.flags, found[0] if found else None, noise_power(samples))
             case m.SoundingFrame():
+                least_noise = self._radio.capabilities.converter_step**2 / 6
                 grid = ofdm.demodulate(samples)
-                estimates = sounding.estimate(ofdm, grid, shot.id, frame.amplitudes)
+                estimates = sounding.estimate(ofdm, grid, shot.id, frame.amplitudes, least_noise)
                 return m.Sounded(capture.flags, estimates)
             case m.DataFrame():
                 checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)

@@ -45,6 +45,10 @@ class Capabilities:
     tick_uncertainty_s: float
     """How far the ticks of ``now()`` may be from those at the antenna. Ranging searches this."""
 
+    @property
+    def converter_step(self) -> float:
+        return 2.0 ** (1 - self.converter_bits)
+
     def check(self, name: str, settings: RadioSettings) -> None:
         """Refuse settings that are outside the radio's ranges."""
         for field, value in vars(settings).items():

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import firmware_configs
 from testbed.core import plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
@@ -26,8 +27,12 @@ class Layer:
 
 
 def builtin_experiments() -> Builtins:
-    paths = sorted(_BUILTIN_FOLDER.glob("*.toml"), key=lambda path: path.stem)
-    return {path.stem: partial(read_toml, path) for path in paths}
+    return {name: partial(read_toml, path) for name, path in _files_in(_BUILTIN_FOLDER).items()}
+
+
+def example_benches() -> dict[str, Path]:
+    """Starting points for a lab. Their addresses are not the user's, so they only get copied."""
+    return _files_in(Path(firmware_configs.__file__).with_name("benches"))
 
 
 def builtin_benches() -> Builtins:
@@ -70,6 +75,11 @@ def load_bench(source: str, changes: Sequence[Layer] = ()) -> Bench:
             layers, "server" if spec is bench.server else "radios", "drivers", spec.driver
         )
     return bench
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    paths = sorted(folder.glob("*.toml"), key=lambda path: path.stem)
+    return {path.stem: path for path in paths}
 
 
 def _layers(kind: str, source: str, builtins: Builtins) -> list[Layer]:

@@ -43,11 +43,16 @@ def slot_pilots(ofdm: Ofdm, shot_id: int, slot: int, symbols: int) -> Array:
     return pilots("sounding", shot_id, (symbols, ofdm.width), slot)
 
 
-def estimate(ofdm: Ofdm, grid: Array, shot_id: int, amplitudes: Array) -> Estimates:
-    """Estimate the channels from a whole frame, given each slot's pilot amplitude."""
+def estimate(
+    ofdm: Ofdm, grid: Array, shot_id: int, amplitudes: Array, least_noise: float = 1e-20
+) -> Estimates:
+    """Estimate the channels from a whole frame, given each slot's pilot amplitude.
+
+    A converter reads silence below one step as no noise at all; ``least_noise`` is its own.
+    """
     silence, *slots = grid.reshape(len(amplitudes) + 1, -1, ofdm.width)
     symbols = len(silence)
-    noise_power = max(float(np.mean(np.abs(silence) ** 2)), 1e-20)
+    noise_power = max(float(np.mean(np.abs(silence) ** 2)), least_noise)
     raw = np.array(
         [
             (values * slot_pilots(ofdm, shot_id, slot, symbols).conj()).mean(axis=0)

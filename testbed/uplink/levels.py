@@ -33,7 +33,5 @@ class Scale:
 
 def below_one_step(shots: Shots, devices: Array, shares: Array) -> list[int]:
     """The devices whose rms, given as a share of full power, is under one step of their DAC."""
-    if shots.wiring.channel == "overlay":  # It lifts every shot clear of the converters.
-        return []
-    bits = np.array([shots.states[shots.radio_of[k]].capabilities.converter_bits for k in devices])
-    return devices[shares * shots.ofdm.full_power < 2.0 ** (1 - bits)].tolist()
+    steps = np.array([shots.states[shots.radio_of[k]].capabilities.converter_step for k in devices])
+    return devices[shares * shots.ofdm.full_power < steps].tolist()

@@ -84,8 +84,10 @@ def test_only_an_audit_brings_gradients_to_the_controller(audit, tmp_path, monke
     chosen = bench(f"audit={str(audit).lower()}")
     summary = run_experiment(experiment("rounds=3"), chosen, tmp_path, lambda _: None)
     (messages,) = [sent for sent in received.values() if b"devices-0" in sent[0]]
-    # All that ten devices say in a whole run is less than one byte for each entry of one gradient.
-    assert (sum(map(len, messages)) > 7850) == audit
+    # No message has even a byte for each entry, and ten devices in three rounds say less in all
+    # than one gradient holds.
+    assert (max(map(len, messages)) > 7850) == audit
+    assert (sum(map(len, messages)) > 4 * 7850) == audit
     assert (summary["aggregation_nmse_db"] is not None) == audit
 
 

@@ -7,24 +7,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sim_backend.fading import BlockFading
-from sim_backend.front_end import Tuning, quantize
-from sim_backend.medium import Medium
+from sim_backend.front_end import quantize
 from sim_backend.oscillator import Oscillator, RandomWalk
 from sim_backend.propagation import propagate
 from testbed.core import deployment
 from testbed.core.config.simulation import Simulation
 from testbed.core.seeds import complex_normal
 from testbed.core.units import db, dbm, energy, watts
-from tests.support import PERFECT, experiment
-
-
-def medium(noise_psd=0.0, clock="shared", gain=1.0, rx_dbm=0.0, radios=2, base=PERFECT, **changes):
-    simulation = Simulation(**base | changes)
-    made = Medium(5, radios, clock, simulation, lambda *_: gain, noise_psd)
-    for station in made.stations:
-        station.tx.tune(Tuning(2.4e9, 1e6, 0.0))
-        station.rx.tune(Tuning(2.4e9, 1e6, rx_dbm))
-    return made
+from tests.support import experiment, tuned_medium
 
 
 def tone(turns, count=8192, size=0.25):
@@ -59,8 +49,8 @@ def test_devices_fill_the_disc_and_lose_by_log_distance():
 
 @pytest.mark.parametrize("size", [0.0, 0.5])
 def test_noise_is_n0_times_the_rate_whatever_the_signal(size):
-    air = medium(watts(-174), gain=1e-5, rx_dbm=-90.0)
-    quiet = medium(gain=1e-5, rx_dbm=-90.0)
+    air = tuned_medium(watts(-174), gain=1e-5, rx_dbm=-90.0)
+    quiet = tuned_medium(gain=1e-5, rx_dbm=-90.0)
     for each in (air, quiet):
         each.emit(1, 0, tone(0.1, 100_000, size))
     noise = air.render(0, 0, 100_000)[0] - quiet.render(0, 0, 100_000)[0]
@@ -84,7 +74,7 @@ def test_propagation_equals_sinc_interpolation(stretch):
 
 
 def test_one_oscillator_shifts_the_carrier_and_the_clock_together():
-    air = medium(clock="free", oscillator_ppm=25.0)
+    air = tuned_medium(clock="free", oscillator_ppm=25.0)
     listener, sender = (station.oscillator.error_ppm * 1e-6 for station in air.stations)
     air.emit(1, 2_000_000, tone(0.0, 20_000))
     samples, _ = air.render(0, 1_999_000, 22_000)
@@ -115,7 +105,7 @@ def test_the_walk_depends_on_time_alone():
 
 
 def test_image_and_dc_default_to_minus_40_dbc():
-    chain = medium(base={}).stations[0].tx
+    chain = tuned_medium(base={}).stations[0].tx
     spectrum = np.abs(np.fft.fft(chain.radiate(tone(100 / 8192, size=10 ** (-12 / 20)))[0])) ** 2
     assert db(spectrum[-100] / spectrum[100]) == pytest.approx(-40, abs=0.1)
     assert db(spectrum[0] / spectrum[100]) == pytest.approx(-40, abs=0.1)
@@ -131,7 +121,7 @@ def test_the_converter_has_12_bit_noise_and_clips():
 
 
 def test_echoes_share_the_links_power():
-    air = medium(echoes=[{"delay_s": 5e-6, "power_db": -3.0}])
+    air = tuned_medium(echoes=[{"delay_s": 5e-6, "power_db": -3.0}])
     air.emit(1, 100, np.array([0.5], np.complex64))
     powers = np.abs(air.render(0, 100, 10)[0]) ** 2 / 0.25
     assert powers.sum() == pytest.approx(1, rel=1e-3)
@@ -141,7 +131,7 @@ def test_echoes_share_the_links_power():
 @given(st.lists(st.integers(1, 9999), max_size=4, unique=True), st.permutations([1, 2, 3]))
 def test_chunks_and_the_order_of_senders_change_nothing(cuts, order):
     def filled(senders):
-        air = medium(1e-15, "free", radios=4, base={})
+        air = tuned_medium(1e-15, "free", radios=4, base={})
         for sender in senders:
             air.emit(sender, 1000 * sender, tone(0.05 * sender, 5000))
         return air

@@ -1,0 +1,39 @@
+"""The medium beside ten of GNU Radio's ``channel_model`` blocks, in CPU time."""
+
+import time
+
+import numpy as np
+import pytest
+
+from testbed.core.seeds import complex_normal
+from tests.support import gnu_radio_channel, tuned_medium
+
+SHOT, SHOTS = 13_000, 100
+
+
+@pytest.mark.radio_stack
+@pytest.mark.parametrize(("clock", "ppm"), [("shared", 2.0), ("free", 25.0)])
+def test_ten_links_render_twice_as_fast(clock, ppm, tmp_path):
+    samples = complex_normal(np.random.default_rng(0), SHOT * SHOTS) * 0.05
+    echoes = [{"delay_s": 3e-6, "power_db": -6.0}]
+
+    def ours():
+        air = tuned_medium(1e-15, clock, radios=11, base={}, oscillator_ppm=ppm, echoes=echoes)
+        started = time.process_time()
+        for tick in range(0, len(samples), SHOT):
+            for sender in range(1, 11):
+                air.emit(sender, tick, samples[tick : tick + SHOT])
+            air.render(0, tick, SHOT)
+            air.forget(1e9)
+        return time.process_time() - started
+
+    def theirs():
+        drift = ppm * 1e-6 * (clock == "free")
+        taps = [0.9, 0, 0, 0.45j]
+        return gnu_radio_channel(tmp_path, samples, taps, 2400 * drift, 1 + drift, 10, 1e-3)[1]
+
+    ours_s, theirs_s = (min(run() for _ in range(3)) for run in (ours, theirs))
+    print(
+        f"\n{clock}: medium {ours_s:.2f} s, GNU Radio {theirs_s:.2f} s, {theirs_s / ours_s:.1f} times"
+    )
+    assert theirs_s / ours_s >= 2
