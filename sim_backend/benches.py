@@ -2,6 +2,7 @@
 
 IDEAL = {"name": "ideal", "backend": "ideal"}
 SIM = {"name": "sim", "backend": "sim"}
+SIM_PLUTO = {"name": "sim-pluto", "backend": "sim", "timing": "ranged", "clock": "free"}
 EMULATED_USRP = {"name": "emulated-usrp", "backend": "emulated-usrp"}
 EMULATED_PLUTO = {
     "name": "emulated-pluto",

@@ -8,7 +8,24 @@ from typing import Annotated, NoReturn
 import typer
 
 from testbed import __version__
-from testbed.cli import design, emulate, firmware, init, link_test, listing, node, run
+from testbed.cli import (
+    calibrate,
+    design,
+    design_array,
+    doctor,
+    emulate,
+    firmware,
+    init,
+    inspect,
+    keys,
+    link_test,
+    listing,
+    node,
+    reproduce,
+    run,
+    stage,
+    stop,
+)
 from testbed.core.errors import UserFacingError
 from testbed.core.processes import unwind_on_termination
 
@@ -20,10 +37,18 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("link-test")(link_test.link_test)
+app.command("calibrate")(calibrate.calibrate)
+app.command("doctor")(doctor.doctor)
+app.command("inspect")(inspect.inspect)
+design.app.command("array")(design_array.array)
 app.add_typer(design.app, name="design")
+app.command("reproduce")(reproduce.reproduce)
+app.add_typer(stage.app, name="stage")
 app.command("init")(init.init)
 app.command("list")(listing.list_names)
 app.command("node")(node.node)
+app.command("keys")(keys.keys)
+app.command("stop")(stop.stop)
 app.command("emulate")(emulate.emulate)
 app.command("firmware")(firmware.firmware)
 

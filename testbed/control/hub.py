@@ -11,7 +11,7 @@ import zmq
 
 from testbed import __version__
 from testbed.control.messages import Command, Failed, Hello, Reply, Shutdown
-from testbed.core.config.bench import Control
+from testbed.core.config.control import Control
 from testbed.core.errors import BenchError, InputError
 from testbed.core.processes import child
 from testbed.core.wire import Codec

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from testbed.core.errors import InputError
 
-Group = Literal["backends", "benches", "drivers", "emulators", "overlays", "schemes"]
+Group = Literal["backends", "benches", "drivers", "emulators", "overlays", "schemes", "stages"]
 
 
 def names(group: Group) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from testbed.core.config.experiment import Data
+from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError, InputError
 from testbed.core.units import Array
 from testbed.learning import idx

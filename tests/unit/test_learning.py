@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from testbed.core.config.experiment import Data
+from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError, InputError
 from testbed.learning import mnist
 from testbed.learning.task import Task

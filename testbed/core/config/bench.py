@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
+from testbed.core.config.calibration import CalibrationUse
+from testbed.core.config.control import Control
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.config.fields import (
     FORMAT_VERSION,
@@ -17,6 +19,7 @@ from testbed.core.config.fields import (
     setting,
 )
 from testbed.core.config.simulation import Simulation
+from testbed.core.config.stage import StageSpec
 from testbed.core.radio import Clock, Timing
 
 Correction = Literal["timing", "frequency", "channel"]
@@ -48,21 +51,6 @@ class Modem(Section):
             raise ValueError(f"subcarriers must be even and at most {self.fft_size - 2}")
         if self.cyclic_prefix > self.fft_size // 2:
             raise ValueError(f"cyclic_prefix must be at most {self.fft_size // 2}")
-        return self
-
-
-class Control(Section):
-    processes: Whole = setting(1, "Processes that host the simulated devices.", ge=1, le=64)
-    port: Whole = setting(0, "The controller's port on 127.0.0.1; 0 picks one.", ge=0, le=65535)
-    manual_nodes: tuple[Name, ...] = setting(
-        (), "Nodes that you start with `testbed node`, such as ['server', 'devices-0']."
-    )
-    timeout_s: Number = setting(120.0, "How long a node may take to answer.", gt=0, le=86400)
-
-    @model_validator(mode="after")
-    def _manual_nodes_know_the_port(self) -> Self:
-        if self.manual_nodes and not self.port:
-            raise ValueError("manual_nodes need a fixed port to join; set control.port")
         return self
 
 
@@ -125,6 +113,8 @@ class Bench(Section):
     safety: Safety = Safety()
     modem: Modem = Modem()
     control: Control = Control()
+    calibration: CalibrationUse = CalibrationUse()
+    stage: StageSpec = StageSpec()
     simulation: Simulation = Simulation()
     emulation: Emulation = Emulation()
 

@@ -1,0 +1,1 @@
+"""Movable antennas: the field response, solvers for positions and beam, and channel fitting."""

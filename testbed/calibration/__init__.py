@@ -1,0 +1,1 @@
+"""Measurements of a bench's radios, stored results, and the preflight check."""

@@ -1,0 +1,5 @@
+"""``testbed calibrate``."""
+
+
+def calibrate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""``testbed design array``."""
+
+
+def array() -> None:
+    raise NotImplementedError

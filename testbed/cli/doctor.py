@@ -1,0 +1,5 @@
+"""``testbed doctor``."""
+
+
+def doctor() -> None:
+    raise NotImplementedError

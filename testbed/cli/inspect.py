@@ -1,0 +1,5 @@
+"""``testbed inspect``."""
+
+
+def inspect() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""``testbed keys``."""
+
+
+def keys() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""``testbed reproduce``."""
+
+
+def reproduce() -> None:
+    raise NotImplementedError

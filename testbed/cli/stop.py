@@ -1,0 +1,5 @@
+"""``testbed stop``."""
+
+
+def stop() -> None:
+    raise NotImplementedError

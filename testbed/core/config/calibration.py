@@ -1,0 +1,5 @@
+from testbed.core.config.fields import Section
+
+
+class CalibrationUse(Section):
+    pass
