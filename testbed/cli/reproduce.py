@@ -1,5 +1,54 @@
 """``testbed reproduce``."""
 
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def reproduce() -> None:
-    raise NotImplementedError
+import typer
+
+from testbed.cli.options import Json, Settings
+from testbed.core.errors import InputError
+
+
+def reproduce(
+    experiment: Annotated[str, typer.Argument(help="A built-in experiment or a TOML file.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the results.")],
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Fewer trials and cases, in under a minute.")
+    ] = False,
+    seed: Annotated[int | None, typer.Option(help="In place of the experiment's.")] = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Redraw a paper's figures, and put each of its claims beside what is measured."""
+    from testbed.experiment.catalog import Layer, assignments, load_experiment
+    from testbed.experiment.reproduce.claims import write_claims
+    from testbed.records.run_folder import require_unused
+
+    changes, bench_changes = assignments(settings or ())
+    if bench_changes:
+        raise InputError(
+            f"{bench_changes[0].origin}: a reproduction chooses its own benches; "
+            "use `testbed run` to try another"
+        )
+    if seed is not None:
+        changes.append(Layer("--seed", {"seed": seed}))
+    chosen = load_experiment(experiment, changes)
+    require_unused(out)
+
+    if chosen.array is None:
+        from testbed.experiment.reproduce.biased_ota import reproduce as study
+    else:
+        from testbed.experiment.reproduce.movable_antenna import reproduce as study
+
+    claims = study(chosen, out, quick, lambda stage: print(stage, file=sys.stderr))
+    write_claims(out, claims)
+    if as_json:
+        print(json.dumps({"folder": str(out), "claims": [claim.record() for claim in claims]}))
+        return
+    for claim in claims:
+        print(f"{'holds' if claim.holds else 'FAILS'}  {claim.claim}")
+        print(f"       paper: {claim.paper}; measured: {claim.measured}")
+    held = sum(bool(claim.holds) for claim in claims)
+    print(f"{held} of {len(claims)} claims hold. Figures, tables and claims.json: {out}")

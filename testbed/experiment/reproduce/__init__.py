@@ -1,0 +1,14 @@
+"""The two papers' figures, and their claims beside what is measured."""
+
+from pathlib import Path
+
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.writing import commented_toml
+from testbed.records.run_folder import claim, write_whole
+
+
+def start_folder(out: Path, experiment: Experiment) -> None:
+    """Claim the folder, once the input is known to be good, and say what it reproduces."""
+    claim(out, "experiment.toml")
+    text = commented_toml(experiment, "The experiment reproduced, with every setting resolved.")
+    write_whole(out / "experiment.toml", text.encode())
