@@ -1,5 +1,61 @@
-from testbed.core.config.fields import Section
+"""The stage that carries the server's antennas. The default mechanics are assumptions."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import model_validator
+
+from testbed.core.config.fields import AnyCase, Name, Number, Section, Whole, setting
+
+MAX_CARRIAGES = 256
+MAX_LENGTH_M = 1000.0
+
+
+class StageFault(Section):
+    kind: Annotated[Literal["stall", "alarm"], AnyCase] = setting(
+        ..., "A carriage's 'stall', or an 'alarm' such as a limit switch."
+    )
+    move: Whole = setting(..., "It strikes halfway through this move, counted from 1.", ge=1)
+    carriage: Whole = setting(0, "The carriage that it strikes, from 0.", ge=0)
 
 
 class StageSpec(Section):
-    pass
+    driver: Name = setting("sim", "The stage's driver; `testbed list` names them all.")
+    port: str | None = setting(
+        None, "The controller's serial port. Nothing is ever discovered.", min_length=1
+    )
+    baud: Whole = setting(115200, "The serial port's speed.", ge=1200, le=4_000_000)
+    carriages: Whole | None = setting(
+        None, "Carriages on the real rail; an array must have as many.", ge=1, le=MAX_CARRIAGES
+    )
+    length_m: Number | None = setting(
+        None, "Usable length of the real rail, from the first one's home.", gt=0, le=MAX_LENGTH_M
+    )
+    home_pitch_m: Number | None = setting(
+        None, "Between neighbouring antennas after homing; they never come closer.", gt=0, le=10
+    )
+    step_m: Number = setting(12.5e-6, "Travel for one motor step.", ge=1e-7, le=0.01)
+    speed_m_s: Number = setting(0.2, "The top speed.", ge=1e-4, le=10)
+    acceleration_m_s2: Number = setting(1.0, "For speeding up and braking.", ge=1e-4, le=100)
+    homing_speed_m_s: Number = setting(0.05, "The speed in search of a switch.", ge=1e-4, le=1)
+    settle_s: Number = setting(0.1, "The wait after a move, while ringing dies.", ge=0, le=60)
+    backlash_m: Number = setting(50e-6, "Travel lost when a carriage reverses.", ge=0, le=0.01)
+    max_slip_m: Number = setting(
+        50e-6, "Missed steps go unnoticed up to this travel; more is a stall.", ge=0, le=0.1
+    )
+    missed_step_rate: Number = setting(0.0, "Simulated: the chance to miss a step.", ge=0, le=1)
+    faults: tuple[StageFault, ...] = setting(
+        (), "Simulated: faults to rehearse, such as [{kind = 'stall', move = 3, carriage = 1}]."
+    )
+    options: dict[str, Any] = setting({}, "The settings of a driver of your own.")
+
+    @model_validator(mode="after")
+    def _suits_the_driver(self) -> Self:
+        if self.driver == "sim" and self.port:
+            raise ValueError("a port is given but driver = 'sim' would not use it; set the driver")
+        if self.driver == "grbl":
+            needed = ("port", "carriages", "length_m", "home_pitch_m")
+            if missing := [key for key in needed if getattr(self, key) is None]:
+                raise ValueError(f"driver = 'grbl' needs {', '.join(missing)}")
+            if self.faults or self.missed_step_rate:
+                raise ValueError("faults and missed_step_rate are for driver = 'sim'; remove them")
+        return self
