@@ -9,7 +9,7 @@ import numpy as np
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
-Transport = Literal["coherent", "control-plane"]
+Transport = Literal["coherent", "non-coherent", "control-plane"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class LinkStatistics:
     """mu, the same for every device's loss."""
     kappa: Callable[[], float] | None = None
     """The rms of the devices' gradient norms at the optimum. A call, as it takes a solve."""
+    sample_counts: Array | None = None
+    """S_u: the training samples on each device, ``[devices]``; equal if not given."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class ChannelKnowledge:
     """The magnitude |h| of each device's channel; 0 for a device that was not heard."""
     draw: Array = field(default_factory=lambda: np.zeros(()))
     """Uniform in [0, 1), ``[...]``: all the chance that a scheme may use."""
+    norms: Array | None = None
+    """The norm that each device reported for its gradient; G_max if not given."""
 
 
 @dataclass(frozen=True)
@@ -91,3 +95,21 @@ class Scheme(Protocol):
     def transport(self) -> Transport: ...
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan: ...
+
+
+class SteeringScheme(Scheme, Protocol):
+    """A scheme for which an array is aimed anew in every round, to minimise its r.
+
+    Its entry point says so with the attribute ``steers = True``. For any other scheme the
+    positions and the beam are chosen once, from statistics.
+    """
+
+    @property
+    def sample_counts(self) -> Array: ...
+
+    @property
+    def noise_to_power(self) -> float:
+        """sigma^2 / P, which is N0 / E_s."""
+
+    def scheduling(self, selected: Array) -> Scheme:
+        """The same scheme, with this mask ``[devices]`` in place of its own selection."""
