@@ -3,10 +3,12 @@
 import numpy as np
 import torch
 
+from testbed.core.errors import InputError
 from testbed.core.units import Array
-from testbed.learning.mnist import CLASSES
 from testbed.learning.task import Task, with_constant
 
+MAX_VALUES = 2**27
+"""Parameters and training logits, over all models."""
 _MODELS_TESTED_AT_ONCE = 32
 
 
@@ -14,17 +16,28 @@ class BatchedData:
     """The task's data on its torch device, for any number of ``BatchedModels`` to share."""
 
     def __init__(self, task: Task) -> None:
+        task.require_plain("trials can be batched", "repeat the run with other values of --seed")
         self.task = task
+        self.classes = task.experiment.data.classes
         features, labels = task.design_matrices()
         by_device = torch.from_numpy(features)
         self.devices, self.samples = labels.shape
         self.features = by_device.flatten(0, 1).to(task.torch_device)
         self.features_by_pixel = self.features.T.contiguous()
-        self.wanted = self.tensor(np.eye(CLASSES)[labels.ravel()].T)
+        self.wanted = self.tensor(np.arange(self.classes)[:, None] == labels.ravel())
+        self.sample_weights = self.tensor(np.repeat(1 / task.sample_counts, self.samples))
         # F F^T = X X^T for each device, with no more columns than X has rows.
         self.factors = torch.linalg.qr(by_device.mT, mode="r").R.mT.to(task.torch_device)
-        self.test_features = self.tensor(with_constant(task.dataset.test.images))
-        self.test_labels = task.batch(None)[1]
+        test_images, self.test_labels = task.batch(None)
+        self.test_features = self.tensor(with_constant(test_images.cpu().numpy()))
+
+    def require_room(self, models: int) -> None:
+        most = MAX_VALUES // (self.classes * sum(self.features.shape))
+        if models > most:
+            raise InputError(
+                f"{models:,} trials at once do not fit, as this task allows {most:,}; "
+                "lower --trials or data.samples_per_device"
+            )
 
     def tensor(self, values: Array) -> torch.Tensor:
         return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self.task.torch_device)
@@ -39,6 +52,7 @@ class BatchedModels:
     """
 
     def __init__(self, data: BatchedData, variants: int, trials: int) -> None:
+        data.require_room(variants * trials)
         self._data = data
         self._learning = data.task.experiment.learning
         start = data.tensor(data.task.as_matrix(data.task.initial_model))
@@ -65,7 +79,8 @@ class BatchedModels:
         """On the test set, ``[variants, trials]``."""
         data, counts = self._data, []
         for models in self._weights.flatten(0, 1).split(_MODELS_TESTED_AT_ONCE):
-            logits = (data.test_features @ models.flatten(0, 1).T).unflatten(1, (-1, CLASSES))
+            logits = data.test_features @ models.flatten(0, 1).T
+            logits = logits.unflatten(1, (-1, data.classes))
             counts.append((logits.argmax(dim=-1) == data.test_labels[:, None]).sum(dim=0))
         return torch.cat(counts).cpu().numpy().reshape(self.losses.shape) / len(data.test_labels)
 
@@ -79,10 +94,10 @@ class BatchedModels:
         logits = self._weights @ data.features_by_pixel
         logs = logits.log_softmax(dim=2)
         squares = torch.linalg.vector_norm(self._weights.flatten(2), dim=-1).square()
-        entropies = -(logs * data.wanted).sum(dim=2).mean(dim=-1)
+        entropies = -(logs * data.wanted).sum(dim=2) @ data.sample_weights / data.devices
         self.losses: Array = (entropies + mu / 2 * squares).cpu().numpy().astype(float)
 
-        residuals = logs.exp_().sub_(data.wanted).div_(data.samples).unflatten(-1, by_device)
+        residuals = logs.exp_().sub_(data.wanted).mul_(data.sample_weights).unflatten(-1, by_device)
         projected = residuals.flatten(0, 2).transpose(0, 1) @ data.factors
         fit = projected.view(data.devices, squares.numel(), -1).square().sum(dim=-1)
         cross = (residuals * logits.unflatten(-1, by_device)).sum(dim=2).sum(dim=-1)

@@ -10,19 +10,19 @@ import numpy as np
 
 from testbed.core.errors import InputError
 from testbed.core.units import Array
+from testbed.learning.splits import MAX_BYTES, AbsentError, too_large
 
-MAX_BYTES = 2**30
 _UNSIGNED_BYTES = b"\0\0\x08"
 
 
 def find(folder: Path, name: str) -> Path:
     """The file for a name such as ``t10k-images-idx3-ubyte``, as any of its usual spellings."""
     if not folder.is_dir():
-        raise InputError(f"data.folder: {folder} is not a folder; point it at MNIST's IDX files")
+        raise InputError(f"data.folder: {folder} is not a folder; point it at the IDX files")
     for path in sorted(folder.iterdir()):
         if re.sub(r"[._]", "-", path.name.lower()) in (name, f"{name}-gz") and path.is_file():
             return path
-    raise InputError(f"data.folder: {folder} has no {name} or {name}.gz; put that file there")
+    raise AbsentError(f"data.folder: {folder} has no {name} or {name}.gz; put that file there")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -32,7 +32,7 @@ def read_bytes(path: Path) -> bytes:
     except (OSError, EOFError, zlib.error) as error:
         raise damaged(path, str(error)) from error
     if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: holds more than {MAX_BYTES:,} bytes; use a smaller data set")
+        raise too_large(path)
     return content
 
 

@@ -1,17 +1,16 @@
-"""MNIST (LeCun, Cortes and Burges; CC BY-SA 3.0) from the package, a folder or a download."""
+"""MNIST (LeCun, Cortes and Burges; CC BY-SA 3.0) from the package, a folder or a download.
+
+A folder may hold any data set under MNIST's file names, such as Fashion-MNIST.
+"""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError, InputError
-from testbed.core.units import Array
 from testbed.learning import idx
+from testbed.learning.splits import Split, SplitName, checked_split
 
-CLASSES = 10
 SAMPLE_FOLDER = Path(__file__).with_name("mnist_sample")
 
 # SHA-256 of the unpacked files, so that a mirror may compress them in its own way.
@@ -23,73 +22,43 @@ CHECKSUMS = {
 }
 
 
-@dataclass(frozen=True)
-class Split:
-    images: Array
-    """uint8 ``[count, rows, columns]``."""
-    labels: Array
-
-
-@dataclass(frozen=True)
-class Dataset:
-    train: Split
-    test: Split
-    provenance: dict[str, Any]
-
-
-def load(data: Data, checksums: Mapping[str, str] = CHECKSUMS) -> Dataset:
-    folder = Path(data.folder).expanduser() if data.folder else SAMPLE_FOLDER
+def folder_of(data: Data) -> Path:
+    if data.folder is not None:
+        return Path(data.folder).expanduser()
     if data.source == "download":
-        folder = _download(data, checksums)
-    arrays, paths, digests = [], [], {}
-    for name in checksums:
+        import pooch
+
+        return pooch.os_cache("ota-testbed")
+    return SAMPLE_FOLDER
+
+
+def read(data: Data, split: SplitName) -> Split:
+    folder, prefix = folder_of(data), "train" if split == "train" else "t10k"
+    arrays, digests = [], {}
+    for name, rank in ((f"{prefix}-images-idx3-ubyte", 3), (f"{prefix}-labels-idx1-ubyte", 1)):
+        if data.source == "download":
+            _download(data.mirror, folder, f"{name}.gz")
         path = idx.find(folder, name)
         content = idx.read_bytes(path)
         digests[name] = hashlib.sha256(content).hexdigest()
-        if data.source == "download" and digests[name] != checksums[name]:
+        if data.source == "download" and digests[name] != CHECKSUMS[name]:
             raise InputError(
                 f"{path}: its checksum is not MNIST's; delete it to download it again, "
                 "or set data.mirror to another source"
             )
-        arrays.append(idx.parse(path, content, rank=3 if "images" in name else 1))
-        paths.append(path)
-    train, test = _split(arrays[:2], paths[:2]), _split(arrays[2:], paths[2:])
-    if test.images.shape[1:] != train.images.shape[1:]:
-        raise idx.damaged(paths[2], "its images are not the size of the training images")
-    provenance = {
-        "source": data.source,
-        "folder": None if data.source == "sample" else str(folder),
-        "is_full_mnist": digests == CHECKSUMS,
-        "train_images": len(train.labels),
-        "test_images": len(test.labels),
-        "sha256": digests,
-    }
-    return Dataset(train, test, provenance)
+        arrays.append(idx.parse(path, content, rank))
+    return checked_split(str(path), arrays[0], arrays[1], data.classes, digests)
 
 
-def _split(arrays: list[Array], paths: list[Path]) -> Split:
-    images, labels = arrays
-    if len(images) != len(labels):
-        raise idx.damaged(paths[1], f"{len(labels):,} labels for {len(images):,} images")
-    if labels.max() >= CLASSES:
-        raise idx.damaged(paths[1], f"it has the label {labels.max()}, and digits end at 9")
-    return Split(images, labels)
-
-
-def _download(data: Data, checksums: Mapping[str, str]) -> Path:
-    """Fetch the files that are not there yet."""
+def _download(mirror: str, folder: Path, name: str) -> None:
+    """Fetch a file unless it is there."""
     import pooch
 
-    folder = Path(data.folder).expanduser() if data.folder else pooch.os_cache("ota-testbed")
-    for name in checksums:
-        url = f"{data.mirror.rstrip('/')}/{name}.gz"
-        try:
-            pooch.create(folder, "", registry={f"{name}.gz": None}, urls={f"{name}.gz": url}).fetch(
-                f"{name}.gz"
-            )
-        except (OSError, ValueError) as error:
-            raise BenchError(
-                f"cannot download {url} ({type(error).__name__}); check the network and "
-                "data.mirror, or use data.source = 'folder'"
-            ) from error
-    return folder
+    url = f"{mirror.rstrip('/')}/{name}"
+    try:
+        pooch.create(folder, "", registry={name: None}, urls={name: url}).fetch(name)
+    except (OSError, ValueError) as error:
+        raise BenchError(
+            f"cannot download {url} ({type(error).__name__}); check the network and "
+            "data.mirror, or use data.source = 'folder'"
+        ) from error

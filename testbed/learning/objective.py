@@ -8,7 +8,6 @@ from scipy.special import log_softmax
 
 from testbed.core.errors import BenchError, InputError
 from testbed.core.units import Array
-from testbed.learning.mnist import CLASSES
 from testbed.learning.task import Task
 
 _MAX_ITERATIONS = 20_000
@@ -20,6 +19,7 @@ class Objective:
 
     def __init__(self, task: Task) -> None:
         self._task = task
+        self._classes = task.experiment.data.classes
         self.strong_convexity = task.experiment.learning.regularization
         self._equal = np.full(task.experiment.devices, 1 / task.experiment.devices)
 
@@ -28,7 +28,7 @@ class Objective:
         """L_m = mu + |X_m|_2^2 / (2 n), ``[devices]``: softmax's Hessian is at most I / 2."""
         features, _ = self._data
         spectral = np.linalg.norm(features, ord=2, axis=(1, 2))
-        return self.strong_convexity + spectral**2 / (2 * features.shape[1])
+        return self.strong_convexity + spectral**2 / (2 * self._task.sample_counts)
 
     @cached_property
     def optimum(self) -> Array:
@@ -49,6 +49,7 @@ class Objective:
 
     def minimizer(self, participation: Array) -> Array:
         """w~, the flat minimiser of the devices' losses weighted by ``participation``."""
+        self._require_plain()
         if self.strong_convexity <= 0:
             raise InputError(
                 "without regularization the loss has no unique minimiser; "
@@ -64,22 +65,31 @@ class Objective:
         )
         if np.abs(result.jac).max() > _GRADIENT_TOLERANCE:
             raise BenchError("the loss's minimiser was not found; raise learning.regularization")
-        return self._task.as_flat(result.x.reshape(CLASSES, -1))
+        return self._task.as_flat(result.x.reshape(self._classes, -1))
+
+    def _require_plain(self) -> None:
+        self._task.require_plain(
+            "the convergence bound, and so the scheme 'optimized', holds",
+            "use 'zero-bias' or 'min-variance'",
+        )
 
     @cached_property
     def _data(self) -> tuple[Array, Array]:
+        self._require_plain()
         features, labels = self._task.design_matrices()
-        return features.astype(float), np.eye(CLASSES)[labels]
+        return features.astype(float), labels[..., None] == np.arange(self._classes)
 
     def _fit(self, weights: Array) -> tuple[Array, Array]:
         """Each device's cross-entropy, and its slope in the logits ``[devices, n, classes]``."""
         features, wanted = self._data
         logs = log_softmax(features @ weights.T, axis=-1)
-        return -(wanted * logs).sum(axis=2).mean(axis=1), (np.exp(logs) - wanted) / logs.shape[1]
+        counts = self._task.sample_counts
+        entropies = -(wanted * logs).sum(axis=(1, 2)) / counts
+        return entropies, (np.exp(logs) - wanted) / counts[:, None, None]
 
     def _weighted(self, values: Array, participation: Array) -> tuple[float, Array]:
         features, _ = self._data
-        entropies, residuals = self._fit(values.reshape(CLASSES, -1))
+        entropies, residuals = self._fit(values.reshape(self._classes, -1))
         slope = np.tensordot(residuals * participation[:, None, None], features, ((0, 1), (0, 1)))
         loss = participation @ entropies + self.strong_convexity / 2 * values @ values
         return float(loss), slope.ravel() + self.strong_convexity * values

@@ -31,7 +31,7 @@ def workload_for(job: Job) -> Workload:
         return GaussianVectors(job)
     from testbed.learning.task import Task
 
-    return Task(job.experiment)
+    return Task(job.experiment, on_device=True)
 
 
 def make_vectors(

@@ -10,6 +10,7 @@ import pytest
 from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError, InputError
 from testbed.learning import mnist
+from testbed.learning.datasets import Dataset
 from testbed.learning.task import Task
 from tests.support import experiment
 
@@ -59,7 +60,7 @@ def unpacked(tmp_path):
 
 
 def test_a_folder_may_hold_unpacked_files_in_another_spelling(unpacked):
-    found, sample = mnist.load(unpacked), mnist.load(Data())
+    found, sample = Dataset(unpacked), Dataset(Data())
     assert found.provenance["sha256"] == sample.provenance["sha256"]
     assert found.provenance["source"] == "folder" and not found.provenance["is_full_mnist"]
 
@@ -67,32 +68,33 @@ def test_a_folder_may_hold_unpacked_files_in_another_spelling(unpacked):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda content: content[:-1], "header promises"),
-        (lambda content: b"<html>" + content, "does not start like"),
+        (lambda content: content[:-1], "damaged.*header promises"),
+        (lambda content: b"<html>" + content, "damaged.*does not start like"),
         (lambda content: content[:-1] + b"\x0c", "label 12"),
-        (lambda content: content[:4] + b"\0\0\0\1\0", "1 labels for 2,000 images"),
+        (lambda content: content[:4] + b"\0\0\0\1\0", "1 labels for 2,000 samples"),
     ],
 )
 def test_damage_is_named(damage, message, unpacked, tmp_path):
     path = tmp_path / "t10k-labels.IDX1-ubyte"
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(InputError, match=f"{path.name}: damaged.*{message}"):
-        mnist.load(unpacked)
+    with pytest.raises(InputError, match=f"{path.name}: .*{message}"):
+        mnist.read(unpacked, "test")
 
 
 def test_a_download_happens_once_and_is_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     handler = partial(http.server.SimpleHTTPRequestHandler, directory=mnist.SAMPLE_FOLDER)
-    checksums = mnist.load(Data()).provenance["sha256"]
+    monkeypatch.setattr(mnist, "CHECKSUMS", Dataset(Data()).provenance["sha256"])
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         mirror = f"http://127.0.0.1:{server.server_port}"
         data = Data(source="download", folder=str(tmp_path / "cache"), mirror=mirror)
-        assert mnist.load(data, checksums).provenance["source"] == "download"
+        assert Dataset(data).provenance["source"] == "download"
         server.shutdown()
-    assert len(mnist.load(data, checksums).train.labels) == 3500
+    assert len(Dataset(data).train.labels) == 3500
+    mnist.CHECKSUMS["t10k-labels-idx1-ubyte"] = "another"
     with pytest.raises(InputError, match="checksum"):
-        mnist.load(data)
+        mnist.read(data, "test")
     shutil.rmtree(tmp_path / "cache")
     with pytest.raises(BenchError, match="cannot download"):
-        mnist.load(data)
+        mnist.read(data, "test")

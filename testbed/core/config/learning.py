@@ -1,44 +1,141 @@
 """The part of an experiment that says what is learnt, and from which data."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
+from testbed.core import imports
 from testbed.core.config.fields import AnyCase, Name, Number, Section, Whole, setting
+from testbed.core.plugins import suggest
+
+MAX_SAMPLES = 10**8
+
+FolderOf = Callable[[str], Path]
+"""The folder from which a setting's relative path starts, given the setting's key."""
+Count = Annotated[Whole, Field(ge=1, le=MAX_SAMPLES)]
+
+
+def _name_or_reference(*names: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if imports.is_reference(text):
+            return imports.checked(text)
+        if text.strip().lower() not in names:
+            raise ValueError(
+                f"{text!r:.60} is neither built in nor of the form 'path/file.py:name'; "
+                + suggest(text, names)
+            )
+        return text.strip().lower()
+
+    return AfterValidator(check)
 
 
 class Data(Section):
-    source: Annotated[Literal["sample", "folder", "download"], AnyCase] = setting(
-        "sample", "MNIST from the packaged 'sample', a 'folder' of IDX files, or a 'download'."
+    source: Annotated[str, _name_or_reference("sample", "folder", "download", "npz")] = setting(
+        "sample",
+        "MNIST's packaged 'sample' or its 'download', a 'folder' of IDX files, an 'npz' file, "
+        "or your own 'path/file.py:name'.",
     )
     folder: str | None = setting(
         None, "Where the IDX files are, or where a download is kept; relative to this file."
     )
+    file: str | None = setting(None, "The NPZ file; relative to this file.")
     mirror: str = setting(
         "https://ossci-datasets.s3.amazonaws.com/mnist/", "Where a download comes from."
     )
-    partition: Annotated[Literal["one-label", "iid"], AnyCase] = setting(
-        "one-label", "'one-label' gives device m the digit m mod 10; 'iid' mixes them."
+    classes: Whole = setting(10, "Labels run from 0 to one less than this.", ge=2, le=10_000)
+    partition: Annotated[Literal["one-label", "iid", "dirichlet", "shards", "local"], AnyCase] = (
+        setting(
+            "one-label",
+            "Who holds which labels: 'one-label', 'iid', 'dirichlet', 'shards', "
+            "or 'local' if each node has data of its own.",
+        )
     )
-    samples_per_device: Whole = setting(10, "Training images on each device.", ge=1)
+    concentration: Number = setting(
+        0.5, "For 'dirichlet', of each label; the lower, the more devices differ.", ge=1e-3, le=1e6
+    )
+    shards_per_device: Whole = setting(2, "For 'shards'.", ge=1, le=1000)
+    samples_per_device: Count = setting(10, "Training samples on each device, on average.")
+    size_spread: Number = setting(
+        0.0, "The deviation of the logarithm of the devices' sizes; 0 makes them equal.", ge=0, le=5
+    )
+    sample_counts: tuple[Count, ...] = setting(
+        (), "One size for each device, in place of samples_per_device and size_spread."
+    )
 
     @model_validator(mode="after")
-    def _folder_matches_source(self) -> Self:
+    def _paths_match_source(self) -> Self:
         if self.source == "folder" and self.folder is None:
             raise ValueError("source = 'folder' needs data.folder, the path of the IDX files")
-        if self.source == "sample" and self.folder is not None:
+        if self.source not in ("folder", "download") and self.folder is not None:
             raise ValueError("folder is set but would be ignored; set data.source = 'folder' too")
+        if self.source == "npz" and self.file is None:
+            raise ValueError("source = 'npz' needs data.file, the path of the NPZ file")
+        if self.source != "npz" and self.file is not None:
+            raise ValueError("file is set but would be ignored; set data.source = 'npz' too")
         return self
+
+    def references(self) -> list[str]:
+        return [self.source] if imports.is_reference(self.source) else []
+
+    def resolved(self, folder_of: FolderOf) -> Self:
+        """With every path absolute."""
+        changes = {"source": imports.anchored(self.source, folder_of("source"))}
+        for key, path in (("folder", self.folder), ("file", self.file)):
+            if path is not None:
+                changes[key] = str((folder_of(key) / Path(path).expanduser()).resolve())
+        return self.model_copy(update=changes)
 
 
 class Learning(Section):
-    model: Annotated[Literal["softmax"], AnyCase] = setting("softmax", "Softmax regression.")
+    model: Annotated[str, _name_or_reference("softmax", "mlp", "cnn")] = setting(
+        "softmax", "'softmax' regression, 'mlp', 'cnn', or your own 'path/file.py:name'."
+    )
+    widths: tuple[Annotated[Whole, Field(ge=1, le=16_384)], ...] = setting(
+        (), "The mlp's hidden layers, [100] if empty; the cnn's channels, [8, 16].", max_length=16
+    )
+    model_options: dict[str, JsonValue] = setting({}, "Keyword arguments for your own model.")
     step_size: Number = setting(0.05, "The server's gradient step, eta.", gt=0, le=1e6)
+    optimizer: Annotated[Literal["sgd", "momentum", "adam"], AnyCase] = setting(
+        "sgd", "The server's: 'sgd', 'momentum' or 'adam'."
+    )
+    momentum: Number = setting(0.9, "For 'momentum', and as adam's first beta.", ge=0, lt=1)
     regularization: Number = setting(0.01, "mu in the penalty (mu / 2) |w|^2.", ge=0, le=1e6)
     gradient_bound: Number = setting(
         10.0, "G_max: each device clips its gradient to this norm.", ge=1e-9, le=1e9
+    )
+    batch_size: Whole = setting(
+        0, "Samples for one gradient; 0 takes all of a device's.", ge=0, le=MAX_SAMPLES
+    )
+    local_steps: Whole = setting(
+        1, "Steps that a device takes in a round; it sends their mean gradient.", ge=1, le=10_000
+    )
+    local_step_size: Number = setting(0.05, "The size of those steps.", gt=0, le=1e6)
+    accuracy_every: Whole = setting(
+        1, "Test the model every so many rounds, and after the last.", ge=1, le=10**9
     )
     threads: Whole = setting(
         1, "Torch threads in each process; results are bit-exact only with 1.", ge=1, le=256
     )
     torch_device: Name = setting("cpu", "Where torch computes, such as 'cpu', 'cuda' or 'cuda:1'.")
+
+    @model_validator(mode="after")
+    def _options_match_model(self) -> Self:
+        if self.widths and self.model not in ("mlp", "cnn"):
+            raise ValueError("widths would be ignored; set learning.model to 'mlp' or 'cnn' too")
+        if self.model_options and not self.references():
+            raise ValueError("model_options are for your own model; a built-in one takes widths")
+        return self
+
+    def references(self) -> list[str]:
+        return [self.model] if imports.is_reference(self.model) else []
+
+    def resolved(self, folder_of: FolderOf) -> Self:
+        """With every path absolute."""
+        return self.model_copy(update={"model": imports.anchored(self.model, folder_of("model"))})
+
+    def departures(self) -> dict[str, Any]:
+        """The settings to change to get plain gradient descent on softmax regression."""
+        plain = {"model": "softmax", "batch_size": 0, "local_steps": 1, "optimizer": "sgd"}
+        return {key: value for key, value in plain.items() if getattr(self, key) != value}
