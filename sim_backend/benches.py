@@ -1,12 +1,21 @@
 """The built-in simulated benches, as the tables that a bench file would hold."""
 
+_PLUTO_OSCILLATOR = {"oscillator_ppm": 25.0, "warm_up_ppm": 2.0, "frequency_wander_ppb": 2.0}
+
 IDEAL = {"name": "ideal", "backend": "ideal"}
 SIM = {"name": "sim", "backend": "sim"}
-SIM_PLUTO = {"name": "sim-pluto", "backend": "sim", "timing": "ranged", "clock": "free"}
+SIM_PLUTO = {
+    "name": "sim-pluto",
+    "backend": "sim",
+    "timing": "ranged",
+    "clock": "free",
+    "simulation": _PLUTO_OSCILLATOR | {"loop_latency_s": 0.05, "loop_jitter_s": 0.05},
+}
 EMULATED_USRP = {"name": "emulated-usrp", "backend": "emulated-usrp"}
 EMULATED_PLUTO = {
     "name": "emulated-pluto",
     "backend": "emulated-pluto",
     "timing": "ranged",
+    "simulation": _PLUTO_OSCILLATOR,
     "emulation": {"slowdown": 2.0},
 }

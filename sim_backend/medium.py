@@ -17,10 +17,11 @@ from sim_backend.propagation import Taps, propagate
 from testbed.core.config.simulation import Simulation
 from testbed.core.radio import Clock
 from testbed.core.seeds import complex_normal, generator
-from testbed.core.units import Array, from_db, phasors
+from testbed.core.units import Array, amplitude, from_db, phasors
 
-Coupling = Callable[[int, int, int | None], complex]
-"""The amplitude gain from a sender to a listener in a round; ``None`` means without fading."""
+Coupling = Callable[[int, int, int | None], complex | Array]
+"""The amplitude gain from a sender to a listener in a round, for all its antennas or for each.
+A round of ``None`` means without fading."""
 
 _NOISE_BLOCK = 4096
 _PHASE_BLOCK = 64
@@ -35,6 +36,12 @@ class Station:
         self.oscillator = Oscillator(seed, index, clock, simulation)
         self.tx = Chain(seed, index, "tx", simulation)
         self.rx = Chain(seed, index, "rx", simulation)
+        self.receivers = [self.rx]
+        """All receive channels. They share the first one's clock and delay."""
+        self._more = lambda channel: Chain(seed, index, f"rx {channel}", simulation)
+
+    def add_receivers(self, channels: int) -> None:
+        self.receivers += map(self._more, range(len(self.receivers), channels))
 
     def tick_at(self, chain: Chain, time_s: float) -> float:
         return self.oscillator.reading_s(time_s) * chain.tuning.sample_rate_hz
@@ -73,6 +80,7 @@ class Medium:
         self._coupling = coupling
         self._noise_psd_w_per_hz = noise_psd_w_per_hz
         self._bursts: list[_Burst] = []
+        self._echo_taps: dict[tuple[int, int, float], Taps] = {}
 
     def emit(self, sender: int, tick: int, samples: Array, round_index: int | None = None) -> bool:
         """Put ``[samples]`` on the air from a transmit tick. Returns whether the DAC clipped."""
@@ -95,7 +103,12 @@ class Medium:
         self._bursts = [b for b in self._bursts if b.end_s + _BURST_MARGIN_S >= before_s]
 
     def render(self, listener: int, tick: int, count: int) -> tuple[Array, bool]:
-        """complex64 ``[count]`` from a receive tick, and whether the ADC clipped.
+        """The first receive channel alone, ``[count]``."""
+        samples, clipped = self.render_channels(listener, tick, count)
+        return samples[0], clipped
+
+    def render_channels(self, listener: int, tick: int, count: int) -> tuple[Array, bool]:
+        """complex64 ``[channels, count]`` from a receive tick, and whether an ADC clipped.
 
         The result does not depend on how a span is cut into calls, nor on the order in which
         different senders emitted.
@@ -103,7 +116,9 @@ class Medium:
         station = self.stations[listener]
         start_s = station.time_of(station.rx, tick) - _BURST_MARGIN_S
         end_s = station.time_of(station.rx, tick + count) + _BURST_MARGIN_S
-        total = self._noise(listener, tick, count)
+        phases = np.array([chain.phase_turns for chain in station.receivers])
+        rotations = phasors(-math.tau * phases)
+        total = np.array([self._noise(listener, k, tick, count) for k in range(len(phases))])
         for burst in sorted(self._bursts, key=lambda b: (b.sender, b.start_s)):
             if burst.end_s < start_s or burst.start_s > end_s or not self._hears(listener, burst):
                 continue
@@ -113,8 +128,13 @@ class Medium:
             first, samples = burst.arrivals[key]
             low, high = max(first, tick), min(first + len(samples), tick + count)
             if low < high:
-                total[low - tick : high - tick] += samples[low - first : high - first]
-        return station.rx.digitize(total)
+                gains = rotations * self._coupling(burst.sender, listener, burst.round)
+                for row, gain in zip(total, gains.tolist(), strict=True):
+                    row[low - tick : high - tick] += gain * samples[low - first : high - first]
+        converted = [
+            chain.digitize(row) for chain, row in zip(station.receivers, total, strict=True)
+        ]
+        return np.array([row for row, _ in converted]), any(clipped for _, clipped in converted)
 
     def _hears(self, listener: int, burst: _Burst) -> bool:
         """Radios hear each other only at one sample rate, and within half of it in frequency."""
@@ -142,7 +162,7 @@ class Medium:
             sender.phase_turns(burst.tuning.carrier_hz, times_s)
             - station.oscillator.phase_turns(chain.tuning.carrier_hz, times_s)
             + (burst.tuning.carrier_hz - chain.tuning.carrier_hz) * times_s
-            + (burst.phase_turns - chain.phase_turns)
+            + burst.phase_turns
         )
         per_sample = (turns[-1] - turns[0]) / (ticks[-1] - ticks[0])
         within = phasors(math.tau * per_sample * np.arange(_PHASE_BLOCK))
@@ -151,23 +171,28 @@ class Medium:
 
     def _taps(self, listener: int, burst: _Burst) -> Taps:
         """The direct path and the echoes, which share the link's power and have fixed phases."""
-        gain = complex(self._coupling(burst.sender, listener, burst.round))
         if not self._echoes:
-            return [(0.0, gain)]
-        gain /= math.sqrt(1 + sum(from_db(echo.power_db) for echo in self._echoes))
-        rng = generator(self._seed, "echoes", *sorted((burst.sender, listener)))
-        return [(0.0, gain)] + [
-            (
-                echo.delay_s * burst.tuning.sample_rate_hz,
-                gain * cmath.rect(math.sqrt(from_db(echo.power_db)), math.tau * rng.random()),
+            return ((0.0, 1.0),)
+        link = min(burst.sender, listener), max(burst.sender, listener)
+        rate_hz = burst.tuning.sample_rate_hz
+        if (key := (*link, rate_hz)) not in self._echo_taps:
+            direct = 1 / math.sqrt(1 + sum(from_db(echo.power_db) for echo in self._echoes))
+            rng = generator(self._seed, "echoes", *link)
+            echoes = (
+                (
+                    echo.delay_s * rate_hz,
+                    cmath.rect(direct * amplitude(echo.power_db), math.tau * rng.random()),
+                )
+                for echo in self._echoes
             )
-            for echo in self._echoes
-        ]
+            self._echo_taps[key] = ((0.0, direct), *echoes)
+        return self._echo_taps[key]
 
-    def _noise(self, listener: int, tick: int, count: int) -> Array:
+    def _noise(self, listener: int, channel: int, tick: int, count: int) -> Array:
         first, skip = divmod(tick, _NOISE_BLOCK)
+        purpose = f"noise {channel}" if channel else "noise"
         blocks = [
-            complex_normal(generator(self._seed, "noise", listener, block), _NOISE_BLOCK)
+            complex_normal(generator(self._seed, purpose, listener, block), _NOISE_BLOCK)
             for block in range(first, (tick + count - 1) // _NOISE_BLOCK + 1)
         ]
         rate_hz = self.stations[listener].rx.tuning.sample_rate_hz

@@ -16,16 +16,19 @@ class RandomWalk:
     """Brownian motion of unit variance per second, linear between points a millisecond apart.
 
     It is a function of the seed and the time alone, so the time is all the state there is. Only a
-    window is kept; a look behind the window starts again from zero.
+    window is kept; a look behind the window starts again from zero. With ``integrated`` it is the
+    walk's integral over time.
     """
 
     _STEP_S = 1e-3
     _BLOCK = 1024
     _BLOCKS_KEPT = 4
 
-    def __init__(self, seed: int, purpose: str, index: int) -> None:
+    def __init__(self, seed: int, purpose: str, index: int, integrated: bool = False) -> None:
         self._key = (seed, purpose, index)
+        self._integrated = integrated
         self._first_block = 0
+        self._slope = 0.0
         self._points = np.zeros(1)
 
     def at(self, times_s: Array) -> Array:
@@ -39,9 +42,12 @@ class RandomWalk:
 
     def _cover(self, first: int, last: int) -> None:
         if first < self._first_block:
-            self._first_block, self._points = 0, np.zeros(1)
+            self._first_block, self._slope, self._points = 0, 0.0, np.zeros(1)
         while (block := self._first_block + len(self._points) // self._BLOCK) <= last:
             steps = generator(*self._key, block).normal(0, math.sqrt(self._STEP_S), self._BLOCK)
+            if self._integrated:
+                slopes = self._slope + np.cumsum(steps)
+                self._slope, steps = slopes[-1], slopes * self._STEP_S
             self._points = np.concatenate([self._points, self._points[-1] + np.cumsum(steps)])
             if self._first_block < min(first, block - self._BLOCKS_KEPT):
                 self._first_block += 1
@@ -49,21 +55,46 @@ class RandomWalk:
 
 
 class Oscillator:
-    """The radio's clock reads t (1 + error) at true time t; its carrier also wanders in phase."""
+    """The radio's clock reads t (1 + error) + drift(t) at true time t.
+
+    Only a free oscillator drifts: its frequency moves by w (1 - exp(-t / tau)) as it warms up, and
+    by a random walk. On any clock, the carrier also wanders in phase.
+    """
 
     def __init__(self, seed: int, radio: int, clock: Clock, simulation: Simulation) -> None:
-        source = generator(seed, "oscillator", radio if clock == "free" else -1)
+        free = clock == "free"
+        source = generator(seed, "oscillator", radio if free else -1)
         self.error_ppm = simulation.oscillator_ppm * source.uniform(-1, 1)
+        self._warm_up = free * simulation.warm_up_ppm * 1e-6 * source.uniform(-1, 1)
+        self._warm_up_s = simulation.warm_up_s
+        self._frequency_wander = free * simulation.frequency_wander_ppb * 1e-9
+        self._frequency_walk = RandomWalk(seed, "frequency wander", radio, integrated=True)
+        self._drifts = bool(self._warm_up or self._frequency_wander)
         self._walk = RandomWalk(seed, "phase wander", radio)
         self._wander_turns = simulation.phase_wander_deg / 360 / math.sqrt(_WANDER_INTERVAL_S)
 
     def reading_s(self, time_s: float) -> float:
-        return time_s * (1 + self.error_ppm * 1e-6)
+        steady_s = time_s * (1 + self.error_ppm * 1e-6)
+        return steady_s + float(self._drift_s(np.array([time_s]))[0]) if self._drifts else steady_s
 
     def time_s(self, reading_s: float) -> float:
-        return reading_s / (1 + self.error_ppm * 1e-6)
+        time_s = reading_s / (1 + self.error_ppm * 1e-6)
+        for _ in range(2 * self._drifts):  # Each step gains about five digits.
+            time_s -= self.reading_s(time_s) - reading_s
+        return time_s
+
+    def error_ppm_at(self, time_s: float) -> float:
+        """With the drift, as a mean over 10 ms."""
+        return (self.reading_s(time_s + 0.01) - self.reading_s(time_s) - 0.01) * 1e8
 
     def phase_turns(self, carrier_hz: float, times_s: Array) -> Array:
         """How far the carrier is ahead of a perfect one, at ascending true times."""
-        steady = carrier_hz * self.error_ppm * 1e-6 * times_s
-        return steady + self._wander_turns * self._walk.at(times_s)
+        ahead_s = self.error_ppm * 1e-6 * times_s
+        if self._drifts:
+            ahead_s += self._drift_s(times_s)
+        return carrier_hz * ahead_s + self._wander_turns * self._walk.at(times_s)
+
+    def _drift_s(self, times_s: Array) -> Array:
+        on_s = np.maximum(times_s, 0)
+        warmed_s = on_s + self._warm_up_s * np.expm1(-on_s / self._warm_up_s)
+        return self._warm_up * warmed_s + self._frequency_wander * self._frequency_walk.at(times_s)

@@ -60,7 +60,7 @@ class OverlayRadio(RadioWrapper):
         self._levels = levels
 
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
-        if shot.purpose != "ranging":
+        if shot.overlaid:
             channel = self._fading.coefficients(shot.round if shot.faded else None)[self._devices]
             scale = self._digital_gain * self._common_gain(shot) / self._measured().link_gain
             samples = np.einsum("m,mn->n", (channel * scale).astype(np.complex64), samples)[None]
@@ -72,7 +72,7 @@ class OverlayRadio(RadioWrapper):
 
     def wait_received(self) -> Capture:
         capture, shot, job = self._radio.wait_received(), self._awaited, self._job
-        if shot.purpose == "ranging":
+        if not shot.overlaid:
             return capture
         gain = self._common_gain(shot)
         noise_w = job.experiment.link.noise_psd_w_per_hz * job.sample_rate_hz

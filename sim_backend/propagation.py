@@ -1,7 +1,6 @@
 """Band-limited delay, resampling and multipath for one burst."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -9,60 +8,59 @@ from scipy import fft
 
 from testbed.core.units import Array, phasors
 
-Taps = Sequence[tuple[float, complex]]
+Taps = tuple[tuple[float, complex], ...]
 """Paths as (delay in samples, complex gain)."""
 
 _TAIL = 64
-_SERIES_ERROR = 1e-4
-_MAX_DRIFT_SAMPLES = 0.5
+_BLOCK_FFT = 2048
+_SERIES_ERROR = 5e-3
+"""At half the sample rate and a block's end; the rms over an OFDM signal is below -60 dB."""
 
 
 def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple[int, Array]:
     """A burst on the receiver's sample grid, as (first tick, complex64 samples).
 
-    Input sample n lands at tick start + stretch n + delay, once for each tap. Sinc tails are cut
-    64 samples from the burst's ends.
+    Input sample n lands at tick start + stretch n + delay, once for each tap. The burst is cut
+    into blocks, whose transforms run side by side, and added up again. Within a block the delay at
+    its middle is a phase ramp, and the drift around it a Taylor series in time. Sinc tails are cut
+    64 samples from a block's ends, which leaves an error near -58 dB.
     """
-    pieces = math.ceil(abs(stretch - 1) * len(samples) / _MAX_DRIFT_SAMPLES)
-    if pieces <= 1:
-        return _propagate_piece(samples, start, stretch, taps)
-    size = math.ceil(len(samples) / pieces)
-    parts = [
-        _propagate_piece(samples[at : at + size], start + at * stretch, stretch, taps)
-        for at in range(0, len(samples), size)
-    ]
-    first = parts[0][0]
-    result = np.zeros(max(tick + len(part) for tick, part in parts) - first, np.complex64)
-    for tick, part in parts:
-        result[tick - first : tick - first + len(part)] += part
-    return first, result
+    spill = 2 * _TAIL + math.ceil(max(delay for delay, _ in taps))
+    size = fft.next_fast_len(min(len(samples) + spill, max(_BLOCK_FFT, 2 * spill)), real=True)
+    length = min(size - spill, len(samples))
+    whole, rest = divmod(len(samples), length)
+    blocks = np.zeros((whole + bool(rest), size), np.complex64)
+    blocks[:whole, _TAIL : _TAIL + length] = samples[: whole * length].reshape(whole, length)
+    blocks[whole:, _TAIL : _TAIL + rest] = samples[whole * length :]
 
+    first = math.floor(start)
+    starts = start - first + length * stretch * np.arange(len(blocks))
+    offsets = starts.astype(int)
+    shifts = (starts - offsets + (stretch - 1) * length / 2).astype(np.float32)
+    omega, response = _response(size, taps)
+    steady = np.ptp(shifts) < 1e-6
+    spectra = fft.fft(blocks, overwrite_x=True)
+    spectra *= response * phasors(np.multiply.outer(-shifts[: 1 if steady else None], omega))
+    blocks = fft.ifft(spectra)
 
-def _propagate_piece(samples: Array, start: float, stretch: float, taps: Taps) -> tuple[int, Array]:
-    """The delay at the middle is a phase ramp; the drift around it, a Taylor series in time."""
-    first = math.floor(start) - _TAIL
-    count = len(samples) + 2 * _TAIL + math.ceil(max(delay for delay, _ in taps))
-    middle = len(samples) / 2
-    shift = start - first - _TAIL + (stretch - 1) * middle
-    padded = np.zeros(fft.next_fast_len(count, real=True), np.complex64)
-    padded[_TAIL : _TAIL + len(samples)] = samples
-    omega = _angular_frequencies(len(padded))
-    spectrum = fft.fft(padded, overwrite_x=True)
-    spectrum *= sum(gain * phasors(omega * -(shift + delay)) for delay, gain in taps)
-    result = fft.ifft(spectrum)[:count]
-
-    reach = math.pi * abs(stretch - 1) * middle
+    reach = math.pi * abs(stretch - 1) * length / 2
     order = 1
     power: Array | float = 1.0
     while reach**order / math.factorial(order) > _SERIES_ERROR:
-        drift = np.arange(count, dtype=np.float32) - (_TAIL + shift + middle)
-        power = power * drift * ((1 / stretch - 1) / order)
-        spectrum *= 1j * omega
-        result += power * fft.ifft(spectrum)[:count]
+        drift = np.arange(size, dtype=np.float32) - (_TAIL + 0.5 + length / 2)
+        power = power * drift * np.float32((1 / stretch - 1) / order)
+        spectra *= 1j * omega
+        blocks += power * fft.ifft(spectra)
         order += 1
-    return first, result
+
+    result = np.zeros(offsets[-1] + size, np.complex64)
+    for offset, block in zip(offsets.tolist(), blocks, strict=True):
+        result[offset : offset + size] += block
+    return first - _TAIL, result[: math.ceil(len(samples) * stretch) + spill]
 
 
-@lru_cache(maxsize=16)
-def _angular_frequencies(size: int) -> Array:
-    return (2 * np.pi * fft.fftfreq(size)).astype(np.float32)
+@lru_cache(maxsize=256)
+def _response(size: int, taps: Taps) -> tuple[Array, Array]:
+    """Angular frequencies, and the taps' response at them."""
+    omega = (2 * np.pi * fft.fftfreq(size)).astype(np.float32)
+    return omega, np.sum([gain * phasors(omega * -delay) for delay, gain in taps], axis=0)

@@ -15,7 +15,8 @@ class SimRadio:
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
         self._index: int = spec.options["index"]
         self._world = service.Client(spec.address)
-        self.capabilities: Capabilities = self._world.call(service.Describe()).capabilities
+        described = self._world.call(service.Describe(self._index))
+        self.capabilities: Capabilities = described.capabilities
 
     def configure(self, settings: RadioSettings) -> RadioSettings:
         return self._world.call(service.Configure(self._index, settings)).settings

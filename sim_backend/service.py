@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import zmq
@@ -21,7 +22,7 @@ _POLL_MS = 200
 
 
 class Describe(Message, frozen=True):
-    pass
+    radio: int
 
 
 class Elapse(Message, frozen=True):
@@ -86,8 +87,8 @@ class Answer(Message, frozen=True, omit_defaults=True):
 
 def _answer(world: World, request: Request) -> Answer:
     match request:
-        case Describe():
-            return Answer(capabilities=world.capabilities)
+        case Describe(radio):
+            return Answer(capabilities=world.capabilities(radio))
         case Configure(radio, settings):
             return Answer(settings=world.configure(radio, settings))
         case Now(radio):
@@ -164,9 +165,16 @@ def _serve() -> None:
     world = World(experiment, Bench.model_validate_json(sys.stdin.readline()))
     end_with_parent()
     codec = Codec(Request)
-    with zmq.Context() as context, context.socket(zmq.REP) as socket:
+    # A socket file is this user's alone, and reaches nodes in other network namespaces. Its path
+    # must be short, which a user's own temporary folder need not be.
+    with (
+        TemporaryDirectory(prefix="testbed-", dir="/tmp") as folder,
+        zmq.Context() as context,
+        context.socket(zmq.REP) as socket,
+    ):
         socket.setsockopt(zmq.LINGER, 0)
-        print(f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}", flush=True)
+        socket.bind(f"ipc://{folder}/world")
+        print(f"ipc://{folder}/world", flush=True)
         while True:
             if not socket.poll(_POLL_MS):
                 continue

@@ -51,7 +51,7 @@ class World:
         ranged = bench.timing == "ranged"
         uncertainty_s = simulation.stream_latency_s if ranged else 0.0
         self.time_s = 0.0
-        self.capabilities = Capabilities(
+        self._capabilities = Capabilities(
             timing=bench.timing,
             clock=bench.clock,
             tx_channels=1,
@@ -74,6 +74,9 @@ class World:
             self._coupling,
             experiment.link.noise_psd_w_per_hz,
         )
+        self.medium.stations[SERVER].add_receivers(simulation.rx_channels)
+        self._seed = experiment.seed
+        self._loop_jitter_s = simulation.loop_jitter_s
         self._captures_from: dict[int, int] = {}
         self._ports = []
         for radio in range(experiment.devices + 1):
@@ -83,11 +86,14 @@ class World:
             faults = Faults([fault for fault in simulation.faults if fault.device == radio - 1])
             self._ports.append(_Port(origin, (hidden[0], -hidden[1]), faults=faults))
 
+    def capabilities(self, radio: int) -> Capabilities:
+        return replace(self._capabilities, rx_channels=len(self.medium.stations[radio].receivers))
+
     def elapse(self, seconds: float) -> None:
         self.time_s += seconds
 
     def configure(self, radio: int, settings: RadioSettings) -> RadioSettings:
-        self.capabilities.check(f"simulated radio {radio}", settings)
+        self._capabilities.check(f"simulated radio {radio}", settings)
         applied = replace(
             settings,
             tx_gain_db=round(settings.tx_gain_db / _GAIN_STEP_DB) * _GAIN_STEP_DB,
@@ -96,7 +102,8 @@ class World:
         station = self.medium.stations[radio]
         band = (applied.carrier_hz, applied.sample_rate_hz)
         station.tx.tune(Tuning(*band, FULL_SCALE_DBM + applied.tx_gain_db))
-        station.rx.tune(Tuning(*band, FULL_SCALE_DBM - applied.rx_gain_db))
+        for chain in station.receivers:
+            chain.tune(Tuning(*band, FULL_SCALE_DBM - applied.rx_gain_db))
         self._ports[radio].configured = True
         return applied
 
@@ -140,10 +147,14 @@ class World:
         (tick, count, late), port.listening = port.listening, None
         del self._captures_from[radio]
         if late:
-            return Capture(np.zeros((1, count), np.complex64), Flags(late=True))
-        samples, clipped = self.medium.render(radio, tick, count)
-        self.time_s = max(self.time_s, station.time_of(station.rx, tick + count) - port.hidden_s[1])
-        return Capture(samples[None], Flags(clipped=clipped))
+            nothing = np.zeros((len(station.receivers), count), np.complex64)
+            return Capture(nothing, Flags(late=True))
+        samples, clipped = self.medium.render_channels(radio, tick, count)
+        end_s = station.time_of(station.rx, tick + count) - port.hidden_s[1]
+        if self._loop_jitter_s:
+            end_s += self._loop_jitter_s * generator(self._seed, "loop", tick).random()
+        self.time_s = max(self.time_s, end_s)
+        return Capture(samples, Flags(clipped=clipped))
 
     def make_safe(self, radio: int) -> None:
         port = self._ports[radio]

@@ -9,8 +9,9 @@ from testbed.core import plugins
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
-from testbed.core.radio import Overlay, Radio
+from testbed.core.radio import Overlay, Radio, RadioSettings
 from testbed.core.uplink import Job
+from testbed.drivers.corrected import CorrectedRadio
 from testbed.drivers.opening import open_radio, settings_for
 
 
@@ -20,6 +21,7 @@ class Agent:
     def __init__(self) -> None:
         self._opened = ExitStack()
         self._radios: dict[int, Radio] = {}
+        self._corrected: dict[int, CorrectedRadio] = {}
         self._role: Receiver | Transmitter | None = None
 
     def handle(self, command: m.Command) -> m.Reply:
@@ -28,6 +30,12 @@ class Agent:
                 return self._set_up(setup)
             case m.ReadClock(radio), _:
                 return m.Clocked(self._radios[radio].now())
+            case m.Configure(settings), _:
+                own = self._radios.keys() & settings.keys()
+                return m.Ready({index: self._configure(index, settings[index]) for index in own})
+            case m.Correct(corrections), _:
+                for index in self._corrected.keys() & corrections.keys():
+                    self._corrected[index].corrections = corrections[index]
             case m.Level(levels), _:
                 for index, overlay in self._radios.items():
                     if isinstance(overlay, Overlay):
@@ -53,6 +61,10 @@ class Agent:
     def close(self) -> None:
         self._opened.close()
 
+    def _configure(self, index: int, settings: RadioSettings) -> m.RadioState:
+        applied = self._radios[index].configure(settings)
+        return m.RadioState(self._radios[index].capabilities, applied)
+
     def _set_up(self, setup: m.Setup) -> m.Ready:
         experiment = Experiment.model_validate_json(setup.experiment_json)
         bench = Bench.model_validate_json(setup.bench_json)
@@ -62,11 +74,12 @@ class Agent:
             spec = RadioSpec.model_validate_json(order.spec_json)
             radio = open_radio(spec, bench)
             self._opened.callback(radio.close)
+            radio = self._corrected[order.radio] = CorrectedRadio(radio)
             if setup.overlay:
                 radio = plugins.load("overlays", "overlay")(radio, job, order.devices)
             self._radios[order.radio] = radio
-            applied = radio.configure(settings_for(spec, job, radio.capabilities))
-            states[order.radio] = m.RadioState(radio.capabilities, applied)
+            settings = settings_for(spec, job, radio.capabilities)
+            states[order.radio] = self._configure(order.radio, settings)
         if m.SERVER_RADIO in self._radios:
             self._role = Receiver(job, self._radios[m.SERVER_RADIO])
         else:

@@ -6,12 +6,19 @@ from testbed.core.radio import Capabilities, Flags, OverlayLevels, RadioSettings
 from testbed.core.units import Array
 from testbed.core.uplink import Payload, Reports
 from testbed.core.wire import Message
+from testbed.drivers.corrected import Corrections
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import Detection
 from testbed.modem.sounding import Estimates
 
 SERVER_RADIO = -1
 """The server's radio; the devices' radios count from 0."""
+
+
+class RawFrame(Message, frozen=True):
+    """The bursts bring their own samples, and the capture comes back as it is."""
+
+    samples: int
 
 
 class RangingFrame(Message, frozen=True):
@@ -33,7 +40,7 @@ class DataFrame(Message, frozen=True):
     symbols: int
 
 
-Frame = RangingFrame | SoundingFrame | DataFrame
+Frame = RawFrame | RangingFrame | SoundingFrame | DataFrame
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class Burst:
     radio: int
     placement: Placement
     parts: list[Part]
+    samples: Array | None = None
+    """complex64 ``[samples]``, for a raw frame; sent at the placement's tick, and not bent."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,16 @@ class Setup(Message, frozen=True):
     payload: Payload
     overlay: bool
     radios: list[RadioOrder]
+
+
+class Configure(Message, frozen=True):
+    """For calibration only: it moves the phase, and a ranged radio's ticks."""
+
+    settings: dict[int, RadioSettings]
+
+
+class Correct(Message, frozen=True):
+    corrections: dict[int, Corrections]
 
 
 class Level(Message, frozen=True):
@@ -100,6 +119,7 @@ class Listen(Message, frozen=True):
     shot: Shot
     frame: Frame
     tick: int
+    keep_samples: bool = False
 
 
 class Collect(Message, frozen=True):
@@ -110,7 +130,9 @@ class Shutdown(Message, frozen=True):
     pass
 
 
-Command = Setup | Level | Prepare | ReadClock | Send | Listen | Collect | Shutdown
+Command = (
+    Setup | Configure | Correct | Level | Prepare | ReadClock | Send | Listen | Collect | Shutdown
+)
 
 
 class Hello(Message, frozen=True):
@@ -143,23 +165,26 @@ class Sent(Message, frozen=True):
     flags: dict[int, Flags]
 
 
-class Ranged(Message, frozen=True):
+class Captured(Message, frozen=True, kw_only=True):
     flags: Flags
+    samples: Array | None = None
+    """``[channels, samples]``, for a raw frame or when asked for."""
+
+
+class Ranged(Captured, frozen=True):
     detection: Detection | None
     noise_power: float
 
 
-class Sounded(Message, frozen=True):
-    flags: Flags
+class Sounded(Captured, frozen=True):
     estimates: Estimates
 
 
-class Summed(Message, frozen=True):
-    flags: Flags
+class Summed(Captured, frozen=True):
     grid: Array
     """``[symbols, subcarriers]``, still scrambled."""
     checks: Array
 
 
-Heard = Ranged | Sounded | Summed
+Heard = Captured | Ranged | Sounded | Summed
 Reply = Hello | Done | Failed | Ready | Prepared | Clocked | Sent | Heard

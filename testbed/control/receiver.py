@@ -1,8 +1,10 @@
 """The server's side of a shot: capture it, and reduce the samples to estimates or a sum."""
 
+from msgspec.structs import replace
+
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
-from testbed.core.radio import Radio
+from testbed.core.radio import Capture, Radio, Shot
 from testbed.core.uplink import Job
 from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots
@@ -12,7 +14,7 @@ from testbed.modem.preamble import find_bursts, noise_power, preamble
 
 def frame_samples(ofdm: Ofdm, frame: m.Frame) -> int:
     match frame:
-        case m.RangingFrame():
+        case m.RawFrame() | m.RangingFrame():
             return frame.samples
         case m.SoundingFrame():
             return (len(frame.amplitudes) + 1) * frame.symbols * ofdm.symbol_samples
@@ -33,18 +35,26 @@ class Receiver:
     def collect(self) -> m.Heard:
         if self._awaited is None:
             raise BenchError("no shot is awaited")
-        ofdm, shot, frame = self._ofdm, self._awaited.shot, self._awaited.frame
-        capture = self._radio.wait_received()
-        samples = capture.samples[0]
-        match frame:
-            case m.RangingFrame():
-                found = find_bursts(samples, preamble(ofdm, shot.id), any_offset=frame.any_offset)
-                return m.Ranged(capture.flags, found[0] if found else None, noise_power(samples))
-            case m.SoundingFrame():
-                least_noise = self._radio.capabilities.converter_step**2 / 6
-                grid = ofdm.demodulate(samples)
-                estimates = sounding.estimate(ofdm, grid, shot.id, frame.amplitudes, least_noise)
-                return m.Sounded(capture.flags, estimates)
-            case m.DataFrame():
-                checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
-                return m.Summed(capture.flags, *checks.read(ofdm.demodulate(samples)))
+        order, capture = self._awaited, self._radio.wait_received()
+        step = self._radio.capabilities.converter_step
+        heard = reduce_capture(self._ofdm, order.shot, order.frame, capture, step)
+        return replace(heard, samples=capture.samples) if order.keep_samples else heard
+
+
+def reduce_capture(
+    ofdm: Ofdm, shot: Shot, frame: m.Frame, capture: Capture, converter_step: float
+) -> m.Heard:
+    samples, flags = capture.samples[0], capture.flags
+    match frame:
+        case m.RawFrame():
+            return m.Captured(flags=flags, samples=capture.samples)
+        case m.RangingFrame():
+            found = find_bursts(samples, preamble(ofdm, shot.id), any_offset=frame.any_offset)
+            return m.Ranged(found[0] if found else None, noise_power(samples), flags=flags)
+        case m.SoundingFrame():
+            grid, least_noise = ofdm.demodulate(samples), converter_step**2 / 6
+            estimates = sounding.estimate(ofdm, grid, shot.id, frame.amplitudes, least_noise)
+            return m.Sounded(estimates, flags=flags)
+        case m.DataFrame():
+            checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
+            return m.Summed(*checks.read(ofdm.demodulate(samples)), flags=flags)

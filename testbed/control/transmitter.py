@@ -44,9 +44,12 @@ class Transmitter:
 
     def send(self, command: m.Send) -> None:
         shot, frame = command.shot, command.frame
-        build = None if isinstance(frame, m.RangingFrame) else self._builder(shot, frame)
+        plain = isinstance(frame, m.RawFrame | m.RangingFrame)
+        build = None if plain else self._builder(shot, frame)
         for burst in command.bursts:
-            if build is None:
+            if burst.samples is not None:
+                samples = burst.samples[None]
+            elif build is None:
                 samples = (preamble(self._ofdm, shot.id) * burst.parts[0].amplitude)[None]
             else:
                 grids = self._lay_out(burst, build, in_turn=isinstance(frame, m.SoundingFrame))

@@ -14,7 +14,7 @@ from testbed.core.units import Array
 
 Timing = Literal["timed", "ranged"]
 Clock = Literal["shared", "free"]
-Purpose = Literal["ranging", "survey", "sounding", "data"]
+Purpose = Literal["calibration", "ranging", "survey", "sounding", "data"]
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,10 @@ class Shot:
     @property
     def faded(self) -> bool:
         return self.purpose in ("sounding", "data")
+
+    @property
+    def overlaid(self) -> bool:
+        return self.purpose not in ("calibration", "ranging")
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,7 @@ class OverlayLevels:
 class Overlay(Radio, Protocol):
     """A radio with the experiment's channel laid over it: a transmit channel for each device.
 
-    Ranging shots bypass the channel. Other shots need ``level`` first.
+    Calibration and ranging shots bypass the channel. Other shots need ``level`` first.
     """
 
     def level(self, levels: OverlayLevels) -> None: ...

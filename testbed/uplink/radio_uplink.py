@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from testbed.control import messages as m
 from testbed.control.hub import Hub, open_hub
 from testbed.core.errors import BenchError
-from testbed.core.scheme import Scheme
+from testbed.core.scheme import LinkStatistics, Scheme
 from testbed.core.units import Array, db
 from testbed.core.uplink import Job, Reports, Sum
 from testbed.uplink.coherent import CoherentSum
@@ -25,20 +26,24 @@ class RadioUplink:
     def __init__(self, shots: Shots, after_compute: Callable[[], object] | None) -> None:
         self.shots = shots
         self._after_compute = after_compute
-        job = shots.job
         # A room is taken to be still; only a simulated or overlaid channel has the declared fading.
         physical = shots.wiring.channel == "physical"
-        rician_k = math.inf if physical else job.experiment.channel.rician_k
-        self._sounder = Sounder(shots, rician_k)
-        self._sounder.survey()
+        self._rician_k = math.inf if physical else shots.job.experiment.channel.rician_k
+        self.sounder = Sounder(shots, self._rician_k)
+        self._norms = np.zeros(shots.job.experiment.devices)
+
+    @cached_property
+    def statistics(self) -> LinkStatistics:
+        """Measured when first asked for; until then nothing has gone on the air."""
+        shots, sounder = self.shots, self.sounder
+        sounder.survey()
         self._start_up = shots.take_tally()
         scale = Scale.of(shots)
-        self.statistics = replace(
-            job.statistics((self._sounder.mean_reach / scale.per_gain) ** 2, rician_k),
-            noise_psd_w_per_hz=scale.noise_psd_w_per_hz(self._sounder.noise_power),
+        self._coherent = CoherentSum(shots, sounder, scale)
+        return replace(
+            shots.job.statistics((sounder.mean_reach / scale.per_gain) ** 2, self._rician_k),
+            noise_psd_w_per_hz=scale.noise_psd_w_per_hz(sounder.noise_power),
         )
-        self._coherent = CoherentSum(shots, self._sounder, scale)
-        self._norms = np.zeros(job.experiment.devices)
 
     def describe(self) -> dict[str, Any]:
         shots, wiring = self.shots, self.shots.wiring

@@ -10,8 +10,9 @@ from testbed.control import messages as m
 from testbed.control.hub import Hub
 from testbed.control.receiver import frame_samples
 from testbed.core.errors import BenchError
-from testbed.core.radio import Purpose, Shot, Ticks
+from testbed.core.radio import Purpose, RadioSettings, Shot, Ticks
 from testbed.core.uplink import Job
+from testbed.drivers.corrected import Corrections
 from testbed.modem.ofdm import Ofdm
 from testbed.uplink.alignment import Alignment
 from testbed.uplink.wiring import SERVER_NODE, Wiring
@@ -55,6 +56,9 @@ class Shots:
         ]
         self.radio_of = [index for index, radio in enumerate(wiring.radios) for _ in radio.devices]
         self.tally = Tally()
+        self.corrections: dict[int, Corrections] = {}
+        self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
+        """If set, it gets every shot, with the server's samples in ``heard.samples``."""
         self._min_lead_s = max(state.capabilities.min_lead_s for state in states.values())
         self._lead_factor = 1.0
         self._last_id = 0
@@ -62,6 +66,18 @@ class Shots:
     def now(self, radio: int) -> Ticks:
         node = SERVER_NODE if radio == m.SERVER_RADIO else self.wiring.radios[radio].node
         return self.hub.ask_one(node, m.ReadClock(radio)).ticks
+
+    def configure(self, settings: dict[int, RadioSettings]) -> None:
+        """Retune these radios. They must then be ranged again."""
+        for reply in self.tell_all(m.Configure(settings)).values():
+            self.states |= reply.radios
+
+    def correct(self, corrections: dict[int, Corrections]) -> None:
+        self.corrections |= corrections
+        self.tell_all(m.Correct(corrections))
+
+    def tell_all(self, command: m.Command) -> dict[str, Any]:
+        return self.hub.ask(dict.fromkeys([SERVER_NODE, *self.wiring.device_nodes], command))
 
     def take_tally(self) -> Tally:
         tally, self.tally = self.tally, Tally()
@@ -97,7 +113,9 @@ class Shots:
         by_node = defaultdict(list)
         for burst in bursts_at(tick):
             by_node[self.wiring.radios[burst.radio].node].append(burst)
-        orders: dict[str, m.Command] = {SERVER_NODE: m.Listen(shot, frame, tick)}
+        orders: dict[str, m.Command] = {
+            SERVER_NODE: m.Listen(shot, frame, tick, self.on_capture is not None)
+        }
         orders |= {node: m.Send(shot, frame, bursts) for node, bursts in by_node.items()}
         self.hub.ask(orders)
         replies = self.hub.ask(dict.fromkeys(orders, m.Collect()))
@@ -115,7 +133,10 @@ class Shots:
         self._lead_factor = min(max(factor, 1.0), _MAX_LEAD_FACTOR)
         self.tally.shots += 1
         self.tally.airtime_s += frame_samples(self.ofdm, frame) / self.sample_rate_hz
-        return Fired(tick, heard, trouble, [who for who, own in flags.items() if own.clipped])
+        fired = Fired(tick, heard, trouble, [who for who, own in flags.items() if own.clipped])
+        if self.on_capture:
+            self.on_capture(shot, frame, fired)
+        return fired
 
 
 class Attempts:

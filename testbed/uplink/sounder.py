@@ -12,7 +12,6 @@ from testbed.modem.sounding import HEARD_SNR, Estimates
 from testbed.schemes.fading_law import exceedance
 from testbed.uplink.ranging import Ranger, tracks_frequency
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
-from testbed.uplink.wiring import SERVER_NODE
 
 _SURVEY_SYMBOLS = 16
 _FADE_MARGIN = amplitude(10)
@@ -53,7 +52,7 @@ class Sounder:
             level = m.Level(
                 {k: OverlayLevels(gain, weakest, noise_power) for k, gain in gains.items()}
             )
-            shots.hub.ask(dict.fromkeys([SERVER_NODE, *shots.wiring.device_nodes], level))
+            shots.tell_all(level)
         for _ in range(2):  # At full power, and again at the power that the first one suggests.
             estimates = self._measure("survey", 0, _SURVEY_SYMBOLS).estimates
             self.mean_reach, self.noise_power = estimates.reach, estimates.noise_power

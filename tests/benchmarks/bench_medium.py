@@ -33,7 +33,6 @@ def test_ten_links_render_twice_as_fast(clock, ppm, tmp_path):
         return gnu_radio_channel(tmp_path, samples, taps, 2400 * drift, 1 + drift, 10, 1e-3)[1]
 
     ours_s, theirs_s = (min(run() for _ in range(3)) for run in (ours, theirs))
-    print(
-        f"\n{clock}: medium {ours_s:.2f} s, GNU Radio {theirs_s:.2f} s, {theirs_s / ours_s:.1f} times"
-    )
-    assert theirs_s / ours_s >= 2
+    ratio = theirs_s / ours_s
+    print(f"\n{clock}: medium {ours_s:.2f} s, GNU Radio {theirs_s:.2f} s, {ratio:.1f} times")
+    assert ratio >= 2

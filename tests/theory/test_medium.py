@@ -63,7 +63,7 @@ def test_propagation_equals_sinc_interpolation(stretch):
     spectrum = np.fft.fft(complex_normal(np.random.default_rng(0), 1500))
     spectrum[np.abs(np.fft.fftfreq(1500)) > 0.4] = 0
     samples = (np.fft.ifft(spectrum) * np.hanning(1500)).astype(np.complex64)
-    taps = [(0.0, 0.8j), (3.6, 0.3)]
+    taps = ((0.0, 0.8j), (3.6, 0.3))
     first, result = propagate(samples, 100.3, stretch, taps)
     ticks = first + np.arange(len(result))
     expected = sum(

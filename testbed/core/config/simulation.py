@@ -23,12 +23,20 @@ class Fault(Section):
 
 class Simulation(Section):
     loop_latency_s: Number = setting(0.1, "From the end of a shot to the next.", ge=1e-4, le=10)
+    loop_jitter_s: Number = setting(0.0, "Each loop takes up to this much longer.", ge=0, le=10)
     compute_s: Number = setting(0.05, "Time that the gradients take.", ge=0, le=3600)
     phase_wander_deg: Number = setting(
         1.0, "Each radio's rms phase change over 100 ms; a random walk.", ge=0, le=3600
     )
     oscillator_ppm: Number = setting(
         2.0, "Oscillators are off by up to this; all alike on a shared clock.", ge=0, le=25
+    )
+    warm_up_ppm: Number = setting(
+        0.0, "Free oscillators move by up to this as they warm up.", ge=0, le=10
+    )
+    warm_up_s: Number = setting(300.0, "The warm-up's time constant.", ge=1, le=86400)
+    frequency_wander_ppb: Number = setting(
+        0.0, "A free oscillator's rms change over a second; a random walk.", ge=0, le=1000
     )
     max_delay_samples: Number = setting(
         4.0, "Each radio delays by up to this, fractions included.", ge=0, le=100
@@ -37,6 +45,9 @@ class Simulation(Section):
     image_dbc: Number = setting(-40.0, "The image that IQ imbalance leaves.", ge=-300, le=-10)
     dc_dbc: Number = setting(-40.0, "DC, relative to a signal at -12 dBFS.", ge=-300, le=0)
     converter_bits: Whole = setting(12, "Resolution of the DACs and ADCs.", ge=4, le=24)
+    rx_channels: Whole = setting(
+        1, "The server's receive channels; an experiment's array sets its own.", ge=1, le=64
+    )
     stream_latency_s: Number = setting(
         0.005, "A ranged radio's streams hide a delay of up to this.", ge=0, le=0.5
     )
