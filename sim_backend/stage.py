@@ -101,8 +101,8 @@ class SimStage:
 
     def _rest_at(self, counted: Array) -> None:
         self._counted = counted
-        self._slipped: Array = np.zeros_like(counted)
-        self._play_m: Array = np.zeros(len(counted))
+        self._slipped = np.zeros_like(counted)
+        self._play_m = np.zeros(len(counted))
 
     def _travel(self, target: Array) -> None:
         self._moves += 1

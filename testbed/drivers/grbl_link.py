@@ -1,0 +1,127 @@
+"""The conversation with a GRBL controller: one line at a time, so its buffer never overflows."""
+
+import errno
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import serial
+
+from testbed.core.errors import BenchError
+from testbed.drivers.grbl_replies import Alarm, Banner, Error, Ok, Reply, Status, parse
+
+REPLY_S = 5.0
+_RESET = b"\x18"
+_READ_EVERY_S = 0.005
+_STARTING_S = 0.1
+_STATUS_EVERY_S = 0.2
+_MAX_LINE_BYTES = 1024
+
+
+class GrblLink:
+    """One thread talks; any may ``halt``. After that nothing is sent until ``resume``."""
+
+    def __init__(self, port: str, baud: int) -> None:
+        try:
+            self._serial = serial.Serial(
+                port, baud, timeout=0, write_timeout=REPLY_S, exclusive=True
+            )
+        except (OSError, ValueError) as error:
+            number = getattr(error, "errno", None)
+            reason = os.strerror(number) if number else str(error)
+            raise BenchError(
+                "another program holds the port; end it first"
+                if number == errno.EWOULDBLOCK
+                else f"{reason}; check stage.port, the cable, and that you may open the port"
+            ) from error
+        self._writing = threading.RLock()
+        self._pending = b""
+        self._asked_at = 0.0
+        self.halted = False
+
+    def halt(self) -> None:
+        """A soft reset stops the motors at once, in homing too, which a feed hold does not."""
+        with self._writing, suppress(OSError):
+            self.halted = True
+            self._serial.write(_RESET)
+
+    def resume(self) -> None:
+        """Reset the controller: after a limit alarm it hears nothing else.
+
+        A board that reboots as its port opens misses the reset, but then greets by itself.
+        """
+        self.halted = False
+        self._send(_RESET)
+        if not any(isinstance(reply, Banner) for reply in self._replies(REPLY_S)):
+            raise BenchError("no GRBL controller answers; check stage.port, stage.baud and power")
+        # An empty line's answer marks the end of the greeting, which may name old alarms.
+        time.sleep(_STARTING_S)
+        list(self._replies(0))
+        self._send(b"\n")
+        if not any(isinstance(reply, Ok) for reply in self._replies(REPLY_S)):
+            raise BenchError("the controller greets but takes no lines; check its wiring")
+
+    def command(self, line: str, timeout_s: float = REPLY_S) -> list[Reply]:
+        """Send a line, and return what is said before its ``ok``."""
+        # A controller that restarted since the last line would take this one from a wrong origin.
+        for reply in self._replies(0):
+            _require_calm(reply)
+        self._send(f"{line}\n".encode())
+        said: list[Reply] = []
+        for reply in self._replies(timeout_s):
+            _require_calm(reply)
+            if isinstance(reply, Error):
+                raise BenchError(f"it refused '{line}' with {reply}")
+            if isinstance(reply, Ok):
+                return said
+            said.append(reply)
+        raise BenchError(f"no answer to '{line}' in {timeout_s:.0f} s")
+
+    def status(self) -> Status:
+        time.sleep(max(0, self._asked_at + _STATUS_EVERY_S - time.monotonic()))
+        self._send(b"?")
+        self._asked_at = time.monotonic()
+        for reply in self._replies(REPLY_S):
+            _require_calm(reply)
+            if isinstance(reply, Status):
+                return reply
+        raise BenchError(f"no status report in {REPLY_S:.0f} s")
+
+    def close(self) -> None:
+        with self._writing:
+            self.halt()
+            self._serial.close()
+
+    def _send(self, data: bytes) -> None:
+        with self._writing:
+            self._require_running()
+            self._serial.write(data)
+
+    def _require_running(self) -> None:
+        if self.halted:
+            raise BenchError("it was stopped")
+
+    def _replies(self, timeout_s: float) -> Iterator[Reply]:
+        """Lines as they arrive, for this long. Those that have arrived come in any case."""
+        deadline = time.monotonic() + timeout_s
+        while True:
+            last = time.monotonic() >= deadline
+            with self._writing:
+                self._require_running()
+                self._pending += self._serial.read(self._serial.in_waiting)
+            while b"\n" in self._pending:
+                line, _, self._pending = self._pending.partition(b"\n")
+                yield parse(line)
+            self._pending = self._pending[-_MAX_LINE_BYTES:]
+            if last:
+                return
+            time.sleep(_READ_EVERY_S)
+
+
+def _require_calm(reply: Reply) -> None:
+    if isinstance(reply, Alarm):
+        raise BenchError(str(reply))
+    if isinstance(reply, Banner):
+        raise BenchError("the controller restarted")

@@ -1,0 +1,1 @@
+"""Contract suites for your own drivers and schemes. They need pytest."""
