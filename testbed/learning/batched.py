@@ -1,4 +1,4 @@
-"""Many copies of the task's model, trained at once in two matrix products a round."""
+"""Many copies of the task's model, trained at once in a few matrix products a round."""
 
 import numpy as np
 import torch
@@ -20,19 +20,22 @@ class BatchedData:
         self.task = task
         self.classes = task.experiment.data.classes
         features, labels = task.design_matrices()
-        by_device = torch.from_numpy(features)
         self.devices, self.samples = labels.shape
-        self.features = by_device.flatten(0, 1).to(task.torch_device)
-        self.features_by_pixel = self.features.T.contiguous()
-        self.wanted = self.tensor(np.arange(self.classes)[:, None] == labels.ravel())
-        self.sample_weights = self.tensor(np.repeat(1 / task.sample_counts, self.samples))
-        # F F^T = X X^T for each device, with no more columns than X has rows.
-        self.factors = torch.linalg.qr(by_device.mT, mode="r").R.mT.to(task.torch_device)
+        by_device = torch.from_numpy(features)
+        # The samples are X = C Q^T, with orthonormal columns in Q.
+        basis, coordinates = torch.linalg.qr(by_device.flatten(0, 1).T.double())
+        self.basis = self.tensor(basis.numpy().T)
+        self.coordinates = self.tensor(coordinates.numpy().T)
+        # F^T F = X X^T for each device, with no more rows than X has.
+        self.factors = torch.linalg.qr(by_device.mT, mode="r").R.to(task.torch_device)
+        self.wanted = self.tensor(labels[..., None] == np.arange(self.classes))[..., None]
+        self.sample_weights = self.tensor(1 / task.sample_counts)[:, None, None, None]
+        self.loss_weights = (self.wanted * self.sample_weights / -self.devices).flatten()
         test_images, self.test_labels = task.batch(None)
         self.test_features = self.tensor(with_constant(test_images.cpu().numpy()))
 
     def require_room(self, models: int) -> None:
-        most = MAX_VALUES // (self.classes * sum(self.features.shape))
+        most = MAX_VALUES // (self.classes * (self.basis.shape[1] + len(self.coordinates)))
         if models > most:
             raise InputError(
                 f"{models:,} trials at once do not fit, as this task allows {most:,}; "
@@ -47,8 +50,15 @@ class BatchedModels:
     """Models ``[variants, trials]`` of softmax regression, with ``Task``'s loss and clipping.
 
     No device's gradient g_m = R_m X_m + mu W is ever formed. With residuals R and logits Z,
-    |g_m|^2 = |R_m F_m|^2 + 2 mu <R_m, Z_m> + mu^2 |W|^2 gives the clipping factors, and a weighted
-    sum of the gradients is one product of the weighted residuals with all the images.
+    |g_m|^2 = |R_m F_m^T|^2 + 2 mu <R_m, Z_m> + mu^2 |W|^2 gives the clipping factors, and a
+    weighted sum of the gradients is one product of the weighted residuals with all the samples.
+
+    That product lies in the samples' span, which for the paper's task has an eighth of the pixels'
+    dimensions. So a model is kept as W = N + (U - N Q) Q^T: U = W Q is trained, and N gathers the
+    start and the noise. Only the noise, which all variants share, is multiplied at full size.
+
+    N is ``[variants, trials, classes, pixels + 1]``. U and N Q are ``[span, classes, variants,
+    trials]``, so that the short sums over classes and samples vectorise across the models.
     """
 
     def __init__(self, data: BatchedData, variants: int, trials: int) -> None:
@@ -56,7 +66,9 @@ class BatchedModels:
         self._data = data
         self._learning = data.task.experiment.learning
         start = data.tensor(data.task.as_matrix(data.task.initial_model))
-        self._weights = start.repeat(variants, trials, 1, 1)
+        self._drift = start.repeat(variants, trials, 1, 1)
+        self._drift_in_span = (data.basis @ start.T)[..., None, None].repeat(1, 1, variants, trials)
+        self._in_span = self._drift_in_span.clone()
         self._evaluate()
 
     def step(self, shares: Array, noise_scales: Array, noise: Array) -> None:
@@ -65,43 +77,52 @@ class BatchedModels:
         ``shares`` is ``[variants, trials, devices]`` and ``noise_scales`` ``[variants, trials]``.
         All variants share ``noise``, ``[trials, dimension]``.
         """
-        data, weights = self._data, self._weights
-        clipped = data.tensor(shares) * self._clipping
-        decay = 1 - self._learning.regularization * clipped.sum(dim=-1)
-        weights.mul_(decay[..., None, None])
-        weighted = (self._residuals * clipped[:, :, None, :, None]).flatten(0, 2).flatten(1)
-        weights.flatten(0, 2).addmm_(weighted, data.features, alpha=-1)
-        scales = data.tensor(noise_scales)[..., None, None]
-        weights.addcmul_(scales, data.tensor(data.task.as_matrix(noise)), value=-1)
+        data, scales = self._data, self._data.tensor(noise_scales)
+        clipped = data.tensor(shares.reshape(-1, data.devices).T) * self._clipping
+        decay = (1 - self._learning.regularization * clipped.sum(dim=0)).view(scales.shape)
+        added = data.tensor(data.task.as_matrix(noise).swapaxes(0, 1))
+        self._drift.mul_(decay[..., None, None])
+        self._drift.addcmul_(scales[..., None, None], added.transpose(0, 1), value=-1)
+        projected = (data.basis @ added.flatten(0, 1).T).view(-1, data.classes, 1, len(noise))
+        for part in (self._drift_in_span, self._in_span):
+            part.mul_(decay).addcmul_(scales, projected, value=-1)
+        weighted = self._residuals.mul_(clipped[:, None, None]).flatten(2).flatten(0, 1)
+        self._in_span.flatten(1).addmm_(data.coordinates.T, weighted, alpha=-1)
         self._evaluate()
 
     def accuracies(self) -> Array:
         """On the test set, ``[variants, trials]``."""
         data, counts = self._data, []
-        for models in self._weights.flatten(0, 1).split(_MODELS_TESTED_AT_ONCE):
+        for models in self._weights().flatten(0, 1).split(_MODELS_TESTED_AT_ONCE):
             logits = data.test_features @ models.flatten(0, 1).T
-            logits = logits.unflatten(1, (-1, data.classes))
-            counts.append((logits.argmax(dim=-1) == data.test_labels[:, None]).sum(dim=0))
+            guesses = logits.unflatten(1, (-1, data.classes)).max(dim=-1).indices
+            counts.append((guesses == data.test_labels[:, None]).sum(dim=0))
         return torch.cat(counts).cpu().numpy().reshape(self.losses.shape) / len(data.test_labels)
 
     def flat(self) -> Array:
         """float32 ``[variants, trials, dimension]``, in the order of ``Task``'s vectors."""
-        return self._data.task.as_flat(self._weights.cpu().numpy())
+        return self._data.task.as_flat(self._weights().cpu().numpy())
+
+    def _weights(self) -> torch.Tensor:
+        learnt = (self._in_span - self._drift_in_span).permute(2, 3, 1, 0).contiguous()
+        return self._drift + learnt @ self._data.basis
 
     def _evaluate(self) -> None:
         data, mu = self._data, self._learning.regularization
-        by_device = (data.devices, data.samples)
-        logits = self._weights @ data.features_by_pixel
+        by_sample = (data.devices, data.samples, data.classes, -1)
+        logits = (data.coordinates @ self._in_span.flatten(1)).view(by_sample)
         logs = logits.log_softmax(dim=2)
-        squares = torch.linalg.vector_norm(self._weights.flatten(2), dim=-1).square()
-        entropies = -(logs * data.wanted).sum(dim=2) @ data.sample_weights / data.devices
-        self.losses: Array = (entropies + mu / 2 * squares).cpu().numpy().astype(float)
+        squares = torch.linalg.vector_norm(self._drift.flatten(2), dim=-1).square().flatten()
+        in_span = self._in_span.square().addcmul_(
+            self._drift_in_span, self._drift_in_span, value=-1
+        )
+        squares += in_span.sum(dim=(0, 1)).flatten()
+        losses = data.loss_weights @ logs.flatten(0, 2) + mu / 2 * squares
+        self.losses: Array = losses.view(self._drift.shape[:2]).cpu().numpy().astype(float)
 
-        residuals = logs.exp_().sub_(data.wanted).mul_(data.sample_weights).unflatten(-1, by_device)
-        projected = residuals.flatten(0, 2).transpose(0, 1) @ data.factors
-        fit = projected.view(data.devices, squares.numel(), -1).square().sum(dim=-1)
-        cross = (residuals * logits.unflatten(-1, by_device)).sum(dim=2).sum(dim=-1)
-        norms = fit.T.reshape(cross.shape) + 2 * mu * cross + mu**2 * squares[..., None]
+        self._residuals = logs.exp_().sub_(data.wanted).mul_(data.sample_weights)
+        fit = (data.factors @ self._residuals.flatten(2)).view(data.devices, -1, len(squares))
+        cross = logits.mul_(self._residuals).sum(dim=(1, 2))
+        norms = fit.square_().sum(dim=1) + 2 * mu * cross + mu**2 * squares
         bound = self._learning.gradient_bound
         self._clipping = bound / norms.clamp(min=bound**2).sqrt()
-        self._residuals = residuals

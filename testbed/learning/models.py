@@ -80,7 +80,8 @@ def _cnn(shape: Shape, widths: Shape, classes: int) -> nn.Module:
     """5 x 5 convolutions that each halve the picture, and a linear layer."""
     if len(shape) != 3 or shape[2] <= 4 < shape[0]:
         raise InputError(
-            f"learning.model: 'cnn' needs pictures as [channels, rows, columns], not {list(shape)}; "
+            f"learning.model: 'cnn' needs pictures as [channels, rows, columns], "
+            f"not {list(shape)}; "
             "reshape the data, or use 'mlp'"
         )
     layers: list[nn.Module] = []

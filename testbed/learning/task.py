@@ -188,8 +188,8 @@ class Task:
         """Set the parameters, and put the buffers back as they were built."""
         if len(model) != len(self.initial_model):
             raise InputError(
-                f"learning.model has {len(self.initial_model):,} parameters here and {len(model):,} "
-                "on the controller; give both the same code, and data of the same shape"
+                f"learning.model has {len(self.initial_model):,} parameters here and "
+                f"{len(model):,} on the controller; give both the same code and shape of data"
             )
         weights = torch.tensor(model, dtype=torch.float32, device=self.torch_device)
         vector_to_parameters(weights, self._parameters)
