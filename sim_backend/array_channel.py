@@ -7,6 +7,7 @@ import numpy as np
 from testbed.core import deployment
 from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
+from testbed.core.scheme import Trials
 from testbed.core.seeds import complex_normal, generator
 from testbed.core.units import Array
 
@@ -29,15 +30,14 @@ class ArrayChannel:
         self.path_gains = deployment.path_gains(experiment)
         shape = (experiment.devices, experiment.array.paths)
         self.cosines = np.cos(np.pi * generator(self._seed, "angles of arrival").random(shape))
-        draws = self._normal("paths")
+        draws = self._normal(generator(self._seed, "paths"), 1)[0]
         shares = draws / (np.abs(draws) if shape[1] == 1 else math.sqrt(shape[1]))
         self._unfaded = np.sqrt(self.path_gains)[:, None] * shares
         self._latest: tuple[int | None, Array] = (None, self._unfaded)
 
     def coefficients(self, round_index: int | None, positions_m: Array) -> Array:
         """h, complex ``[devices, antennas]``; ``None`` switches the fading off."""
-        phases = self._wavenumber * self.cosines[..., None] * np.asarray(positions_m)
-        return np.einsum("ul,uln->un", self.amplitudes(round_index), np.exp(1j * phases))
+        return np.einsum("ul,uln->un", self.amplitudes(round_index), self.responses(positions_m))
 
     def amplitudes(self, round_index: int | None) -> Array:
         """beta f, complex ``[devices, paths]``."""
@@ -45,14 +45,25 @@ class ArrayChannel:
             return self._unfaded
         latest = self._latest
         if latest[0] != round_index:
-            draw, since = divmod(round_index, self._coherence_rounds)
-            turn = math.pi / 2 * since / self._coherence_rounds
-            scatter = math.cos(turn) * self._normal("path fading", draw)
-            scatter += math.sin(turn) * self._normal("path fading", draw + 1)
-            fades = math.sqrt(1 - self._scattered) + math.sqrt(self._scattered) * scatter
-            latest = self._latest = (round_index, self._unfaded * fades)
+            latest = self._latest = (round_index, self.of_trials(round_index, Trials())[0])
         return latest[1]
 
-    def _normal(self, purpose: str, *indices: int) -> Array:
-        draws = complex_normal(generator(self._seed, purpose, *indices), self.cosines.size)
-        return draws.reshape(self.cosines.shape).astype(complex)
+    def of_trials(self, round_index: int, trials: Trials) -> Array:
+        """beta f, complex ``[trials, devices, paths]``."""
+        draw, since = divmod(round_index, self._coherence_rounds)
+        turn = math.pi / 2 * since / self._coherence_rounds
+        last, coming = (
+            self._normal(trials.generator(self._seed, "path fading", index), trials.count)
+            for index in (draw, draw + 1)
+        )
+        scatter = math.cos(turn) * last + math.sin(turn) * coming
+        steady = math.sqrt(1 - self._scattered)
+        return self._unfaded * (steady + math.sqrt(self._scattered) * scatter)
+
+    def responses(self, positions_m: Array) -> Array:
+        """Each path's phase factor, ``[devices, paths, antennas]``."""
+        return np.exp(1j * self._wavenumber * self.cosines[..., None] * np.asarray(positions_m))
+
+    def _normal(self, rng: np.random.Generator, count: int) -> Array:
+        draws = complex_normal(rng, count * self.cosines.size)
+        return draws.reshape(count, *self.cosines.shape).astype(complex)

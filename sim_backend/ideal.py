@@ -2,13 +2,17 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sim_backend.fading import BlockFading
-from testbed.core.scheme import ChannelKnowledge, Scheme, Trials, round_draws
+from sim_backend.ideal_array import IdealRig
+from sim_backend.noise import gaussian_rows
+from testbed.antenna.steering import Steering
+from testbed.core.scheme import ChannelKnowledge, Scheme, Trials, round_draw, round_draws
 from testbed.core.units import Array, db
 from testbed.core.uplink import Job, Reports, Sum
 from testbed.learning.workloads import Workload, make_vectors, workload_for
@@ -26,7 +30,11 @@ class IdealUplink:
         self._fading = BlockFading(job.experiment)
         self.round_airtime_s = job.symbols / job.experiment.link.bandwidth_hz
         self._vectors = np.zeros((job.experiment.devices, job.dimension), np.float32)
-        self.statistics = job.statistics(self._fading.path_gains, job.experiment.channel.rician_k)
+        self._norms: Array | None = None
+        self._rig = IdealRig(job) if job.experiment.array else None
+        self.steering = self._rig and Steering(job, self._rig, known=self._rig.field)
+        unsteered = (self._fading.path_gains, job.experiment.channel.rician_k)
+        self.statistics = job.statistics(*(self.steering.start() if self.steering else unsteered))
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -38,37 +46,58 @@ class IdealUplink:
     def prepare(self, round_index: int, model: Array, collect: bool) -> Reports:
         devices = range(self._job.experiment.devices)
         self._vectors, reports = make_vectors(self._workload, devices, round_index, model, collect)
+        self._norms = reports.norms
         return reports
 
     def carry(self, round_index: int, scheme: Scheme) -> Sum:
-        channel, noise = self.realize(round_index, Trials())
-        plan = scheme.plan(
-            ChannelKnowledge(round_index, channel.gains[0], channel.draw.reshape(()))
-        )
-        signal = np.einsum("m,md->d", plan.weights.astype(np.float32), self._vectors)
-        return Sum(signal + noise[0] * float(1 / plan.postscaler), plan, self.round_airtime_s)
+        if not self.steering:
+            return self._sum(round_index, scheme)
+        aim = self.steering.aim(round_index, scheme)
+        result = self._sum(round_index, aim.scheme)
+        return replace(result, details=result.details | aim.details)
 
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
-        seed, link = self._job.experiment.seed, self._job.experiment.link
-        gains = np.abs(self._fading.of_trials(round_index, trials))
-        knowledge = ChannelKnowledge(round_index, gains, round_draws(seed, round_index, trials))
+        gains = np.abs(self._coefficients(round_index, trials))
+        draws = round_draws(self._job.experiment.seed, round_index, trials)
+        return ChannelKnowledge(round_index, gains, draws), self._noise(round_index, trials)
+
+    def state(self) -> dict[str, Any]:
+        if not (self._rig and self.steering):
+            return {}
+        return {"stage": self._rig.stage.state(), "steering": self.steering.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if self._rig and self.steering:
+            self._rig.stage.restore(state["stage"])
+            self.steering.restore(state["steering"])
+
+    def _sum(self, round_index: int, scheme: Scheme) -> Sum:
+        coefficients = self._coefficients(round_index, Trials())[0]
+        if scheme.transport == "non-coherent":
+            from sim_backend.ideal_energy import energy_sum
+
+            return energy_sum(self._job, round_index, scheme, self._vectors, coefficients)
+        draw = round_draw(self._job.experiment.seed, round_index)
+        plan = scheme.plan(ChannelKnowledge(round_index, np.abs(coefficients), draw, self._norms))
+        signal = np.einsum("m,md->d", plan.weights.astype(np.float32), self._vectors)
+        noise = self._noise(round_index, Trials())[0]
+        return Sum(signal + noise * float(1 / plan.postscaler), plan, self.round_airtime_s)
+
+    def _coefficients(self, round_index: int, trials: Trials) -> Array:
+        """h, or behind an array q^H h: complex ``[trials, devices]``."""
+        if self._rig and self.steering:
+            return self._rig.through(self.steering.beam, round_index, trials)
+        return self._fading.of_trials(round_index, trials)
+
+    def _noise(self, round_index: int, trials: Trials) -> Array:
+        link = self._job.experiment.link
         rms = math.sqrt(link.noise_psd_w_per_hz * link.values_per_symbol / 2)
-        rng = trials.generator(seed, "ideal noise", round_index)
-        return knowledge, _gaussian_rows(rng, trials.count, self._job.dimension, rms)
+        rng = trials.generator(self._job.experiment.seed, "ideal noise", round_index)
+        return gaussian_rows(rng, trials.count, self._job.dimension, rms)
 
     @cached_property
     def _workload(self) -> Workload:
         return workload_for(self._job)
-
-
-def _gaussian_rows(rng: np.random.Generator, rows: int, columns: int, rms: float) -> Array:
-    """float32 noise from torch, whose sampler is three times as fast as NumPy's."""
-    import torch
-
-    values, source = torch.empty(rows, columns), torch.Generator()
-    for row, seed in zip(values, rng.integers(2**63, size=rows).tolist(), strict=True):
-        row.normal_(std=rms, generator=source.manual_seed(seed))
-    return values.numpy()
 
 
 class _IdealBackend:

@@ -4,6 +4,7 @@ r = 4 (1 - S_sel / S)^2 + sigma^2 / (P S_sel^2) max over selected u of S_u^2 / |
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,9 @@ class Field:
     def wavenumbers(self) -> Array:
         """The phase that each path gains in a metre, ``[users, paths]``."""
         return math.tau / self.wavelength_m * self.cosines
+
+    def of(self, users: Array) -> "Field":
+        return Field(self.amplitudes[users], self.cosines[users], self.wavelength_m)
 
     def responses(self, positions_m: Array) -> Array:
         """Each path's phase factor, ``[users, paths, positions]``."""
@@ -109,11 +113,45 @@ class Design:
     """What was left of a penalty method's constraints."""
 
 
-def judged(objective: Objective, channels: Array, positions_m: Array, beam: Array) -> Design:
-    """A beam with its best selection."""
-    beam = beam / np.linalg.norm(beam)
-    selected, r = objective.select(beam_gains(channels, beam))
-    return Design(positions_m, beam, selected, float(r))
+@dataclass(frozen=True)
+class Problem:
+    """The antennas stand at ``positions_m``. They may move only if the field is known."""
+
+    objective: Objective
+    rail: Rail
+    positions_m: Array
+    channels: Array
+    """There, ``[users, modes, antennas]``."""
+    field: Field | None = None
+
+    @property
+    def mean_gains(self) -> Array:
+        """On one antenna, ``[users]``."""
+        if self.field is None:
+            return np.mean(np.sum(np.abs(self.channels) ** 2, axis=1), axis=1)
+        return np.sum(np.abs(self.field.amplitudes) ** 2, axis=(1, 2))
+
+    def channels_at(self, positions_m: Array) -> Array:
+        return self.channels if self.field is None else self.field.at(positions_m)
+
+    def held_at(self, positions_m: Array) -> "Problem":
+        return Problem(self.objective, self.rail, positions_m, self.channels_at(positions_m))
+
+    def judged(self, positions_m: Array, beam: Array) -> Design:
+        """Positions and a beam, with their best selection."""
+        beam = beam.astype(complex) / np.linalg.norm(beam.astype(complex))
+        selected, r = self.objective.select(beam_gains(self.channels_at(positions_m), beam))
+        return Design(positions_m, beam, selected, float(r))
+
+
+def movable(objective: Objective, rail: Rail, field: Field) -> Problem:
+    """With the antennas where fixed ones would be."""
+    positions_m = fixed_positions(rail, field.wavelength_m)
+    return Problem(objective, rail, positions_m, field.at(positions_m), field)
+
+
+def best_of(designs: Iterable[Design]) -> Design:
+    return min(designs, key=lambda design: design.r)
 
 
 def fixed_positions(rail: Rail, wavelength_m: float) -> Array:

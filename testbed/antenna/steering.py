@@ -1,10 +1,28 @@
 """Aiming an array from pilots, on any bench."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
-from testbed.core.scheme import Scheme
+import numpy as np
+
+from testbed.antenna.fitting import Fit, fit_scan
+from testbed.antenna.problem import Design, Field, Objective, Problem, beam_gains, fixed_positions
+from testbed.antenna.scan import Scan, scan, stops_m
+from testbed.antenna.solvers import Solver
+from testbed.core import plugins
+from testbed.core.array_rig import ArrayRig, ArraySounding
+from testbed.core.config.array import wavelength_m
+from testbed.core.scheme import Scheme, SteeringScheme
 from testbed.core.units import Array
+from testbed.core.uplink import Job
+
+_WARM_EFFORT = 0.15
+"""Of the first solve's effort, for the later ones, which start from the last design."""
+_STALE = 1.05
+"""On a still channel a design is kept until its r has grown by this."""
+_LEAST_GAIN = 1e-30
 
 
 @dataclass(frozen=True)
@@ -15,3 +33,189 @@ class Aim:
     """Plans this round: the run's scheme, held to the solver's selection if that has its own."""
     details: dict[str, Any]
     """Fields for the round's record."""
+
+
+class Steering:
+    """For a scheme that ``steers``, the array is aimed in every round. For any other it is aimed
+    once, so that the weakest device's average gain is as high as it can be.
+
+    ``rician_k`` replaces the experiment's. ``known`` gives a round's field outright, in place of
+    scans and fits: that is for a bench with perfect knowledge.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        rig: ArrayRig,
+        rician_k: float | None = None,
+        known: Callable[[int | None], Field] | None = None,
+    ) -> None:
+        experiment = job.experiment
+        assert experiment.array is not None
+        self._array = array = experiment.array
+        self._rig, self._known, self._seed = rig, known, experiment.seed
+        self._rician_k = experiment.channel.rician_k if rician_k is None else rician_k
+        self._rail, self._wavelength_m = array.rail(job.carrier_hz), wavelength_m(job.carrier_hz)
+        self._solver = Solver(array.solver, array.effort, array.dc_threshold)
+        self._moves = array.movable and self._solver.moves
+        self.steers: bool = getattr(plugins.load("schemes", experiment.scheme), "steers", False)
+        self.scan: Scan | None = None
+        self.fit: Fit | None = None
+        self.positions_m = rig.positions_m
+        self.beam: Array = np.eye(array.antennas, dtype=complex)[0]
+        self._design: Design | None = None
+        self._statistics = (np.zeros(0), 0.0)
+
+    def start(self) -> tuple[Array, float]:
+        """Learn the channel, and return the average power gains ``[devices]`` and the Rician K.
+
+        They are those through the beam, or of one antenna if the beam is to change.
+        """
+        still = math.isinf(self._rician_k)
+        if self._known:
+            self.fit = Fit(self._known(None), np.ones(len(self.beam), complex))
+        elif self._moves or not (self.steers or still):
+            stops = stops_m(self._rail, self._array.scan_step_wavelengths * self._wavelength_m)
+            self.scan = scan(self._rig, stops, self._array.scan_soundings)
+            self.fit = fit_scan(self.scan, self._wavelength_m)
+        self.positions_m = self._rig.positions_m
+        if not self._moves:
+            self._move(fixed_positions(self._rail, self._wavelength_m))
+        if self.steers:
+            heard = self.scan.channels if self.scan else self._rig.sound(None).channels[:, None]
+            gains, rician_k = np.mean(np.abs(heard) ** 2, axis=(1, 2)), self._rician_k
+        else:
+            gains, rician_k = self._aim_from_statistics()
+        self._statistics = (np.maximum(gains, _LEAST_GAIN).astype(float), rician_k)
+        return self._statistics
+
+    def aim(self, round_index: int, scheme: Scheme) -> Aim:
+        """Call it after the gradients are made, and before the round's sounding."""
+        travel_s = 0.0
+        if not np.array_equal(self._rig.positions_m, self.positions_m):
+            travel_s += self._move(self.positions_m)
+        details: dict[str, Any] = {}
+        if self.steers:
+            steering = cast(SteeringScheme, scheme)
+            counts = steering.sample_counts.astype(float)
+            objective = Objective(counts, steering.noise_to_power)
+            self._design, moved_s = self._redesign(round_index, objective)
+            self.beam, travel_s = self._design.beam, travel_s + moved_s
+            details = {"selected": int(self._design.selected.sum()), "r": self._design.r}
+            if self._solver.selects:
+                scheme = steering.scheduling(self._design.selected)
+        details |= {"positions_m": self.positions_m.tolist(), "travel_s": travel_s}
+        return Aim(self.beam, scheme, details)
+
+    def state(self) -> dict[str, Any]:
+        fit, design, (gains, rician_k) = self.fit, self._design, self._statistics
+        return {
+            "positions_m": self.positions_m.tolist(),
+            "beam": _pairs(self.beam),
+            "path_gains": gains.tolist(),
+            "rician_k": None if math.isinf(rician_k) else rician_k,
+            "design": design and {"selected": design.selected.tolist(), "r": design.r},
+            "fit": fit
+            and {
+                "amplitudes": _pairs(fit.field.amplitudes),
+                "cosines": fit.field.cosines.tolist(),
+                "chains": _pairs(fit.chains),
+            },
+        }
+
+    def restore(self, state: dict[str, Any]) -> tuple[Array, float]:
+        """In place of ``start``. It moves nothing: the next ``aim`` does, if need be."""
+        self.positions_m, self.beam = np.array(state["positions_m"]), _complex(state["beam"])
+        self._design = self.fit = None
+        if design := state["design"]:
+            selected = np.array(design["selected"])
+            self._design = Design(self.positions_m, self.beam, selected, design["r"])
+        if fit := state["fit"]:
+            field = Field(_complex(fit["amplitudes"]), np.array(fit["cosines"]), self._wavelength_m)
+            self.fit = Fit(field, _complex(fit["chains"]))
+        rician_k = math.inf if state["rician_k"] is None else state["rician_k"]
+        self._statistics = (np.array(state["path_gains"]), rician_k)
+        return self._statistics
+
+    def _redesign(self, round_index: int, objective: Objective) -> tuple[Design, float]:
+        """The round's design, for the positions really reached, and the time spent travelling."""
+        last, still = self._design, math.isinf(self._rician_k)
+        sounding = self._rig.sound(round_index)
+        here = self._held(objective, sounding.channels[:, None])
+        if last and still:
+            r = objective.value(beam_gains(here.channels, last.beam), last.selected)
+            if r <= _STALE * last.r:
+                return last, 0.0
+        solver = self._solver
+        if last:
+            solver = replace(solver, effort=solver.effort * _WARM_EFFORT)
+        stay = last and solver.solve(here, self._seed, round_index, 0, warm=[last])
+        if not self._moves or (stay and (still or solver.name == "rma")):
+            return stay or solver.solve(here, self._seed, round_index, 0), 0.0
+
+        assert self.fit is not None
+        turns = self.fit.chains / np.abs(self.fit.chains)
+        field = self._field(round_index, sounding)
+        anywhere = replace(here, channels=field.at(self.positions_m), field=field)
+        warm = [replace(stay, beam=stay.beam / turns)] if stay else []
+        target = solver.solve(anywhere, self._seed, round_index, 1, warm=warm)
+        if stay and not self._worth_moving(stay, target):
+            return stay, 0.0
+        travel_s = self._move(target.positions_m)
+        there = self._held(objective, self._rig.sound(round_index).channels[:, None])
+        warm = [replace(target, beam=target.beam * turns)]
+        return solver.solve(there, self._seed, round_index, 2, warm=warm), travel_s
+
+    def _worth_moving(self, stay: Design, target: Design) -> bool:
+        """Spent on repeating the sums, the travel time would cut their noise in proportion. So a
+        move must cut r by the share that it adds to the rounds for which it stays good."""
+        good_for_s = max(self._array.coherence_rounds / 2, 1) * self._array.round_s
+        travel_s = self._rig.travel_s(self.positions_m, target.positions_m)
+        return stay.r > target.r * (1 + travel_s / good_for_s)
+
+    def _field(self, round_index: int, sounding: ArraySounding) -> Field:
+        assert self.fit is not None
+        if self._known:
+            return self._known(round_index)
+        if math.isinf(self._rician_k):
+            return self.fit.field
+        return self.fit.tracked(self._rician_k, self.positions_m, sounding)
+
+    def _aim_from_statistics(self) -> tuple[Array, float]:
+        solver, warm = Solver("select-all", self._solver.effort), []
+        if self.fit and self._moves:
+            field = self.fit.faded(self._rician_k)
+            anywhere = replace(self._for_all(field.at(self.positions_m)), field=field)
+            target = solver.solve(anywhere, self._seed, 0, 1)
+            self._move(target.positions_m)
+            warm = [replace(target, beam=target.beam / self.fit.chains.conj())]
+        if self.fit is None or math.isinf(self._rician_k):
+            modes = self._rig.sound(None).channels[:, None]
+        else:
+            modes = self.fit.faded(self._rician_k).at(self.positions_m) * self.fit.chains
+        self.beam = solver.solve(self._for_all(modes), self._seed, 0, 2, warm=warm).beam
+        gains = beam_gains(modes, self.beam)
+        if math.isinf(self._rician_k):
+            return gains, math.inf
+        # A beam weighs steady and scattered power differently for each device; schemes take one K.
+        scattered = beam_gains(modes[:, 1:], self.beam) + _LEAST_GAIN
+        return gains, float(np.median(beam_gains(modes[:, :1], self.beam) / scattered))
+
+    def _for_all(self, modes: Array) -> Problem:
+        return self._held(Objective(np.ones(len(modes)), 1.0), modes)
+
+    def _held(self, objective: Objective, modes: Array) -> Problem:
+        return Problem(objective, self._rail, self.positions_m, modes.astype(complex))
+
+    def _move(self, positions_m: Array) -> float:
+        start_m = self._rig.positions_m
+        self.positions_m = self._rig.move_to(positions_m)
+        return self._rig.travel_s(start_m, self.positions_m)
+
+
+def _pairs(values: Array) -> list[Any]:
+    return np.stack([values.real, values.imag], axis=-1).tolist()
+
+
+def _complex(pairs: list[Any]) -> Array:
+    return np.array(pairs, float).view(complex)[..., 0]

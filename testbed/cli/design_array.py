@@ -1,5 +1,57 @@
 """``testbed design array``."""
 
+import cmath
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any, cast, get_args
 
-def array() -> None:
-    raise NotImplementedError
+import typer
+
+from testbed.cli.options import Json, Seed
+from testbed.core.errors import InputError
+
+
+def array(
+    file: Annotated[
+        Path, typer.Argument(help="A JSON file of the geometry, the powers and the users' paths.")
+    ],
+    solver: Annotated[
+        str, typer.Option(help="default, pdd, select-all, dc, fpa, rma, aps or mrt.")
+    ] = "default",
+    fixed: Annotated[
+        bool, typer.Option("--fixed", help="Keep the antennas half a wavelength apart.")
+    ] = False,
+    effort: Annotated[float, typer.Option(help="Scales the search, and so the time.")] = 1.0,
+    threshold: Annotated[
+        float | None, typer.Option(help="J for the dc solver; the best of several by default.")
+    ] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Design antenna positions, a beam and a selection of users."""
+    from testbed.antenna.solvers import Solver
+    from testbed.core.config.array import MAX_EFFORT, MIN_EFFORT, SolverName
+    from testbed.core.plugins import suggest
+    from testbed.experiment.array_files import design_array
+
+    name, names = solver.strip().lower(), get_args(SolverName)
+    if name not in names:
+        raise InputError(f"--solver: '{solver}' is unknown; {suggest(name, names)}")
+    if not MIN_EFFORT <= effort <= MAX_EFFORT:
+        raise InputError(f"--effort must be from {MIN_EFFORT} to {MAX_EFFORT}, not {effort}")
+    if threshold is not None and not (name == "dc" and 0 < threshold < math.inf):
+        raise InputError("--threshold must be above zero, and goes with --solver dc")
+    result = design_array(file, Solver(cast(SolverName, name), effort, threshold), fixed, seed)
+    print(json.dumps(result) if as_json else _describe(result))
+
+
+def _describe(result: dict[str, Any]) -> str:
+    lines = ["antenna  position (m)  weight  phase (deg)"]
+    for antenna, position_m in enumerate(result["positions_m"]):
+        size, phase = cmath.polar(complex(*result["beamformer"][antenna]))
+        lines.append(f"{antenna:7}  {position_m:12.5f}  {size:6.3f}  {math.degrees(phase):11.1f}")
+    selected = result["selected"]
+    lines += ["", f"selected ({len(selected)}): {' '.join(map(str, selected))}"]
+    lines += [f"{key}: {value:.6g}" for key, value in result.items() if isinstance(value, float)]
+    return "\n".join(lines)

@@ -10,7 +10,7 @@ from testbed.core.stage import Rail
 MAX_ANTENNAS = 64
 MAX_REGION_WAVELENGTHS = 128
 MAX_PATHS = 64
-MAX_EFFORT = 1000
+MIN_EFFORT, MAX_EFFORT = 0.01, 1000
 _LIGHT_M_S = 299_792_458.0
 
 SolverName = Literal["default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt"]
@@ -34,7 +34,9 @@ class AntennaArray(Section):
     solver: Annotated[SolverName, AnyCase] = setting(
         "default", "For 'joint': 'default', 'pdd', 'select-all', 'dc', 'fpa', 'rma', 'aps', 'mrt'."
     )
-    effort: Number = setting(1.0, "Scales the default solver's search.", ge=0.01, le=MAX_EFFORT)
+    effort: Number = setting(
+        1.0, "Scales the default solver's search.", ge=MIN_EFFORT, le=MAX_EFFORT
+    )
     dc_threshold: Number | None = setting(
         None, "J: the most noise that 'dc' allows in r; the best of several if not given.", gt=0
     )

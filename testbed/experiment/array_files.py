@@ -1,0 +1,100 @@
+"""The JSON file that an array design starts from, and the one that it gives."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import ConfigDict, Field, model_validator
+
+from testbed.antenna import problem
+from testbed.antenna.solvers import Solver
+from testbed.core.config.array import MAX_ANTENNAS, MAX_PATHS, MAX_REGION_WAVELENGTHS
+from testbed.core.config.experiment import MAX_DEVICES
+from testbed.core.config.fields import FORMAT_VERSION, Number, Section, Version, Whole
+from testbed.core.stage import MAX_LENGTH_M, Rail
+from testbed.experiment.design_files import Positive, _read
+
+_MAX_FILE_BYTES = 16_000_000
+_Part = Annotated[Number, Field(ge=-1e15, le=1e15)]
+_Place = Annotated[Number, Field(ge=-1e3, le=1e3)]
+
+
+class _Lenient(Section):
+    model_config = ConfigDict(extra="ignore")
+
+
+class _Path(_Lenient):
+    gain: tuple[_Part, _Part]
+    aoa_rad: Number
+
+
+class _User(_Lenient):
+    samples: Whole = Field(ge=1, le=10**12)
+    paths: list[_Path] = Field(min_length=1, max_length=MAX_PATHS)
+
+
+class _Instance(_Lenient):
+    format_version: Version = FORMAT_VERSION
+    wavelength_m: Number = Field(ge=1e-6, le=1e3)
+    antennas: Whole = Field(ge=1, le=MAX_ANTENNAS)
+    region_m: tuple[_Place, _Place]
+    min_spacing_m: Number = Field(ge=0, le=1e3)
+    max_power_w: Positive
+    noise_power_w: Number = Field(ge=0, le=1e30)
+    users: list[_User] = Field(min_length=1, max_length=MAX_DEVICES)
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        length_m = self.region_m[1] - self.region_m[0]
+        needed_m = (self.antennas - 1) * self.min_spacing_m
+        if length_m < 0:
+            raise ValueError("region_m ends before it starts; give [start, end]")
+        if needed_m > length_m + 1e-10:
+            raise ValueError(
+                f"{self.antennas} antennas {self.min_spacing_m:g} m apart need {needed_m:g} m, but "
+                f"region_m has {length_m:g} m; lengthen it, or use fewer or closer antennas"
+            )
+        if length_m > min(MAX_REGION_WAVELENGTHS * self.wavelength_m, MAX_LENGTH_M):
+            raise ValueError(
+                f"region_m is over {MAX_REGION_WAVELENGTHS} wavelengths or {MAX_LENGTH_M:g} m "
+                "long; shorten it, and check that all lengths are in metres"
+            )
+        if not any(abs(complex(*path.gain)) > 1e-30 for user in self.users for path in user.paths):
+            raise ValueError("users: every path's gain is zero; at least one user must be heard")
+        return self
+
+
+def read_instance(path: Path) -> tuple[problem.Problem, float]:
+    """The problem on a rail that starts at 0, and where the region starts."""
+    instance = _read(_Instance, path)
+    users, (start_m, end_m) = instance.users, instance.region_m
+    gains = np.zeros((len(users), max(len(user.paths) for user in users)), complex)
+    cosines = np.zeros(gains.shape)
+    for index, user in enumerate(users):
+        gains[index, : len(user.paths)] = [complex(*one.gain) for one in user.paths]
+        cosines[index, : len(user.paths)] = np.cos([one.aoa_rad for one in user.paths])
+    gains *= np.exp(2j * np.pi * cosines * start_m / instance.wavelength_m)
+    # A rail has some length and some spacing; a picometre stands for none.
+    rail = Rail(instance.antennas, max(end_m - start_m, 1e-12), max(instance.min_spacing_m, 1e-12))
+    objective = problem.Objective(
+        np.array([float(user.samples) for user in users]),
+        instance.noise_power_w / instance.max_power_w,
+    )
+    field = problem.Field(gains[:, None], cosines, instance.wavelength_m)
+    return problem.movable(objective, rail, field), start_m
+
+
+def design_array(path: Path, solver: Solver, fixed: bool, seed: int) -> dict[str, Any]:
+    instance, start_m = read_instance(path)
+    started = time.perf_counter()
+    design = solver.solve(instance.held_at(instance.positions_m) if fixed else instance, seed)
+    return {
+        "format_version": FORMAT_VERSION,
+        "solver": solver.name,
+        "positions_m": (start_m + design.positions_m).tolist(),
+        "beamformer": [[weight.real, weight.imag] for weight in design.beam.tolist()],
+        "selected": np.flatnonzero(design.selected).tolist(),
+        "r": design.r,
+        "seconds": time.perf_counter() - started,
+    } | ({} if design.violation is None else {"constraint_violation": design.violation})
