@@ -1,0 +1,74 @@
+"""``testbed sweep``."""
+
+import json
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from testbed.cli.options import BenchName, Json, Settings
+
+
+def sweep(
+    experiment: Annotated[str, typer.Argument(help="A built-in experiment or a TOML file.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder, or this sweep's own to go on.")
+    ],
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=A,B,...",
+            help="Values of a setting, such as scheme=vanilla,zero-bias. Repeat it for a grid.",
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help="This many seeds, from the experiment's up.")
+    ] = None,
+    bench: BenchName = "sim",
+    settings: Settings = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Local processes; one a core, up to 8.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run an experiment for every combination of some settings and seeds."""
+    from testbed.experiment.sweep.grid import plan_points
+    from testbed.experiment.sweep.running import run_sweep
+    from testbed.records.sweep_folder import SweepFolder
+
+    points = plan_points(experiment, bench, settings or (), vary or (), seeds)
+    keys = [*points[0].varied, "seed"]
+
+    def show(row: dict[str, Any], left: int) -> None:
+        label = " ".join(f"{key}={row[key]}" for key in keys)
+        result = f"failed: {row['error']}" if row["error"] else f"loss {row['final_loss']:.4f}"
+        missed = f"; missed {row['thresholds_failed']}" if row["thresholds_failed"] else ""
+        print(f"{len(points) - left}/{len(points)}  {label}: {result}{missed}", file=sys.stderr)
+
+    try:
+        rows = run_sweep(points, out, show, workers, scheduler)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished points are kept; the same command goes on.", file=sys.stderr)
+        raise
+    statuses, table = Counter(row["status"] for row in rows), SweepFolder(out).table_path
+    missed = sum(bool(row["thresholds_failed"]) for row in rows)
+    if as_json:
+        counts = {"points": len(rows), "finished": statuses["finished"]}
+        counts |= {"failed": statuses["failed"], "missed_thresholds": missed}
+        print(json.dumps(counts | {"table": str(table), "folder": str(out)}))
+    else:
+        print(f"{statuses['finished']} of {len(rows)} points finished. Table: {table}")
+        print(f"For figures: testbed report {shlex.quote(str(out))}")
+    if statuses["failed"] or missed:
+        print(
+            f"error: {statuses['failed']} points failed and {missed} missed a threshold; "
+            f"{table} says why",
+            file=sys.stderr,
+        )
+        raise typer.Exit(1)

@@ -1,0 +1,124 @@
+"""Points on the workers of a Dask scheduler, which need not see the client's files."""
+
+import json
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from testbed import __version__
+from testbed.core.errors import BenchError, InputError
+from testbed.experiment.sweep.grid import Point
+from testbed.experiment.sweep.local import Endings, Order, run_locally
+from testbed.records.run_folder import write_whole
+from testbed.records.sweep_folder import SweepFolder
+
+MAX_SENT_BYTES = 100_000_000
+_CONNECT_S = 10
+
+Files = dict[str, bytes]
+
+
+def connect(address: str) -> Any:
+    try:
+        dask = import_module("distributed")
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask; pip install 'ota-testbed[cluster]'") from error
+    try:
+        if not address.strip():
+            raise ValueError("it is empty")
+        client = dask.Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"--scheduler {address}: {error}; write it as tcp://HOST:PORT") from error
+    except OSError as error:
+        raise BenchError(
+            f"no Dask scheduler answers at {address}; start one with `dask scheduler`"
+        ) from error
+    if not client.nthreads():
+        print(f"Waiting for workers; start some with `dask worker {address}`", file=sys.stderr)
+    return client
+
+
+def run_on_cluster(client: Any, points: Sequence[Point], folder: SweepFolder) -> Endings:
+    """Dask gives a lost worker's point to another. Closing the client drops those not begun."""
+    paths = sorted({path for point in points for path in _inputs(point)})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # As tasks, and not scattered, so that they outlive the worker that holds them.
+        sent = {path: client.submit(bytes, Path(path).read_bytes()) for path in paths}
+    ending = import_module("distributed").as_completed(loop=client.loop)
+    names = {}
+    for turn, point in enumerate(points):
+        inputs = {path: sent[path] for path in _inputs(point)}
+        future = client.submit(
+            run_remotely, point.settings, inputs, __version__, pure=False, priority=-turn
+        )
+        names[future.key] = point.name
+        ending.add(future)
+    for future in ending:
+        if future.cancelled():
+            raise BenchError("the Dask scheduler is gone; the same command goes on with the sweep")
+        try:
+            files, error = future.result()
+        except Exception as lost:
+            files, error = {}, f"Dask: {type(lost).__name__}: {lost!s:.300}"
+        future.release()
+        _store(files, folder.make_room(names[future.key]))
+        yield names[future.key], error
+
+
+def run_remotely(settings: str, inputs: Files, version: str) -> tuple[Files, str | None]:
+    """In a process of its own, as the worker's threads would share torch's generator."""
+    from distributed import get_worker
+
+    if version != __version__:
+        return {}, f"a worker has ota-testbed {__version__}; install {version} there"
+    with TemporaryDirectory(dir=get_worker().local_directory) as scratch:
+        copies = {}
+        for number, (path, content) in enumerate(inputs.items()):
+            if not (Path(path).is_file() and Path(path).read_bytes() == content):
+                copy = Path(scratch, f"{number}{Path(path).suffix}")
+                copy.write_bytes(content)
+                copies[_escaped(path)] = _escaped(str(copy))
+                settings = settings.replace(json.dumps(path)[:-1], json.dumps(str(copy))[:-1])
+        out = Path(scratch, "run")
+        [(_, error)] = run_locally([Order("", settings, out)], 1)
+        files = {
+            path.relative_to(out).as_posix(): path.read_bytes()
+            for path in out.rglob("*")
+            if path.is_file()
+        }
+    for name in files.keys() & {"experiment.toml"}:
+        for original, used in copies.items():
+            files[name] = files[name].replace(used, original)
+    return files, error
+
+
+def _escaped(path: str) -> bytes:
+    """As it stands between the quotes of a TOML string."""
+    return json.dumps(path, ensure_ascii=False)[1:-1].encode()
+
+
+def _inputs(point: Point) -> list[str]:
+    """The user's Python files and NPZ file. Anything larger must be on the workers already."""
+    experiment = point.experiment
+    references = (experiment.scheme, experiment.learning.model, experiment.data.source)
+    places = [reference.rpartition(":")[0] for reference in references]
+    paths = [place for place in places if place.lower().endswith(".py")]
+    return [
+        path
+        for path in filter(None, [*paths, experiment.data.file])
+        if Path(path).is_file() and Path(path).stat().st_size <= MAX_SENT_BYTES
+    ]
+
+
+def _store(files: Files, out: Path) -> None:
+    """The summary goes last, as it marks the point finished."""
+    for name in sorted(files, key=lambda name: name == "summary.json"):
+        if not (out / name).resolve().is_relative_to(out.resolve()):
+            raise BenchError(f"a worker sent the file '{name}', which lies outside its run")
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        write_whole(out / name, files[name])

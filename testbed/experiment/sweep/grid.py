@@ -1,0 +1,128 @@
+"""From ``--vary`` and ``--seeds`` to checked points, in the order in which they run."""
+
+import hashlib
+import json
+import math
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.reading import parse_assignment, validate
+from testbed.core.errors import InputError
+from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
+
+MAX_POINTS = 10_000
+
+
+@dataclass(frozen=True)
+class Point:
+    experiment: Experiment
+    bench: Bench
+    varied: dict[str, Any]
+
+    @cached_property
+    def settings(self) -> str:
+        """Everything that decides its result, as JSON."""
+        both = {"experiment": self.experiment, "bench": self.bench}
+        return json.dumps({key: part.model_dump(mode="json") for key, part in both.items()})
+
+    @cached_property
+    def name(self) -> str:
+        """Its folder's: readable, and the same only for the same settings."""
+        words = re.sub(r"[^A-Za-z0-9.]+", "-", " ".join(map(str, self.varied.values())))
+        digest = hashlib.sha256(self.settings.encode()).hexdigest()[:10]
+        return f"{words[:60]}-seed{self.experiment.seed}-{digest}".lstrip("-.")
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        experiment = self.experiment
+        always = {"name": experiment.name, "bench": self.bench.name, "scheme": experiment.scheme}
+        return always | self.varied | {"seed": experiment.seed, "rounds": experiment.rounds}
+
+    @property
+    def needs_the_bench_to_itself(self) -> bool:
+        bench = self.bench
+        simulated = bench.backend in ("ideal", "sim") and bench.stage.driver == "sim"
+        return not simulated or bench.control.port != 0
+
+
+def plan_points(
+    experiment: str, bench: str, settings: Sequence[str], vary: Sequence[str], seeds: int | None
+) -> list[Point]:
+    """Every combination of the varied values, for every seed. All are checked before any runs."""
+    axes: dict[str, list[Any]] = {}
+    for text in vary:
+        key, values = _axis(text)
+        if key in axes or (key == "seed" and seeds):
+            raise InputError(f"--vary {text}: {key} is varied twice; give all its values once")
+        axes[key] = values
+    size = math.prod(map(len, axes.values())) * (seeds or 1)
+    if size > MAX_POINTS:
+        raise InputError(f"the sweep has {size:,} points; split it into {MAX_POINTS:,} or fewer")
+    listed = axes.pop("seed", None)
+    variants = [
+        _variant(experiment, bench, settings, dict(zip(axes, values, strict=True)))
+        for values in product(*axes.values())
+    ]
+    first = variants[0].experiment.seed
+    points = []
+    for block, seed in enumerate(listed or range(first, first + (seeds or 1))):
+        checked = validate(Experiment, {"seed": seed}, lambda _: "--vary" if listed else "--seeds")
+        for turn in turns(len(variants), block):
+            variant = variants[turn]
+            seeded = variant.experiment.model_copy(update={"seed": checked.seed})
+            points.append(Point(seeded, variant.bench, variant.varied))
+    if len({point.settings for point in points}) < len(points):
+        raise InputError("--vary: two of the values mean the same; give each once")
+    return points
+
+
+def turns(variants: int, block: int) -> list[int]:
+    """The order of the variants for one seed: ABC, CBA, BCA, ACB, ...
+
+    Over each pair of seeds all have the same mean place in time, which cancels a steady drift,
+    and from pair to pair they change places.
+    """
+    order = [(block // 2 + place) % variants for place in range(variants)]
+    return order[::-1] if block % 2 else order
+
+
+def _axis(text: str) -> tuple[str, list[Any]]:
+    key, _, raw = (part.strip() for part in text.partition("="))
+    try:
+        values = tomllib.loads(f"values = [{raw}]")["values"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        values = [parse_assignment(f"value={part}")["value"] for part in raw.split(",")]
+    if not key or not values or "" in values:
+        raise InputError(
+            f"--vary {text}: write it as KEY=A,B,..., such as scheme=vanilla,zero-bias"
+        )
+    return key, values
+
+
+def _variant(experiment: str, bench: str, settings: Sequence[str], chosen: dict[str, Any]) -> Point:
+    changes, bench_changes = assignments(settings)
+    for key, value in chosen.items():
+        if key == "bench":
+            bench = str(value)
+            continue
+        origin, parts = f"--vary {key}={value}", key.split(".")
+        if parts[0] in Bench.model_fields.keys() - Experiment.model_fields.keys():
+            raise InputError(f"{origin}: that is the bench's setting; write --vary bench.{key}")
+        for part in reversed(parts):
+            value = {part: value}
+        if parts[0] == "bench":
+            bench_changes.append(Layer(origin, value["bench"]))
+        else:
+            changes.append(Layer(origin, value))
+    cells = {
+        key: json.dumps(value, default=str) if isinstance(value, list | dict) else value
+        for key, value in chosen.items()
+    }
+    return Point(load_experiment(experiment, changes), load_bench(bench, bench_changes), cells)

@@ -1,0 +1,54 @@
+"""Running the points that a sweep's folder still lacks."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from testbed.core.errors import InputError
+from testbed.experiment.sweep.cluster import connect, run_on_cluster
+from testbed.experiment.sweep.grid import Point
+from testbed.experiment.sweep.local import Order, run_locally
+from testbed.records.sweep_folder import Row, SweepFolder
+
+# Each holds its own torch, and on `sim` its own nodes.
+_MOST_WORKERS_UNASKED = 8
+_TABLE_EVERY_S = 2.0
+
+
+def run_sweep(
+    points: Sequence[Point],
+    out: Path,
+    on_point: Callable[[Row, int], None],
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> list[Row]:
+    """Return the table's rows. ``on_point`` gets each new one, and how many are still to come."""
+    if workers and scheduler is not None:
+        raise InputError("--workers counts local processes; with --scheduler, leave it out")
+    alone = next((point for point in points if point.needs_the_bench_to_itself), None)
+    if alone and (scheduler is not None or (workers or 1) > 1):
+        raise InputError(
+            f"the bench '{alone.bench.name}' carries one run at a time; "
+            "leave out --workers and --scheduler, and the points take turns"
+        )
+    workers = 1 if alone else workers or min(os.cpu_count() or 1, _MOST_WORKERS_UNASKED)
+    folder = SweepFolder(out)
+    with ExitStack() as stack:
+        client = None if scheduler is None else stack.enter_context(connect(scheduler))
+        stack.enter_context(folder.opened({point.name: point.columns for point in points}))
+        left = [point for point in points if folder.rows[point.name]["status"] != "finished"]
+        if client is None:
+            orders = (Order(p.name, p.settings, folder.make_room(p.name)) for p in left)
+            endings = run_locally(orders, workers)
+        else:
+            endings = run_on_cluster(client, left, folder)
+        written_at = 0.0
+        for ended, (name, error) in enumerate(stack.enter_context(closing(endings)), 1):
+            row = folder.record(name, error)
+            if time.monotonic() - written_at > _TABLE_EVERY_S:
+                folder.write_table()
+                written_at = time.monotonic()
+            on_point(row, len(left) - ended)
+    return list(folder.rows.values())

@@ -1,0 +1,54 @@
+"""A process that runs points. A JSON line on stdin asks; one on stdout has the error or null."""
+
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import UserFacingError
+from testbed.core.processes import unwind_on_termination
+
+
+def _run(order: str) -> str | None:
+    from testbed.experiment.training import run_experiment
+
+    settings, out = json.loads(order)
+    both = json.loads(settings)
+    try:
+        experiment = Experiment.model_validate(both["experiment"])
+        run_experiment(experiment, Bench.model_validate(both["bench"]), Path(out), lambda _: None)
+    except (UserFacingError, OSError) as error:
+        return str(error)
+    except Exception as error:
+        return traceback.format_exception_only(error)[-1].strip()
+    return None
+
+
+def main() -> None:
+    unwind_on_termination()
+    # A user's model may print.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    orders: queue.SimpleQueue[str] = queue.SimpleQueue()
+    main_thread = threading.get_ident()
+
+    def listen() -> None:
+        """Stdin closes when the sweep ends, even by SIGKILL, and this process ends with it."""
+        with os.fdopen(os.dup(sys.stdin.fileno())) as lines:
+            for line in lines:
+                orders.put(line)
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        print(json.dumps(_run(orders.get())), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One page about any runs and sweeps. It only reads their folders, so they may be running."""

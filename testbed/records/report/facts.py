@@ -1,0 +1,100 @@
+"""The report's tables, as rows of plain text. The first row is the header."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from testbed.records.report.groups import Group
+from testbed.records.report.runs import MAX_FAULTS_LISTED, Run
+
+Table = list[list[str]]
+
+_RESULTS = {
+    "Final loss": ("final_loss", 4),
+    "Final accuracy": ("final_accuracy", 4),
+    "Aggregation error (dB)": ("aggregation_nmse_db", 1),
+    "Airtime (s)": ("airtime_s", 2),
+    "Wall time (s)": ("wall_s", 1),
+}
+_CHANNELS = {
+    "ideal": "ideal: equations, with perfect channel knowledge",
+    "simulated": "simulated: IQ samples through a modelled medium",
+    "overlay": "overlay: the experiment's channel, applied digitally on the way to the radios",
+    "physical": "physical: whatever lay between the radios",
+}
+
+
+def results(groups: Sequence[Group]) -> Table:
+    table = [["Group", "Finished", *_RESULTS]]
+    for group in groups:
+        finished = f"{sum(run.finished for run in group.runs)} of {len(group.runs)}"
+        figures = [_figure(*group.result(key), digits) for key, digits in _RESULTS.values()]
+        table.append([group.label, finished, *figures])
+    return table
+
+
+def carriers(groups: Sequence[Group]) -> Table:
+    """Groups that were carried alike share a row."""
+    numbers: dict[tuple[str, ...], list[str]] = {}
+    for number, group in enumerate(groups, 1):
+        for row in dict.fromkeys(map(_carrier, group.runs)):
+            numbers.setdefault(row, []).append(str(number))
+    header = ["Groups", "Bench", "Radios", "Channel", "Radios that overlapped", "Stage"]
+    return [header, *([", ".join(which), *row] for row, which in numbers.items())]
+
+
+def faults(groups: Sequence[Group]) -> Table:
+    """Whatever ended a run or was said of it, and then the first faults in rounds."""
+    table, in_rounds, total = [["Group", "Seed", "Round", "What happened"]], [], 0
+    for group in groups:
+        for run in group.runs:
+            said = [f"failed: {run.error}"] if run.error else []
+            said += [f"threshold missed: {t}" for t in run.summary.get("thresholds_failed", ())]
+            said += run.summary.get("warnings", ())
+            table += [[group.label, str(run.seed), "", text] for text in said]
+            in_rounds += [[group.label, str(run.seed), str(at), text] for at, text in run.faults]
+            total += run.counts["faults"]
+    table += in_rounds[:MAX_FAULTS_LISTED]
+    if total > MAX_FAULTS_LISTED:
+        table.append(["", "", "", f"and {total - MAX_FAULTS_LISTED:,} more, in rounds.jsonl"])
+    return table
+
+
+def runs(groups: Sequence[Group], unborn: Sequence[tuple[Path, str]]) -> Table:
+    table = [
+        ["Folder", "Group", "Seed", "State", "Rounds", "Shots repeated", "Rounds with absences"]
+    ]
+    for number, group in enumerate(groups, 1):
+        for run in group.runs:
+            state = "failed" if run.error else "finished" if run.summary else "going, or crashed"
+            rounds = f"{run.rounds} of {run.settings.get('rounds')}"
+            counts = (str(run.counts[kind]) for kind in ("repeats", "incomplete"))
+            table.append([str(run.path), str(number), str(run.seed), state, rounds, *counts])
+    for path, error in unborn:
+        table.append([str(path), "", "", f"failed: {error}" if error else "not begun", "", "", ""])
+    return table
+
+
+def _carrier(run: Run) -> tuple[str, ...]:
+    link, backend = run.description.get("link", {}), str(run.settings.get("bench.backend"))
+    if backend == "radios":
+        listed = filter(None, [link.get("server"), *link.get("radios", ())])
+        radios = ", ".join(f"{radio['driver']} at {radio['address']}" for radio in listed)
+    elif backend.startswith("emulated-"):
+        radios = f"emulated, under the {backend.removeprefix('emulated-')} driver"
+    else:
+        radios = {"ideal": "none", "sim": "simulated"}.get(backend, backend)
+    channel, stage = str(link.get("channel", "not recorded")), str(link.get("stage") or "none")
+    return (
+        str(run.settings.get("bench.name")),
+        radios,
+        _CHANNELS.get(channel, channel),
+        str(link.get("overlapping_radios", "not recorded")),
+        "simulated" if stage == "sim" else stage,
+    )
+
+
+def _figure(mean: float, half: float, digits: int) -> str:
+    if math.isnan(mean):
+        return ""
+    return f"{mean:.{digits}f}" + ("" if math.isnan(half) else f"\xa0±\xa0{half:.{digits}f}")

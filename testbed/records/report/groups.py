@@ -1,0 +1,91 @@
+"""Runs that differ only in their seed form a group, with means and confidence intervals."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from testbed.core.units import Array
+from testbed.records.report.runs import Run
+
+_NAMES = ("scheme", "name", "bench.name")
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    runs: list[Run]
+
+    @property
+    def seeds(self) -> int:
+        return len({run.seed for run in self.runs})
+
+    def mean(self, of: Callable[[Run], Array]) -> tuple[Array, Array]:
+        """The mean over seeds, and the half-width t s / sqrt(n) of its 95% Student interval.
+
+        n counts the seeds that have a value at each place. Runs with one seed count as one, since
+        they share their data and fading. With n < 2 the half-width is NaN.
+        """
+        by_seed = defaultdict(list)
+        for run in self.runs:
+            by_seed[run.seed].append(of(run))
+        values = _padded([_mean(_padded(repeats)) for repeats in by_seed.values()])
+        mean, count = _mean(values), np.isfinite(values).sum(axis=0)
+        with np.errstate(all="ignore"):
+            variance = np.nansum((values - mean) ** 2, axis=0) / (count - 1)
+            return mean, stdtrit(count - 1, 0.975) * np.sqrt(variance / count)
+
+    def curve(self, key: str) -> tuple[Array, Array]:
+        """For each round. One seed's interval is that over its trials, if it had several."""
+        mean, half = self.mean(lambda run: run.columns[key])
+        if self.seeds == 1 and f"{key}_half" in self.runs[0].columns:
+            half = self.mean(lambda run: run.columns[f"{key}_half"])[0]
+        return mean, half
+
+    def result(self, key: str) -> tuple[float, float]:
+        """A number from the summaries of the finished runs."""
+        mean, half = self.mean(
+            lambda run: np.array([run.summary.get(key) if run.finished else None], dtype=float)
+        )
+        if self.seeds == 1 and (interval := self.runs[0].summary.get(f"{key}_ci95")):
+            half = np.diff(interval) / 2
+        return float(mean[0]), float(half[0])
+
+
+def grouped(runs: Sequence[Run]) -> list[Group]:
+    """Each is labelled with its scheme, and with just enough settings to tell it from the rest."""
+    alike = defaultdict(list)
+    for run in runs:
+        alike[repr(sorted(run.settings.items()))].append(run)
+    settings = [members[0].settings for members in alike.values()]
+
+    def kinds(keys: list[str]) -> int:
+        return len({repr([each.get(key) for key in keys]) for each in settings})
+
+    telling = ["scheme"]
+    for key in dict.fromkeys([*_NAMES, *(key for each in settings for key in each)]):
+        if kinds([*telling, key]) > kinds(telling):
+            telling.append(key)
+    groups = []
+    for number, (each, members) in enumerate(zip(settings, alike.values(), strict=True), 1):
+        words = [
+            str(each[key]) if key in _NAMES else f"{key}={each[key]}"
+            for key in telling
+            if each.get(key) is not None
+        ]
+        groups.append(Group(f"{number}. {', '.join(words)}", members))
+    return groups
+
+
+def _padded(rows: Sequence[Array]) -> Array:
+    table = np.full((len(rows), max(map(len, rows))), np.nan)
+    for place, row in zip(table, rows, strict=True):
+        place[: len(row)] = row
+    return table
+
+
+def _mean(table: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.nansum(table, axis=0) / np.isfinite(table).sum(axis=0)

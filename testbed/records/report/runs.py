@@ -1,0 +1,147 @@
+"""Reading what a report needs from run folders. A round may lack any field."""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from testbed.core.config.reading import read_toml
+from testbed.core.errors import InputError
+from testbed.core.units import Array
+from testbed.records.sweep_folder import SweepFolder, read_error, read_record
+
+MAX_FAULTS_LISTED = 200
+ERRORS = ("aggregation_error", "bias_error", "noise_error", "misalignment_error")
+_SCALARS = ("round", "loss", "accuracy", "airtime_s", "wall_s", *ERRORS)
+
+
+class _Round(msgspec.Struct):
+    round: int
+    loss: float | None = None
+    accuracy: float | None = None
+    loss_ci95: tuple[float, float] | None = None
+    accuracy_ci95: tuple[float, float] | None = None
+    airtime_s: float | None = None
+    wall_s: float | None = None
+    aggregation_error: float | None = None
+    bias_error: float | None = None
+    noise_error: float | None = None
+    misalignment_error: float | None = None
+    weights: list[float] | None = None
+    positions_m: list[float] | None = None
+    absent: list[int] | None = None
+    events: list[str] | None = None
+    repeats: list[str] | None = None
+
+
+class Run:
+    """``columns`` holds an array ``[rounds]`` for each number, with NaN where it is missing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # The summary is read first: if it is there, so are all the rounds.
+        self.summary = read_record(path / "summary.json")
+        self.description = read_record(path / "run.json")
+        self.sample = read_record(path / "sample.json")
+        self.error = read_error(path)
+        self.settings = dict(_flat(read_toml(path / "experiment.toml")))
+        self.settings |= _flat(read_toml(path / "bench.toml"), "bench.")
+        self.settings["trials"] = self.description.get("trials")
+        self.seed = self.settings.pop("seed", 0)
+        self.faults: list[tuple[int, str]] = []
+        self.counts: Counter[str] = Counter()
+        self.moves: list[tuple[int, list[float]]] = []
+        self.rounds = 0
+        self._weights: Array = np.zeros(0)
+        self._absent: list[int] = []
+        columns = {key: array("d") for key in (*_SCALARS, "loss_half", "accuracy_half")}
+        for line in self._lines():
+            self._add(line)
+            halves = [
+                (b[1] - b[0]) / 2 if b else None for b in (line.loss_ci95, line.accuracy_ci95)
+            ]
+            values = [*(getattr(line, key) for key in _SCALARS), *halves]
+            for column, value in zip(columns.values(), values, strict=True):
+                column.append(math.nan if value is None else value)
+        self.columns = {key: np.array(column) for key, column in columns.items()}
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.summary) and not self.error
+
+    @property
+    def participation(self) -> Array:
+        """Each device's mean weight so far."""
+        return self._weights / max(self.rounds, 1)
+
+    def _lines(self) -> Iterator[_Round]:
+        decoder = msgspec.json.Decoder(_Round)
+        with (self.path / "rounds.jsonl").open("rb") as file:
+            for number, text in enumerate(file, 1):
+                try:
+                    yield decoder.decode(text.removeprefix(b"\xef\xbb\xbf"))
+                except (msgspec.DecodeError, UnicodeDecodeError):
+                    if text.strip() and text.endswith(b"\n"):
+                        self._note(self.rounds + 1, f"line {number} of rounds.jsonl is unreadable")
+
+    def _add(self, line: _Round) -> None:
+        self.rounds += 1
+        if line.weights:
+            if not self._weights.size:
+                self._weights = np.zeros(len(line.weights))
+            if len(line.weights) == self._weights.size:
+                self._weights += line.weights
+        if line.positions_m and (not self.moves or line.positions_m != self.moves[-1][1]):
+            self.moves.append((line.round, line.positions_m))
+        for event in line.events or ():
+            self._note(line.round, event)
+        for repeat in line.repeats or ():
+            self._note(line.round, f"shot repeated: {repeat}")
+        absent = line.absent or []
+        if absent != self._absent:
+            self._note(line.round, f"devices left out: {', '.join(map(str, absent)) or 'none'}")
+        self._absent = absent
+        self.counts["repeats"] += len(line.repeats or ())
+        self.counts["incomplete"] += bool(absent)
+
+    def _note(self, index: int, text: str) -> None:
+        self.counts["faults"] += 1
+        if len(self.faults) < MAX_FAULTS_LISTED:
+            self.faults.append((index, text))
+
+
+def find_runs(sources: Sequence[Path]) -> tuple[list[Run], list[tuple[Path, str]]]:
+    """The runs, each once, and the sweeps' points that have no rounds, with any error."""
+    runs, unborn, seen = [], [], set()
+    for source in sources:
+        sweep = SweepFolder(source)
+        if sweep.plan_path.is_file():
+            paths = [sweep.point(name) for name in sweep.planned()]
+        elif (source / "run.json").is_file():
+            paths = [source]
+        else:
+            raise InputError(
+                f"{source}: no run.json or sweep.json there; give the folder of a run or a sweep"
+            )
+        for path in paths:
+            if path.resolve() in seen:
+                continue
+            seen.add(path.resolve())
+            if (path / "run.json").is_file():
+                runs.append(Run(path))
+            else:
+                unborn.append((path, read_error(path)))
+    return runs, unborn
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,125 @@
+"""The report, from top to bottom."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from matplotlib.figure import Figure
+
+from testbed import __version__
+from testbed.core.errors import InputError
+from testbed.records.figures import save_figure
+from testbed.records.report import facts, plots
+from testbed.records.report.groups import grouped
+from testbed.records.report.page import Page
+from testbed.records.report.runs import Run, find_runs
+from testbed.records.run_folder import require_unused, write_whole
+
+_AGAINST = {"round": "round", "airtime_s": "airtime (s)", "wall_s": "wall time (s)"}
+_TITLE_NAMES = 3
+
+
+def write_report(sources: Sequence[Path], out: Path) -> tuple[Path, list[Path]]:
+    """Return the page and the PDFs. Only a report of the same sources is ever replaced."""
+    alone = out.suffix.lower() == ".html"
+    path = out if alone else out / "report.html"
+    named = b"\0".join(sorted({os.fsencode(source.resolve()) for source in sources}))
+    mark = f"ota-testbed report {hashlib.sha256(named).hexdigest()[:16]}"
+    if path.is_file():
+        with path.open("rb") as file:
+            if mark.encode() not in file.read(1000):
+                raise InputError(f"{path} is not a report of these runs; choose another --out")
+    else:
+        require_unused(out)
+    with TemporaryDirectory() as scratch:
+        try:
+            page = _compose(*find_runs(sources), mark, Path(scratch))
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(
+                f"{', '.join(map(str, sources))}: a record is not as testbed wrote it "
+                f"({error!r:.200}); restore it, or leave that run out"
+            ) from error
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, page.html())
+        pdfs = [] if alone else sorted(Path(scratch).glob("*.pdf"))
+        for pdf in pdfs:
+            write_whole(out / pdf.name, pdf.read_bytes())
+    return path, [out / pdf.name for pdf in pdfs]
+
+
+def _compose(runs: list[Run], unborn: list[tuple[Path, str]], mark: str, scratch: Path) -> Page:
+    groups = grouped(runs)
+    drawn = groups[: plots.MAX_DRAWN]
+    names = list(dict.fromkeys(str(run.settings.get("name")) for run in runs)) or ["No runs yet"]
+    page = Page(", ".join(names[:_TITLE_NAMES]) + ", ..." * (len(names) > _TITLE_NAMES), mark)
+
+    def show(name: str, figure: Figure | None, caption: str = "", otherwise: str = "") -> None:
+        if text := caption if figure else otherwise:
+            page.say(text)
+        if figure:
+            save_figure(figure, scratch, name)
+            page.figure(
+                name, *((scratch / f"{name}.{kind}").read_bytes() for kind in ("png", "pdf"))
+            )
+
+    page.say(f"Written by ota-testbed {__version__} at {datetime.now(UTC):%Y-%m-%d %H:%M} UTC.")
+    if unfinished := len(unborn) + sum(not run.finished for run in runs):
+        page.say(
+            f"Unfinished runs: {unfinished} of {len(runs) + len(unborn)}. The results leave them "
+            "out; the figures show them as far as they got.",
+            notice=True,
+        )
+    if len(drawn) < len(groups):
+        page.say(f"Figures show the first {len(drawn)} of {len(groups)} groups.", notice=True)
+
+    page.section("Results")
+    page.say(
+        "Runs that differ only in their seed form a group. Bands and ± are 95% Student intervals "
+        "of the mean, over a group's seeds or over a single run's trials."
+    )
+    page.table(facts.results(groups))
+    page.section("What carried the sums")
+    page.table(facts.carriers(groups))
+    page.section("Learning")
+    for key, label in _AGAINST.items():
+        show(f"learning-{key.removesuffix('_s')}", plots.learning(drawn, key, label))
+    if not any(run.rounds for run in runs):
+        page.say("No round has finished.")
+    page.section("Participation")
+    show(
+        "participation",
+        plots.participation(drawn),
+        "Each device's weight in the sum, averaged over the rounds. A flat line favours no one.",
+        "No weights were recorded.",
+    )
+    page.section("Aggregation error")
+    show(
+        "aggregation-error",
+        plots.errors(drawn),
+        "The received sum against the devices' mean gradient. Bias is what the plan's weights "
+        "cost, noise is the receiver's, and misalignment is the rest. A part that is zero or was "
+        "not recorded has no line.",
+        "None was recorded: the runs had no audit, or no error.",
+    )
+    page.section("Sent against received")
+    show(
+        "sent-received",
+        plots.samples(drawn),
+        "Entries of the latest audited sum, in each group's first run. A perfect link keeps them "
+        "on the line.",
+        "No sum was audited.",
+    )
+    if antennas := plots.positions(drawn):
+        page.section("Antenna positions")
+        show("antenna-positions", antennas, "Along the rail, in each group's first run.")
+    page.section("Faults")
+    if len(faults := facts.faults(groups)) > 1:
+        page.table(faults)
+    else:
+        page.say("None was recorded.")
+    page.section("Runs")
+    page.table(facts.runs(groups, unborn))
+    return page

@@ -1,0 +1,121 @@
+"""A sweep's folder: its plan, a run folder for each point, and one table."""
+
+import fcntl
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from testbed.core.errors import InputError
+from testbed.records.run_folder import FORMAT_VERSION, claim, write_json, write_whole
+from testbed.records.tables import write_csv
+
+ERROR_FILE = "error.txt"
+_RESULTS = (
+    "final_loss",
+    "final_accuracy",
+    "aggregation_nmse_db",
+    "airtime_s",
+    "repeated_shots",
+    "model_sha256",
+)
+
+Row = dict[str, Any]
+
+
+def read_record(path: Path) -> Row:
+    """One of our JSON files, or nothing if it has not been written yet."""
+    try:
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON; restore it, or remove it") from error
+    if not isinstance(record, dict) or record.get("format_version", 1) != FORMAT_VERSION:
+        raise InputError(f"{path}: not of format version {FORMAT_VERSION}; upgrade ota-testbed")
+    return record
+
+
+class SweepFolder:
+    """A point is finished when its folder has a summary and no error."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.plan_path = path / "sweep.json"
+        self.table_path = path / "results.csv"
+        self.rows: dict[str, Row] = {}
+
+    def point(self, name: str) -> Path:
+        return self.path / "points" / name
+
+    def planned(self) -> list[str]:
+        names = read_record(self.plan_path).get("points", {})
+        if not isinstance(names, dict) or any(Path(name).name != name for name in names):
+            raise InputError(f"{self.plan_path}: its points are damaged; restore it, or remove it")
+        return list(names)
+
+    @contextmanager
+    def opened(self, points: Mapping[str, Row]) -> Iterator[None]:
+        """Start a sweep of these points, each with its settings, or go on with one."""
+        lock = self.path / ".sweep-lock"
+        if not lock.exists():
+            claim(self.path, lock.name)
+        with lock.open("a") as held:
+            try:
+                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise InputError(f"a sweep is running in {self.path}; let it end") from error
+            for name in self.planned():
+                if name not in points and (self.point(name) / "summary.json").exists():
+                    raise InputError(
+                        f"{self.path} holds a sweep with other settings ({name} is not in this "
+                        "one); repeat its command, or give --out a new folder"
+                    )
+            write_json(self.plan_path, {"format_version": FORMAT_VERSION, "points": points})
+            self.rows = {name: row | self._results(name) for name, row in points.items()}
+            try:
+                self.write_table()
+                yield
+            finally:
+                self.write_table()
+
+    def make_room(self, name: str) -> Path:
+        """What an earlier attempt left of a point is set aside."""
+        folder = self.point(name)
+        if folder.exists():
+            places = (self.path / "attempts" / f"{name}-{number}" for number in count(1))
+            aside = next(place for place in places if not place.exists())
+            aside.parent.mkdir(exist_ok=True)
+            folder.rename(aside)
+        return folder
+
+    def record(self, name: str, error: str | None) -> Row:
+        """Note that a point has ended."""
+        if error:
+            self.point(name).mkdir(parents=True, exist_ok=True)
+            write_whole(self.point(name) / ERROR_FILE, f"{error}\n".encode())
+        self.rows[name] |= self._results(name)
+        return self.rows[name]
+
+    def write_table(self) -> None:
+        rows = list(self.rows.values())
+        write_csv(self.table_path, list(rows[0]), (list(row.values()) for row in rows))
+
+    def _results(self, name: str) -> Row:
+        """Nothing here depends on the clock or on where the point ran."""
+        folder = self.point(name)
+        summary, error = read_record(folder / "summary.json"), read_error(folder)
+        return {
+            "status": "failed" if error else "finished" if summary else "pending",
+            **{key: summary.get(key) for key in _RESULTS},
+            "thresholds_failed": "; ".join(summary.get("thresholds_failed", ())),
+            "error": error,
+            "folder": folder.relative_to(self.path).as_posix(),
+        }
+
+
+def read_error(run: Path) -> str:
+    path = run / ERROR_FILE
+    return path.read_text(encoding="utf-8", errors="replace").strip() if path.exists() else ""
