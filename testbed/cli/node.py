@@ -1,15 +1,59 @@
 """``testbed node``."""
 
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.core.errors import InputError
+
 
 def node(
-    name: Annotated[str, typer.Argument(help="'server', or 'devices-0', 'devices-1' and so on.")],
-    controller: Annotated[str, typer.Option(help="Its address, as tcp://127.0.0.1:PORT.")],
+    name: Annotated[str, typer.Argument(help="As in the bench's control.manual_nodes.")],
+    controller: Annotated[str, typer.Option(help="Its address, as tcp://HOST:PORT.")],
+    keys: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Holds controller.key and this node's .key_secret."),
+    ] = None,
+    data_folder: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="This node's own data, in place of data.folder."),
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REFERENCE", help="Code that an experiment may have this node load."),
+    ] = None,
+    safety: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A [safety] table that holds whatever the bench says."),
+    ] = None,
+    no_transmit: Annotated[
+        bool, typer.Option("--no-transmit", help="Never transmit, whatever the bench says.")
+    ] = False,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Serve run after run, as a service does.")
+    ] = False,
 ) -> None:
-    """Start one of a bench's control.manual_nodes by hand, for one run."""
+    """Start one of a bench's control.manual_nodes by hand, on this or another computer."""
+    from testbed.control.keys import ClientKeys
+    from testbed.control.line import Address
+    from testbed.core.config.control import node_name
+    from testbed.core.imports import restrict
+
+    try:
+        name = node_name(name.strip().lower())
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    address = Address.checked(controller, ClientKeys.read(keys, name) if keys else None)
+    if data_folder and not data_folder.is_dir():
+        raise InputError(f"--data-folder {data_folder}: there is no such folder")
+    restrict(allow or ())
+
+    from testbed.control.agent import Agent
+    from testbed.control.limits import NO_TRANSMIT, Limits
     from testbed.control.node import serve
 
-    serve(name.lower(), controller)
+    limits = Limits.read(safety) if safety else None
+    make_agent = partial(Agent, data_folder) if data_folder else Agent
+    serve(name, address, make_agent, NO_TRANSMIT if no_transmit else limits, stay)

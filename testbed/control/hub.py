@@ -1,129 +1,251 @@
 """The controller's side: start or await the nodes, send commands, gather the replies."""
 
-import subprocess
 import sys
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import zmq
-
-from testbed import __version__
-from testbed.control.messages import Command, Failed, Hello, Reply, Shutdown
-from testbed.core.config.control import Control
+from testbed.control import session as s
+from testbed.control.children import Child
+from testbed.control.door import Door
+from testbed.control.messages import Command, Reply
+from testbed.control.rehearsal import Schedule
+from testbed.control.roster import Member, Roster
+from testbed.core.config.control import Control, NodeFault
 from testbed.core.errors import BenchError, InputError
-from testbed.core.processes import child
 from testbed.core.wire import Codec
+from testbed.drivers.hosted.serve import GRACE_S
 
-_POLL_MS = 100
-_SHUTDOWN_S = 10.0
+
+class NodesLost(BenchError):
+    """These nodes are out of the run until ``Hub.returned`` names them."""
+
+    def __init__(self, causes: Mapping[str, str], replies: Mapping[str, Any]) -> None:
+        super().__init__("\n".join(f"{name}: {cause}" for name, cause in causes.items()))
+        self.names = list(causes)
+        self.causes = dict(causes)
+        self.replies = dict(replies)
 
 
 class Hub:
-    def __init__(self, socket: "zmq.Socket[bytes]", timeout_s: float) -> None:
-        self._socket = socket
-        self._timeout_s = timeout_s
+    """Whoever holds the lock reads the socket: the caller while it waits, else ``keep``.
+
+    So a command costs no hand-over between threads, and nodes are served while the caller thinks.
+    """
+
+    def __init__(self, control: Control, door: Door, names: Sequence[str]) -> None:
+        self.roster = Roster(door, names)
+        self.children: dict[str, Child] = {}
+        self.refusals = door.refusals
+        """How often each kind of connection or message was turned away."""
+        self._control = control
+        self._terms = door.terms
+        self._members = self.roster.members
+        self._faults = Schedule(control.faults)
         self._codec = Codec(Reply)
-        self._routes: dict[str, bytes] = {}
+        self._lock = threading.Lock()
         self._sequence = 0
-        self.processes: dict[str, subprocess.Popen[str]] = {}
+        self._tend_at_s = 0.0
 
-    def admit(self, names: Sequence[str]) -> None:
-        """Wait until each of these nodes has said hello; turn any other away with the reason."""
-        deadline = time.monotonic() + self._timeout_s
-        while missing := [name for name in names if name not in self._routes]:
-            route, _, hello = self._receive(missing, deadline, "join")
-            if not isinstance(hello, Hello):
-                continue
-            if hello.version != __version__:
-                self._refuse(route, f"the controller has version {__version__}; install the same")
-            elif hello.name not in missing:
-                self._refuse(route, f"no node '{hello.name}' is awaited, only {', '.join(missing)}")
-            else:
-                self._routes[hello.name] = route
+    @property
+    def lost(self) -> dict[str, str]:
+        """Each lost node's cause."""
+        return {name: member.cause for name, member in self._members.items() if member.cause}
 
-    def ask(self, commands: Mapping[str, Command]) -> dict[str, Any]:
-        """Send each node its command, so that they work at once, and return their replies."""
-        sequence = self._send(commands)
-        waiting = {self._routes[name]: name for name in commands}
-        replies = {}
-        deadline = time.monotonic() + self._timeout_s
-        while waiting:
-            route, answered, reply = self._receive(list(waiting.values()), deadline, "answer")
-            if isinstance(reply, Hello):
-                self._refuse(route, "this run has all its nodes already")
-            elif answered == sequence and route in waiting:
-                name = waiting.pop(route)
-                if isinstance(reply, Failed):
-                    raise (InputError if reply.bad_input else BenchError)(f"{name}: {reply.reason}")
-                replies[name] = reply
-        return {name: replies[name] for name in commands}
+    def ask(self, commands: Mapping[str, Command], extra_s: float = 0.0) -> dict[str, Any]:
+        """Send each node its command, so that they work at once, and return their replies.
 
-    def ask_one(self, name: str, command: Command) -> Any:
-        return self.ask({name: command})[name]
+        Each command is carried out at most once, and may take ``control.timeout_s + extra_s``.
+        None goes out while a lost node might still transmit, or if one of these is lost already.
+        """
+        asked = [self._members[name] for name in commands]
+        with self._lock:
+            self._require_present(asked)
+            if not self._all_quiet():
+                self._serve_until(self._all_quiet)
+                self._require_present(asked)
+            if self._faults.waiting:
+                self._rehearse(self._faults.before(commands.values()))
+            self._send(asked, commands)
+            timeout_s, awaited = self._control.timeout_s + extra_s, self.roster.awaited
+            self._serve_until(lambda: not awaited, timeout_s)
+            for name in list(awaited):
+                cause = (
+                    f"did not answer within {timeout_s:g} s; check it, or raise control.timeout_s"
+                )
+                self.roster.lose(self._members[name], cause)
+            replies = {each.name: each.reply for each in asked if each.reply is not None}
+            if len(replies) < len(asked):
+                self._require_present([each for each in asked if each.reply is None], replies)
+            if self._faults.waiting:
+                self._rehearse(self._faults.after(commands.values()))
+            return replies
 
-    def dismiss(self) -> None:
-        """Have every node silence its radios and leave, whatever state the run is in."""
-        self._send(dict.fromkeys(self._routes, Shutdown()))
-        deadline = time.monotonic() + min(_SHUTDOWN_S, self._timeout_s)
-        for name in self._routes.keys() & self.processes.keys():
-            with suppress(subprocess.TimeoutExpired):
-                self.processes[name].wait(max(deadline - time.monotonic(), 0))
+    def ask_one(self, name: str, command: Command, extra_s: float = 0.0) -> Any:
+        return self.ask({name: command}, extra_s)[name]
 
-    def _send(self, commands: Mapping[str, Command]) -> bytes:
-        self._sequence += 1
-        sequence = str(self._sequence).encode()
-        for name, command in commands.items():
-            frames = self._codec.encode(command)
-            self._socket.send_multipart([self._routes[name], sequence, *frames])
-        return sequence
+    def returned(self, wait_s: float = 0.0) -> list[str]:
+        """Take back the lost nodes that have joined again; each awaits ``Setup``.
 
-    def _refuse(self, route: bytes, reason: str) -> None:
-        self._socket.send_multipart([route, b"refused", reason.encode()])
+        It restarts the controller's own nodes, and waits up to ``wait_s`` for the first to come
+        back, unless none can.
+        """
+        with self._lock:
+            lost = [member for member in self._members.values() if member.cause]
 
-    def _receive(self, names: list[str], deadline: float, verb: str) -> tuple[bytes, bytes, Any]:
-        while True:
-            if self._socket.poll(_POLL_MS):
-                route, sequence, *frames = self._socket.recv_multipart()
-                with suppress(BenchError):  # Something that is not a node; the run goes on.
-                    return route, sequence, self._codec.decode(frames)
-            for name, process in self.processes.items():
-                if process.poll() is not None:
-                    raise BenchError(f"node {name} ended unexpectedly, status {process.returncode}")
-            if time.monotonic() > deadline:
+            def settled() -> bool:
+                self._require_present([])
+                own = [self.children[each.name] for each in lost if each.name in self.children]
+                for child in own:
+                    child.restart()
+                hopeless = sum(child.spent and not child.restarts_left for child in own)
+                return hopeless == len(lost) or any(member.token for member in lost)
+
+            self._serve_until(settled, wait_s)
+            back = [member for member in lost if member.token]
+            for member in back:
+                member.cause = None
+            return [member.name for member in back]
+
+    def admit(self) -> None:
+        """Wait until all the nodes are in session."""
+
+        def missing() -> list[str]:
+            self._require_present([])
+            for name, child in self.children.items():
+                if child.spent:
+                    raise BenchError(f"node {name} {child.ending or child.member.cause}")
+            return [name for name, member in self._members.items() if member.token is None]
+
+        with self._lock:
+            self._serve_until(lambda: not missing(), self._control.timeout_s)
+            if names := missing():
                 raise BenchError(
-                    f"{', '.join(names)} did not {verb} within {self._timeout_s:g} s; "
+                    f"{', '.join(names)} did not join within {self._control.timeout_s:g} s; "
                     "check that node, or raise the bench's control.timeout_s"
                 )
+            for member in self._members.values():
+                member.cause = None
+
+    def dismiss(self, finished: bool) -> None:
+        """Have every node silence its radios, whatever state the run is in."""
+        with self._lock:
+            reason = "the run is over" if finished else "the run was cut short"
+            self.roster.close(s.Dismissed(reason, finished))
+            self._serve_until(self._all_quiet)
+            self._tend()
+
+    def keep(self, over: threading.Event) -> None:
+        """Serve the nodes whenever nobody else does."""
+        while not over.wait(s.TICK_S):
+            if s.now_s() >= self._tend_at_s and self._lock.acquire(blocking=False):
+                try:
+                    self._tend()
+                finally:
+                    self._lock.release()
+
+    def _send(self, asked: Sequence[Member], commands: Mapping[str, Command]) -> None:
+        encoded: dict[int, list[bytes]] = {}
+        for command in commands.values():
+            if id(command) not in encoded:
+                encoded[id(command)] = self._codec.encode(command)
+                self._terms.require_fit(command, encoded[id(command)])
+        self._sequence += 1
+        self.roster.awaited.clear()
+        for member in asked:
+            member.reply = None
+            self.roster.command(member, self._sequence, encoded[id(commands[member.name])])
+
+    def _serve_until(self, done: Callable[[], bool], within_s: float = float("inf")) -> None:
+        deadline_s = s.now_s() + within_s
+        while not done():
+            now_s = s.now_s()
+            if now_s >= self._tend_at_s or now_s >= deadline_s:
+                self._tend()
+                if now_s >= deadline_s:
+                    return
+            else:
+                self.roster.receive(wait=True)
+
+    def _tend(self) -> None:
+        self.roster.tend()
+        for child in self.children.values():
+            if ending := child.ending:
+                self.roster.lose(child.member, ending)
+                # Its radios' own processes notice, and take this long at most to silence them.
+                child.member.quiet_at_s = min(child.member.quiet_at_s, s.now_s() + GRACE_S)
+            child.retire()
+        if self.roster.stop_askers and self._all_quiet():
+            served = [each for each in self._members.values() if each.ended_token]
+            report = s.Stopped(
+                [each.name for each in served if each.confirmed],
+                [each.name for each in served if not each.confirmed],
+            )
+            while self.roster.stop_askers:
+                token, caller = self.roster.stop_askers.popitem()
+                self.roster.tell(caller, token, report)
+        self._tend_at_s = s.now_s() + s.TICK_S
+
+    def _all_quiet(self) -> bool:
+        now_s = s.now_s()
+        return all(member.quiet_at_s <= now_s for member in self._members.values())
+
+    def _require_present(
+        self, members: Sequence[Member], replies: Mapping[str, Any] | None = None
+    ) -> None:
+        if self.roster.closed:
+            raise BenchError(self.roster.closed.reason)
+        causes = {member.name: member.cause for member in members if member.cause}
+        for name, cause in causes.items():
+            if self._members[name].bad_input:
+                raise InputError(f"{name}: {cause}")
+        if causes:
+            raise NodesLost(causes, replies or {})
+
+    def _rehearse(self, faults: Sequence[NodeFault]) -> None:
+        for fault in faults:
+            member = self._members[fault.node]
+            self.roster.tell(member.caller, member.token, s.Rehearse(fault.kind, fault.duration_s))
 
 
 @contextmanager
-def open_hub(control: Control, names: Sequence[str]) -> Iterator[Hub]:
-    """A hub with all these nodes admitted. It starts those that are not started by hand."""
-    if unknown := set(control.manual_nodes) - set(names):
-        raise InputError(
-            f"control.manual_nodes: this run has no node {', '.join(sorted(unknown))}; "
-            f"choose from {', '.join(names)}"
-        )
+def open_hub(
+    control: Control, names: Sequence[str], allow: Sequence[str] = (), bench: str = ""
+) -> Iterator[Hub]:
+    """A hub with all these nodes admitted. It starts those that are not started by hand.
+
+    Those may import the references in ``allow``. ``testbed stop`` knows the run by ``bench``.
+    """
+    named = {"manual_nodes": control.manual_nodes, "faults": [f.node for f in control.faults]}
+    for key, nodes in named.items():
+        if unknown := set(nodes) - set(names):
+            raise InputError(
+                f"control.{key}: this run has no node {', '.join(sorted(unknown))}; "
+                f"choose from {', '.join(names)}"
+            )
     with ExitStack() as stack:
-        context = stack.enter_context(zmq.Context())
-        socket = stack.enter_context(context.socket(zmq.ROUTER))
-        socket.setsockopt(zmq.LINGER, 1000)
-        try:
-            socket.bind(f"tcp://127.0.0.1:{control.port or '*'}")
-        except zmq.ZMQError as error:
-            raise BenchError(
-                f"cannot listen on port {control.port}: {error.strerror}; change control.port"
-            ) from error
-        endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        hub = Hub(socket, control.timeout_s)
+        door = Door(stack, control, bench)
+        hub = Hub(control, door, names)
         for name in names:
             if name in control.manual_nodes:
-                print(f"Waiting for: testbed node {name} --controller {endpoint}", file=sys.stderr)
-            else:
-                process = child("testbed.control.node", name, endpoint)
-                hub.processes[name] = stack.enter_context(process)
-        stack.callback(hub.dismiss)
-        hub.admit(names)
+                print(f"Waiting for: {_join_command(control, name)}", file=sys.stderr)
+                continue
+            address = f"tcp://{control.local_address}:{door.port}"
+            child = Child(hub.roster.members[name], door, address, allow, control.restarts)
+            hub.children[name] = child
+            stack.callback(child.close)
+        over = threading.Event()
+        keeper = threading.Thread(target=hub.keep, args=(over,), daemon=True)
+        keeper.start()
+        stack.callback(keeper.join)
+        stack.callback(over.set)
+        stack.push(lambda failure, *_: hub.dismiss(finished=failure is None))
+        hub.admit()
         yield hub
+
+
+def _join_command(control: Control, name: str) -> str:
+    host = control.listen if control.listen == control.local_address else "THIS-COMPUTER"
+    keys = " --keys DIR" if control.keys else ""
+    return f"testbed node {name} --controller tcp://{host}:{control.port}{keys}"

@@ -1,64 +1,92 @@
-"""A node process: join the controller, obey it, and leave the radios silent however it ends."""
+"""A node process: started by hand, it serves session after session; as a child, just one."""
 
-import re
+import os
 import sys
+import time
+from collections.abc import Callable
 from contextlib import closing
+from typing import NoReturn
 
-import zmq
+import msgspec
 
-from testbed import __version__
 from testbed.control.agent import Agent
-from testbed.control.messages import Command, Failed, Hello, Reply, Shutdown
-from testbed.core.errors import BenchError, InputError, UserFacingError
+from testbed.control.children import Papers
+from testbed.control.lease import Lease
+from testbed.control.limits import Limits
+from testbed.control.line import Address, Line, TurnedAway
+from testbed.control.session import Terms
+from testbed.control.shift import Shift, Worker
+from testbed.core.imports import restrict
 from testbed.core.processes import end_with_parent
-from testbed.core.wire import Codec
 
-_POLL_MS = 200
-
-
-def serve(name: str, endpoint: str) -> None:
-    """Serve one run. Returns when the controller says that it is over."""
-    found = re.fullmatch(r"tcp://(?:127(?:\.\d{1,3}){3}|localhost):(\d{1,5})", endpoint)
-    if not found or not 0 < int(found[1]) < 2**16:
-        raise InputError(
-            f"--controller {endpoint}: the control plane runs on loopback; "
-            "write it as tcp://127.0.0.1:PORT"
-        )
-    codec = Codec(Command)
-    with (
-        zmq.Context() as context,
-        context.socket(zmq.DEALER) as socket,
-        socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as hung_up,
-        closing(Agent()) as agent,
-    ):
-        socket.setsockopt(zmq.LINGER, 0)
-        socket.connect(endpoint)
-        socket.send_multipart([b"", *codec.encode(Hello(name, __version__))])
-        while True:
-            if not socket.poll(_POLL_MS):
-                if hung_up.poll(0) and not socket.poll(0):
-                    raise BenchError("the controller has gone; the radios are silenced")
-                continue
-            sequence, *frames = socket.recv_multipart()
-            if sequence == b"refused":
-                raise BenchError(f"the controller refused this node: {frames[0].decode()}")
-            command = codec.decode(frames)
-            if isinstance(command, Shutdown):
-                return
-            socket.send_multipart([sequence, *codec.encode(_obey(agent, command))])
+_FIRST_PAUSE_S = 0.25
+_LONGEST_PAUSE_S = 30.0
+_REFUSED_PAUSE_S = 5.0
 
 
-def _obey(agent: Agent, command: Command) -> Reply:
-    try:
-        return agent.handle(command)
-    except UserFacingError as error:
-        agent.make_safe()
-        return Failed(str(error), isinstance(error, InputError))
+def serve(
+    name: str,
+    address: Address,
+    make_agent: Callable[[], Worker],
+    limits: Limits | None = None,
+    stay: bool = False,
+) -> None:
+    """Serve until a run ends as it should, or with ``stay`` for ever. For the main thread."""
+    pause_s, said = _FIRST_PAUSE_S, ""
+
+    def say(text: str) -> None:
+        nonlocal said
+        if text != said:
+            print(f"{name}: {text}", file=sys.stderr, flush=True)
+        said = text
+
+    say(f"waiting for the controller at {address.endpoint}")
+    while True:
+        try:
+            with closing(Line(address, Terms())) as line:
+                lease = Lease(line)
+                lease.join(name)
+                say("joined a run")
+                joined_at_s = time.monotonic()
+                shift = Shift(lease, make_agent(), limits, _start_afresh)
+                ending = shift.work()
+        except TurnedAway as refusal:
+            if not stay:
+                raise
+            say(str(refusal))
+            time.sleep(_REFUSED_PAUSE_S)
+            continue
+        say(ending.reason)
+        if ending.finished and not stay:
+            return
+        if shift.interrupted:
+            _start_afresh()
+        # A radio that fails at once, again and again, must not hold up every round.
+        if ending.finished or time.monotonic() - joined_at_s > _LONGEST_PAUSE_S:
+            pause_s = _FIRST_PAUSE_S
+        say("waiting to join again")
+        time.sleep(pause_s)
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+
+def _start_afresh() -> NoReturn:
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def _serve_parent(name: str, endpoint: str, *allow: str) -> None:
+    if not (told := sys.stdin.readline()):
+        return
+    papers = msgspec.json.decode(told, type=Papers)
+    end_with_parent()
+    restrict(allow)
+    with closing(Line(Address(endpoint, papers.keys), papers.terms)) as line:
+        lease = Lease(line)
+        try:
+            lease.join(name, papers.ticket)
+        except TurnedAway as refusal:
+            sys.exit(f"{name}: {refusal}")
+        Shift(lease, Agent(), None, lambda: os._exit(1)).work()
 
 
 if __name__ == "__main__":
-    end_with_parent()
-    try:
-        serve(*sys.argv[1:])
-    except BenchError as failure:
-        sys.exit(f"{sys.argv[1]}: {failure}")
+    _serve_parent(*sys.argv[1:])

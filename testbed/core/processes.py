@@ -33,6 +33,7 @@ def child(module: str, *arguments: str, piped: bool = False) -> Iterator["subpro
             yield process
         finally:
             process.terminate()
+            process.send_signal(signal.SIGCONT)
             try:
                 process.wait(_GRACE_S)
             except subprocess.TimeoutExpired:

@@ -1,5 +1,6 @@
-"""Typed messages as ZeroMQ frames: a MessagePack header, then one raw frame for each array."""
+"""Typed messages as ZeroMQ frames: a MessagePack header, then the raw bytes of its arrays."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,41 +10,68 @@ import numpy as np
 from testbed.core.errors import BenchError
 from testbed.core.units import Array
 
-_DTYPES = ("<f4", "<f8", "<c8", "<c16")
+_DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8", "|b1")}
+_ALIGNMENT = 16
+_MAX_AXES = 8
+# ZeroMQ's heartbeats pass only between frames, so a large model must not be a single one.
+_PIECE_BYTES = 2**18
 
 
 class Message(msgspec.Struct, tag=True, frozen=True):
     """Subclasses are told apart on the wire by their class name."""
 
 
+class Malformed(BenchError):
+    """Bytes that are not a message of the expected type."""
+
+
 class Codec:
-    """Encodes any message and decodes those of one type. For use by one thread."""
+    """Encodes any message and decodes those of one type. For use by one thread at a time."""
 
     def __init__(self, incoming: Any) -> None:
-        self._frames: list[bytes] = []
+        self._arrays: list[bytes] = []
+        self._size = 0
+        self._body = b""
         self._encoder = msgspec.msgpack.Encoder(enc_hook=self._store)
         self._decoder = msgspec.msgpack.Decoder(incoming, dec_hook=self._restore)
 
     def encode(self, message: object) -> list[bytes]:
-        self._frames = []
-        header = self._encoder.encode(message)
-        return [header, *self._frames]
+        self._arrays, self._size = [], 0
+        frames = [self._encoder.encode(message)]
+        if self._size:
+            body, self._arrays = b"".join(self._arrays), []
+            frames += [body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES)]
+        return frames
 
     def decode(self, frames: Sequence[bytes]) -> Any:
-        self._frames = list(frames[1:])
+        """Its arrays are read-only views of what arrived."""
+        self._body = b"".join(frames[1:])
         try:
             return self._decoder.decode(frames[0])
-        except (msgspec.DecodeError, IndexError) as error:
-            raise BenchError(f"malformed message: {error}") from error
+        except (
+            msgspec.DecodeError,
+            ValueError,
+            IndexError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            raise Malformed(f"malformed message: {error!s:.200}") from error
+        finally:
+            self._body = b""
 
     def _store(self, value: Array | np.generic) -> object:
         if isinstance(value, np.generic):
             return value.item()
-        self._frames.append(value.tobytes())
-        return value.dtype.str, value.shape, len(self._frames) - 1
+        offset, content = self._size, value.tobytes()
+        content += bytes(-len(content) % _ALIGNMENT)
+        self._arrays.append(content)
+        self._size += len(content)
+        return value.dtype.str, value.shape, offset
 
     def _restore(self, _kind: type, reference: Any) -> Array:
-        dtype, shape, frame = reference
+        dtype, shape, offset = reference
         if dtype not in _DTYPES:
-            raise ValueError(f"arrays of type {dtype!r} are not accepted")
-        return np.frombuffer(self._frames[frame], dtype).reshape(shape)
+            raise ValueError(f"arrays of type {dtype!r:.20} are not accepted")
+        if len(shape) > _MAX_AXES or not all(type(n) is int and n >= 0 for n in shape):
+            raise ValueError("an array has no valid shape")
+        return np.frombuffer(self._body, _DTYPES[dtype], math.prod(shape), offset).reshape(shape)

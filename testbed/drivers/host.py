@@ -13,22 +13,27 @@ import sys
 import tempfile
 import threading
 import time
+import weakref
 from pathlib import Path
 from typing import Any
 
 import zmq
 
+from testbed.core.config.control import DEFAULT_LEASE_S
 from testbed.core.errors import BenchError
-from testbed.drivers.hosted.serve import GRACE_S, pack, unpack
+from testbed.drivers.hosted.serve import GRACE_S, pack, unpack, watch_peer
 
 INTERPRETER_VARIABLE = "TESTBED_GNURADIO_PYTHON"
 
 _START_TIMEOUT_S = 60.0
 _POLL_MS = 50
+_ENDING_S = 0.25
 _LOG_TAIL_BYTES = 2000
 _LOG_TAIL_LINES = 6
 _MAX_SOCKET_FOLDER_CHARACTERS = 60
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+_open_hosts: "weakref.WeakValueDictionary[int, Host]" = weakref.WeakValueDictionary()
 
 
 def find_interpreter(component: str, python: str | None = None) -> str:
@@ -82,14 +87,26 @@ def _import_problem(python: str, component: str) -> str | None:
     return (result.stderr.strip() or "it failed").splitlines()[-1] if result.returncode else None
 
 
+def failed_host() -> str | None:
+    """What has happened, if one of this process's hosts has died or frozen between two calls."""
+    hosts = (reference() for reference in _open_hosts.valuerefs())
+    return next(filter(None, (host.failure() for host in hosts if host)), None)
+
+
 class Host:
     """Runs ``hosted/<program>.py`` and calls the methods of the service that it serves.
 
     ``name`` starts every error message. The program has answered by the time this is made.
+    If either process freezes, the other notices within ``lease_s`` and the radio is silenced.
     """
 
     def __init__(
-        self, name: str, program: str, python: str = sys.executable, timeout_s: float = 10.0
+        self,
+        name: str,
+        program: str,
+        python: str = sys.executable,
+        timeout_s: float = 10.0,
+        lease_s: float = DEFAULT_LEASE_S,
     ) -> None:
         self._name = name
         self._timeout_s = timeout_s
@@ -98,6 +115,7 @@ class Host:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PAIR)
         self._socket.setsockopt(zmq.LINGER, 0)
+        self._dropped = watch_peer(self._socket, lease_s)
         drivers = Path(__file__).parent
         search_path = os.pathsep.join(filter(None, [str(drivers), os.environ.get("PYTHONPATH")]))
         # Only this user can enter the folder, and it is gone once the two ends have met.
@@ -106,7 +124,7 @@ class Host:
             endpoint = f"ipc://{folder}/host"
             self._socket.bind(endpoint)
             self._process = subprocess.Popen(
-                [python, "-u", "-m", f"hosted.{program}", endpoint],
+                [python, "-u", "-m", f"hosted.{program}", endpoint, str(lease_s)],
                 stdin=subprocess.PIPE,
                 stdout=self._log,
                 stderr=self._log,
@@ -119,6 +137,7 @@ class Host:
             except BaseException:
                 self.close()
                 raise
+        _open_hosts[id(self)] = self
 
     @property
     def pid(self) -> int:
@@ -126,7 +145,18 @@ class Host:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        with self._lock:
+            return not self._socket.closed and not self._problem()
+
+    def failure(self) -> str | None:
+        """For any thread. It never waits: a call that is under way finds out by itself."""
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
+            problem = None if self._socket.closed else self._problem()
+            return problem and f"{self._name}: {problem}"
+        finally:
+            self._lock.release()
 
     def call(self, method: str, /, *, extra_s: float = 0.0, **arguments: Any) -> dict[str, Any]:
         """Call a method, which may take the host's timeout plus ``extra_s``, or the host is ended.
@@ -163,21 +193,30 @@ class Host:
             self._process.kill()
             self._process.wait()
         with self._lock:
-            for resource in (self._process.stdin, self._socket, self._log):
+            if not self._socket.closed:
+                self._socket.disable_monitor()
+            for resource in (self._process.stdin, self._dropped, self._socket, self._log):
                 if resource is not None:
                     resource.close()
 
     def _await(self, event: int, method: str, deadline: float, timeout_s: float) -> None:
         while not self._socket.poll(_POLL_MS, event):
-            if not self.alive:
-                problem = f"the driver's process ended with status {self._process.returncode}"
-            elif time.monotonic() > deadline:
+            problem = self._problem()
+            if not problem and time.monotonic() > deadline:
                 problem = f"no answer to '{method}' in {timeout_s:g} s, so its driver was stopped"
-            else:
-                continue
-            error = self._error(problem)
-            self.close()
-            raise error
+            if problem:
+                error = self._error(problem)
+                self.close()
+                raise error
+
+    def _problem(self) -> str | None:
+        if self._process.poll() is None and not self._dropped.poll(0):
+            return None
+        try:
+            # A process that is ending closes its socket first.
+            return f"the driver's process ended with status {self._process.wait(_ENDING_S)}"
+        except subprocess.TimeoutExpired:
+            return "the driver's process is frozen"
 
     def _error(self, problem: str) -> BenchError:
         log = self._log.fileno()

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import traceback
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -52,11 +53,21 @@ def unpack(frames: Sequence[bytes]) -> tuple[dict[str, Any], dict[str, Any]]:
     return header, values
 
 
+def watch_peer(socket: "zmq.Socket[bytes]", lease_s: float) -> "zmq.Socket[bytes]":
+    """A socket that turns readable once the other process has been frozen for half a lease.
+
+    ZeroMQ's own thread answers the heartbeats, so a process that is merely busy keeps them up.
+    """
+    socket.setsockopt(zmq.HEARTBEAT_IVL, round(1000 * lease_s / 20))
+    socket.setsockopt(zmq.HEARTBEAT_TIMEOUT, round(1000 * lease_s / 2))
+    return socket.get_monitor_socket(zmq.EVENT_DISCONNECTED, f"inproc://{uuid.uuid4()}")
+
+
 def serve(service: Service) -> None:
     """Answer requests until the parent ends or says so, then close the service and exit."""
     socket = zmq.Context().socket(zmq.PAIR)
     try:
-        _end_with_parent()
+        _end_with_parent(watch_peer(socket, lease_s=float(sys.argv[2])))
         socket.connect(sys.argv[1])
         while True:
             # The timeout lets Python see a signal that one of the vendor's threads received.
@@ -98,8 +109,8 @@ def _start_ending() -> None:
     signal.alarm(GRACE_S)
 
 
-def _end_with_parent() -> None:
-    """Unwind on a signal, or when the parent's end of stdin closes, as it does even on SIGKILL."""
+def _end_with_parent(frozen: "zmq.Socket[bytes]") -> None:
+    """Unwind on a signal, or if the parent freezes or its end of stdin closes, as on SIGKILL."""
     main_thread = threading.get_ident()
 
     def unwind(_number: int, _frame: object) -> None:
@@ -107,8 +118,7 @@ def _end_with_parent() -> None:
         sys.exit()
 
     def watch() -> None:
-        while os.read(0, 4096):
-            pass
+        zmq.select([sys.stdin, frozen], [], [sys.stdin])
         signal.pthread_kill(main_thread, signal.SIGTERM)
 
     for ending in _ENDINGS:

@@ -1,0 +1,190 @@
+"""Who is in session with the controller: joining, renewing, losing and fencing nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from testbed import __version__
+from testbed.control import session as s
+from testbed.control.door import Caller, Door
+from testbed.control.messages import Reply
+from testbed.core.wire import Codec, Malformed
+
+_MAX_DRAINED = 1000
+
+
+@dataclass
+class Member:
+    name: str
+    ticket: str = ""
+    token: bytes | None = None
+    """Of its session, while it has one."""
+    ended_token: bytes | None = None
+    caller: Caller | None = None
+    dropped_at_s: float | None = None
+    cause: str | None = None
+    """Why it was lost. It stays lost, also in a new session, until the hub takes it back."""
+    bad_input: bool = False
+    quiet_at_s: float = 0.0
+    """When a lost node has surely fallen silent."""
+    confirmed: bool = False
+    """It said itself that it has."""
+    command: s.Packet | None = None
+    """Sent, and not answered yet."""
+    reply: Any = None
+
+
+class Roster:
+    """For use by one thread at a time."""
+
+    def __init__(self, door: Door, names: Sequence[str]) -> None:
+        self.members = {name: Member(name) for name in names}
+        self.awaited: set[str] = set()
+        """The members with a command."""
+        self.closed: s.Dismissed | None = None
+        self.stop_askers: dict[bytes, Caller] = {}
+        self._door = door
+        self._terms = door.terms
+        self._sessions: dict[bytes, Member] = {}
+        self._replies = Codec(Reply)
+        self._signals = Codec(s.ToController)
+        self._probe_at_s = 0.0
+
+    def command(self, member: Member, sequence: int, frames: Sequence[bytes]) -> None:
+        assert member.token and member.caller
+        member.command = s.Packet(member.token, sequence, frames)
+        self.awaited.add(member.name)
+        member.caller.send(member.command)
+
+    def tell(self, caller: Caller | None, token: bytes | None, message: s.ToNode) -> bool:
+        """Whether the connection is still up."""
+        frames = self._signals.encode(message)
+        return bool(caller and token and caller.send(s.Packet(token, 0, frames)))
+
+    def receive(self, wait: bool, side: bool = False) -> None:
+        if not (received := self._door.receive(wait, side)):
+            return
+        caller, packet = received
+        member = None if side else self._sessions.get(packet.token)
+        if member and caller.owner not in (None, member.name):
+            self._door.note_refusal(f"the key of '{caller.owner}' in the name of '{member.name}'")
+        elif packet.sequence:
+            self._take_reply(member, packet)
+        else:
+            try:
+                message = self._signals.decode(packet.frames[:1])
+            except Malformed:
+                self._door.note_refusal("a malformed message")
+                return
+            if not side or isinstance(message, s.Stop):
+                self._take_signal(member, caller, packet.token, message)
+
+    def tend(self) -> None:
+        """Read what has come, then see whose connection has dropped and whose lease is over."""
+        self._door.authenticate()
+        self.receive(wait=False, side=True)
+        for _ in range(_MAX_DRAINED):
+            if not self._door.has_mail:
+                break
+            self.receive(wait=False)
+        now_s, lease_s = s.now_s(), self._terms.lease_s
+        if now_s < self._probe_at_s:
+            return
+        self._probe_at_s = now_s + self._terms.heartbeat_s
+        for member in self.members.values():
+            if member.token is None:
+                continue
+            if member.dropped_at_s is None:
+                if not self.tell(member.caller, member.token, s.Probe()):
+                    member.dropped_at_s = s.now_s()
+            elif now_s > member.dropped_at_s + lease_s:
+                self.lose(member, f"was not heard for its lease of {lease_s:g} s")
+
+    def lose(self, member: Member, cause: str) -> None:
+        """End its session. Nothing more is sent under that token but its dismissal."""
+        if member.token is None:
+            return
+        self.tell(member.caller, member.token, self.closed or s.Dismissed(f"this node {cause}"))
+        self._sessions.pop(member.ended_token or b"", None)
+        member.ended_token, member.token, member.command = member.token, None, None
+        member.cause, member.bad_input, member.confirmed = cause, False, False
+        member.quiet_at_s = (member.dropped_at_s or s.now_s()) + self._terms.lease_s
+        self.awaited.discard(member.name)
+
+    def close(self, dismissal: s.Dismissed) -> None:
+        """End every session, and admit nobody."""
+        self.closed = self.closed or dismissal
+        for member in self.members.values():
+            self.lose(member, self.closed.reason)
+
+    def _take_reply(self, member: Member | None, packet: s.Packet) -> None:
+        if member is None:
+            self._door.note_refusal("an answer from outside any session")
+        elif member.command is None or member.command[:2] != packet[:2]:
+            # Also what a node rightly sends twice, when its connection drops at the wrong moment.
+            self._door.refusals["a repeated answer"] += 1
+        else:
+            try:
+                if not self._terms.fits(packet.frames):
+                    raise Malformed("message larger than control.max_message_mb")
+                member.reply = self._replies.decode(packet.frames)
+            except Malformed as error:
+                self.lose(member, f"answered with a {s.printable(str(error))}")
+            member.command = None
+            self.awaited.discard(member.name)
+
+    def _take_signal(
+        self, member: Member | None, caller: Caller, token: bytes, message: s.ToController
+    ) -> None:
+        if isinstance(message, s.Stop):
+            self.stop_askers[token] = caller
+            self.close(s.Dismissed("the run was stopped with `testbed stop`"))
+        elif isinstance(message, s.Left):
+            self.tell(caller, token, s.Released())
+            if member:
+                self._see_off(member, token, message)
+        elif member and member.token == token:
+            self.tell(caller, token, message if isinstance(message, s.Renew) else s.Welcome())
+            # Within a connection TCP loses nothing, so only a new one needs the command again.
+            if caller != member.caller and member.command:
+                caller.send(member.command)
+            member.caller, member.dropped_at_s = caller, None
+        elif member or isinstance(message, s.Renew):
+            over = s.Dismissed("the controller has given up on this node, or is another one")
+            self.tell(caller, token, self.closed or over)
+        elif not self.closed and (answer := self._admit(caller, token, message)):
+            self.tell(caller, token, answer)
+
+    def _see_off(self, member: Member, token: bytes, left: s.Left) -> None:
+        if member.token == token:
+            self.lose(member, s.printable(left.reason))
+            member.bad_input = left.bad_input
+        if left.silenced:
+            member.confirmed, member.quiet_at_s = True, min(member.quiet_at_s, s.now_s())
+
+    def _admit(self, caller: Caller, token: bytes, hello: s.Hello) -> s.ToNode | None:
+        name, member = s.printable(hello.name), self.members.get(hello.name)
+        refusal = None
+        if caller.owner not in (None, hello.name):
+            refusal = s.Refused(f"its key is that of '{caller.owner}'; give each node its own key")
+        elif hello.version != __version__:
+            refusal = s.Refused(
+                f"it has version {s.printable(hello.version)} and the controller {__version__}; "
+                "install the same on both"
+            )
+        elif member is None or hello.ticket != member.ticket:
+            manual = [other.name for other in self.members.values() if not other.ticket]
+            only = f"only {', '.join(manual):.1000}" if manual else "nor any other"
+            refusal = s.Refused(f"no node '{name}' is awaited, {only}; see control.manual_nodes")
+        elif hello.terms != self._terms:
+            return self._terms
+        elif member.token is None:
+            member.token, member.caller, member.dropped_at_s = token, caller, None
+            self._sessions[token] = member
+            return s.Welcome()
+        elif member.dropped_at_s is None:
+            # The holder may be this node's own earlier life, whose drop is yet to be noticed.
+            return s.Refused(f"another process serves as '{name}'; end that", self._terms.grace_s)
+        if refusal:
+            self._door.note_refusal(f"'{name}': {refusal.reason}")
+        return refusal
