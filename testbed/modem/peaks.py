@@ -8,12 +8,14 @@ from testbed.core.units import Array
 _OVERSAMPLING = 8
 
 
-def strongest_tone(values: Array) -> Array:
-    """The nu in [-0.5, 0.5) that maximises |sum over n of values[..., n] exp(-j 2 pi nu n)|."""
+def strongest_tone(values: Array, within: float = 0.5) -> Array:
+    """The nu in +-within that maximises |sum over n of values[..., n] exp(-j 2 pi nu n)|."""
     size = fft.next_fast_len(_OVERSAMPLING * values.shape[-1])
     magnitudes = np.abs(fft.fft(values, size))
-    peak = magnitudes.argmax(axis=-1)
+    allowed = magnitudes if within >= 0.5 else magnitudes * (abs(fft.fftfreq(size)) <= within)
+    peak = allowed.argmax(axis=-1)
     around = (peak[..., None] + np.arange(-1, 2)) % size
     before, at, after = np.moveaxis(np.take_along_axis(magnitudes, around, axis=-1), -1, 0)
     curvature = np.minimum(before - 2 * at + after, -np.finfo(np.float32).tiny)
-    return ((peak + (before - after) / (2 * curvature)) / size + 0.5) % 1 - 0.5
+    step = np.clip(before - after, 2 * curvature, -2 * curvature) / (2 * curvature)
+    return ((peak + step) / size + 0.5) % 1 - 0.5

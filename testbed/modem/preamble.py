@@ -11,6 +11,8 @@ from testbed.modem.peaks import strongest_tone
 
 PREAMBLE_SAMPLES = 4096
 _LAG = 4
+_REFINE_SAMPLES = 4
+"""A template that repeats, as 802.11's do, fits a circular shift by its period equally well."""
 _NOISE_PEAK = 40.0
 """The match that noise reaches, times the template's length, with ample margin."""
 
@@ -88,7 +90,7 @@ def _refine(window: Array, template: Array, start: int) -> Detection:
         offset = float(strongest_tone(window * shifted.conj()))
         steady = window * phasors(-2 * np.pi * (offset * np.arange(len(window)) % 1))
         cross = fft.fftshift(fft.fft(steady) * spectrum.conj())
-        delay = -float(strongest_tone(cross)) * len(template)
+        delay = -float(strongest_tone(cross, _REFINE_SAMPLES / len(template))) * len(template)
         shifted = fft.ifft(spectrum * phasors(-2 * np.pi * frequencies * delay))
     gain = float(abs(np.vdot(shifted, steady))) / energy(shifted)
     return Detection(start + delay, offset, gain, gain**2 * energy(shifted) / energy(window))
