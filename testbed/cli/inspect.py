@@ -1,5 +1,79 @@
 """``testbed inspect``."""
 
+import json
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
 
-def inspect() -> None:
-    raise NotImplementedError
+import typer
+
+from testbed.cli.options import Json
+from testbed.core.errors import InputError
+
+
+def inspect(
+    file: Annotated[
+        Path, typer.Argument(help="Either file of a SigMF pair, an archive or a collection.")
+    ],
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="PNG", help="Where to draw; NAME.inspect.png, here, by default."),
+    ] = None,
+    recording: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Which of an archive or collection; else the first."),
+    ] = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Read every sample of a very long recording.")
+    ] = False,
+    full_scale: Annotated[
+        float | None,
+        typer.Option(help="In the file's own numbers, such as 2048 for a 12-bit converter."),
+    ] = None,
+    datatype: Annotated[
+        str | None, typer.Option(help="Read FILE as bare samples of this type, such as ci16_le.")
+    ] = None,
+    sample_rate_hz: Annotated[float | None, typer.Option(help="Goes with --datatype.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a SigMF recording's level, clipping, DC and spectrum, and a shot's estimates."""
+    from testbed.experiment.inspection.findings import examine
+    from testbed.experiment.inspection.plot import check_plot_path, plot_findings
+    from testbed.experiment.inspection.text import as_text, printable
+    from testbed.records.recording import bare_recording, open_recording
+
+    for flag, value in (("--full-scale", full_scale), ("--sample-rate-hz", sample_rate_hz)):
+        if value is not None and not 1e-6 <= value <= 1e12:
+            raise InputError(f"{flag} must be a number from 1e-6 to 1e12")
+    if sample_rate_hz and datatype is None:
+        raise InputError("--sample-rate-hz is for bare samples; give --datatype too")
+    if recording is not None and datatype is not None:
+        raise InputError("bare samples are one recording; leave out --recording or --datatype")
+    with (
+        open_recording(file, recording)
+        if datatype is None
+        else nullcontext(bare_recording(file, datatype, sample_rate_hz))
+    ) as opened:
+        target = plot or Path(f"{printable(opened.name, most=60)}.inspect.png")
+        check_plot_path(target)
+        found = examine(opened, full_scale, whole)
+
+    drawn = None
+    if found.levels:
+        try:
+            plot_findings(found, target)
+            drawn = str(target)
+        except OSError as error:
+            found.warnings.append(f"cannot write {target}: {error.strerror}; give another --plot")
+    report = found.report() | {"plot": drawn}
+    if as_json:
+        print(json.dumps(report))
+    else:
+        print(as_text(report) + (f"\n\nPlot: {drawn}" if drawn else ""))
+    for warning in found.warnings:
+        print(printable(f"warning: {warning}"), file=sys.stderr)
+    if found.damage:
+        damage = f"{opened.where} is damaged: {'; '.join(found.damage)}"
+        print(printable(f"error: {damage}. Copy it again if you can"), file=sys.stderr)
+        raise typer.Exit(2)

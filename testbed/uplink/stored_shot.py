@@ -58,8 +58,8 @@ def _from_array(value: Array | np.generic) -> object:
 
 def _to_array(_kind: type, stored: Any) -> Array:
     match stored:
-        case {"dtype": "complex64" | "complex128" as dtype, "real": real, "imag": imag}:
+        case {"dtype": "complex64" | "complex128" as dtype, "real": list(real), "imag": list(imag)}:
             return (np.array(real, float) + 1j * np.array(imag, float)).astype(dtype)
-        case {"dtype": "float32" | "float64" as dtype, "real": real}:
+        case {"dtype": "float32" | "float64" as dtype, "real": list(real)}:
             return np.array(real, dtype)
     raise ValueError("expected an array")

@@ -1,0 +1,1 @@
+"""What a SigMF recording holds, as figures, text and a plot."""
