@@ -13,7 +13,7 @@ from testbed.core.config.array import MAX_ANTENNAS, MAX_PATHS, MAX_REGION_WAVELE
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.config.fields import FORMAT_VERSION, Number, Section, Version, Whole
 from testbed.core.stage import MAX_LENGTH_M, Rail
-from testbed.experiment.design_files import Positive, _read
+from testbed.experiment.design_files import Positive, read_json
 
 _MAX_FILE_BYTES = 16_000_000
 _Part = Annotated[Number, Field(ge=-1e15, le=1e15)]
@@ -67,7 +67,7 @@ class _Instance(_Lenient):
 
 def read_instance(path: Path) -> tuple[problem.Problem, float]:
     """The problem on a rail that starts at 0, and where the region starts."""
-    instance = _read(_Instance, path)
+    instance = read_json(_Instance, path, _MAX_FILE_BYTES)
     users, (start_m, end_m) = instance.users, instance.region_m
     gains = np.zeros((len(users), max(len(user.paths) for user in users)), complex)
     cosines = np.zeros(gains.shape)

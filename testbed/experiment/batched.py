@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from testbed.experiment.designing import informed
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.objective import Objective
 from testbed.learning.task import Task
+
+_ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of --seed"
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,20 @@ class Setting:
 
     def variant(self, scheme: str, step_size: float) -> Variant:
         statistics = informed(self.uplink.statistics, self.objective, step_size)
-        return Variant(plugins.load("schemes", scheme)(statistics), step_size)
+        factory = plugins.load("schemes", scheme)
+        if self.experiment.array is not None and getattr(factory, "steers", False):
+            raise InputError(f"'{scheme}' aims the array in every round, and so {_ONE_AT_A_TIME}")
+        made = factory(statistics)
+        if made.transport not in ("coherent", "control-plane"):
+            raise InputError(f"'{scheme}' does not sum coherently, and so {_ONE_AT_A_TIME}")
+        return Variant(made, step_size)
 
 
 @contextmanager
 def open_setting(experiment: Experiment, bench: Bench) -> Iterator[Setting]:
     backend = plugins.load("backends", bench.backend)
     if not getattr(backend, "batched", False):
-        raise InputError(
-            f"bench '{bench.name}' carries one trial at a time; "
-            "use --bench ideal with --trials, or repeat the run with other values of --seed"
-        )
+        raise InputError(f"bench '{bench.name}', unlike --bench ideal, {_ONE_AT_A_TIME}")
     task = Task(experiment)
     with backend(Job(experiment, bench, len(task.initial_model))) as uplink:
         yield Setting(task, uplink)
@@ -69,7 +74,10 @@ class BatchedTraining:
     def step(self) -> None:
         self.round += 1
         knowledge, noise = self._uplink.realize(self.round, self._trials)
-        plans = [scheme.plan(knowledge) for scheme in self._schemes]
+        plans = [
+            scheme.plan(replace(knowledge, norms=norms))
+            for scheme, norms in zip(self._schemes, self.models.norms(), strict=True)
+        ]
         self.weights = np.array([plan.weights for plan in plans])
         noise_scales = self._on_air / np.array([plan.postscaler for plan in plans])
         self.models.step(

@@ -40,7 +40,7 @@ class _Calibration(Section):
 
 def read_case(path: Path) -> LinkStatistics:
     """A link under Rayleigh fading, and a task's constants."""
-    case = _read(_Case, path)
+    case = read_json(_Case, path)
     if not 1 <= len(case.path_gains) <= MAX_DEVICES:
         raise InputError(
             f"{path}: path_gains has {len(case.path_gains)} values; "
@@ -60,7 +60,7 @@ def read_case(path: Path) -> LinkStatistics:
 
 def read_path_gains(path: Path, devices: int) -> Array:
     """The linear path gains in a calibration report."""
-    gains_db = _read(_Calibration, path).path_gains_db
+    gains_db = read_json(_Calibration, path).path_gains_db
     if len(gains_db) != devices:
         raise InputError(
             f"{path}: path_gains_db has {len(gains_db)} values but the experiment has "
@@ -69,12 +69,12 @@ def read_path_gains(path: Path, devices: int) -> Array:
     return 10 ** (np.array(gains_db) / 10)
 
 
-def _read(schema: type[S], path: Path) -> S:
+def read_json(schema: type[S], path: Path, max_bytes: int = MAX_FILE_BYTES) -> S:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: larger than {MAX_FILE_BYTES:,} bytes; is it the right file?")
+            content = file.read(max_bytes + 1)
+        if len(content) > max_bytes:
+            raise InputError(f"{path}: larger than {max_bytes:,} bytes; is it the right file?")
         table = json.loads(content)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give the path of a JSON file") from error

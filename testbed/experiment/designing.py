@@ -26,7 +26,12 @@ def informed(
     statistics: LinkStatistics, objective: "Objective", step_size: float
 ) -> LinkStatistics:
     """A bench's statistics, with what only the task knows."""
-    return replace(statistics, step_size=step_size, kappa=lambda: objective.kappa)
+    return replace(
+        statistics,
+        step_size=step_size,
+        kappa=lambda: objective.kappa,
+        sample_counts=objective.sample_counts,
+    )
 
 
 def design(name: str, statistics: LinkStatistics) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class _Ensemble:
 
     def __init__(self, setting: Setting, trials: int) -> None:
         self._experiment = experiment = setting.experiment
+        self._task = setting.task
+        setting.data.require_room(trials)
         variant = setting.variant(experiment.scheme, experiment.learning.step_size)
         on_air = variant.scheme.transport != "control-plane"
         self._round_airtime_s = setting.uplink.round_airtime_s * on_air
@@ -52,13 +54,16 @@ class _Ensemble:
                     f"the model diverged in round {index}: a loss is no longer finite; "
                     "lower learning.step_size"
                 )
-            self.accuracies = np.concatenate([b.models.accuracies()[0] for b in self.blocks])
+            accuracy: Record = {"accuracy": None, "accuracy_ci95": None}
+            if self._task.accuracy_due(index):
+                self.accuracies = np.concatenate([b.models.accuracies()[0] for b in self.blocks])
+                accuracy = _with_interval("accuracy", self.accuracies)
             weights = np.concatenate([block.weights[0] for block in self.blocks]).mean(axis=0)
             self.participation += weights / self._experiment.rounds
             yield {
                 "round": index,
                 **_with_interval("loss", self.losses),
-                **_with_interval("accuracy", self.accuracies),
+                **accuracy,
                 "wall_s": round(time.monotonic() - started, 4),
                 "airtime_s": index * self._round_airtime_s,
                 "weights": weights.tolist(),

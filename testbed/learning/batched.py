@@ -90,6 +90,11 @@ class BatchedModels:
         self._in_span.flatten(1).addmm_(data.coordinates.T, weighted, alpha=-1)
         self._evaluate()
 
+    def norms(self) -> Array:
+        """Of the clipped gradients, ``[variants, trials, devices]``."""
+        norms = self._squared_norms.clamp(0, self._learning.gradient_bound**2).sqrt()
+        return norms.T.cpu().numpy().astype(float).reshape(*self.losses.shape, -1)
+
     def accuracies(self) -> Array:
         """On the test set, ``[variants, trials]``."""
         data, counts = self._data, []
@@ -123,6 +128,6 @@ class BatchedModels:
         self._residuals = logs.exp_().sub_(data.wanted).mul_(data.sample_weights)
         fit = (data.factors @ self._residuals.flatten(2)).view(data.devices, -1, len(squares))
         cross = logits.mul_(self._residuals).sum(dim=(1, 2))
-        norms = fit.square_().sum(dim=1) + 2 * mu * cross + mu**2 * squares
+        self._squared_norms = fit.square_().sum(dim=1) + 2 * mu * cross + mu**2 * squares
         bound = self._learning.gradient_bound
-        self._clipping = bound / norms.clamp(min=bound**2).sqrt()
+        self._clipping = bound / self._squared_norms.clamp(min=bound**2).sqrt()

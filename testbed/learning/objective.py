@@ -19,6 +19,7 @@ class Objective:
 
     def __init__(self, task: Task) -> None:
         self._task = task
+        self.sample_counts = task.sample_counts
         self._classes = task.experiment.data.classes
         self.strong_convexity = task.experiment.learning.regularization
         self._equal = np.full(task.experiment.devices, 1 / task.experiment.devices)
@@ -28,7 +29,7 @@ class Objective:
         """L_m = mu + |X_m|_2^2 / (2 n), ``[devices]``: softmax's Hessian is at most I / 2."""
         features, _ = self._data
         spectral = np.linalg.norm(features, ord=2, axis=(1, 2))
-        return self.strong_convexity + spectral**2 / (2 * self._task.sample_counts)
+        return self.strong_convexity + spectral**2 / (2 * self.sample_counts)
 
     @cached_property
     def optimum(self) -> Array:
@@ -69,8 +70,8 @@ class Objective:
 
     def _require_plain(self) -> None:
         self._task.require_plain(
-            "the convergence bound, and so the scheme 'optimized', holds",
-            "use 'zero-bias' or 'min-variance'",
+            "the convergence bound, which 'optimized' minimises, holds",
+            "run 'zero-bias' or 'min-variance'",
         )
 
     @cached_property
@@ -83,7 +84,7 @@ class Objective:
         """Each device's cross-entropy, and its slope in the logits ``[devices, n, classes]``."""
         features, wanted = self._data
         logs = log_softmax(features @ weights.T, axis=-1)
-        counts = self._task.sample_counts
+        counts = self.sample_counts
         entropies = -(wanted * logs).sum(axis=(1, 2)) / counts
         return entropies, (np.exp(logs) - wanted) / counts[:, None, None]
 

@@ -34,14 +34,14 @@ class Bound:
     """The bound for one link, task and step size, as a function of the design."""
 
     def __init__(self, statistics: LinkStatistics) -> None:
+        # No gradient exceeds G_max, so that is a valid kappa when the task's own is not known.
+        self.kappa = statistics.kappa() if statistics.kappa else statistics.gradient_bound
         if statistics.strong_convexity <= 0 or statistics.step_size <= 0:
             raise InputError(
                 "the convergence bound needs a strongly convex loss and a step size; "
                 "set learning.regularization and learning.step_size above 0"
             )
         self._statistics = statistics
-        # No gradient exceeds G_max, so that is a valid kappa when the task's own is not known.
-        self.kappa = statistics.kappa() if statistics.kappa else statistics.gradient_bound
 
     def terms(self, participation: Array, miss_odds: Array, postscaler: float) -> BoundTerms:
         """``miss_odds`` is 1 / P_m - 1. Both arrays are ``[devices]``."""
