@@ -54,7 +54,9 @@ def _construct(learning: Learning, shape: Shape, classes: int) -> nn.Module:
         return _mlp(shape, learning.widths or (100,), classes)
     if learning.model == "cnn":
         return _cnn(shape, learning.widths or (8, 16), classes)
-    make = imports.load(learning.model, "learning.model")
+    # Only a process's first load runs the file, so what that draws must not count.
+    with torch.random.fork_rng(devices=[]):
+        make = imports.load(learning.model, "learning.model")
     if callable(make) and not isinstance(make, nn.Module):
         wanted = inspect.signature(make).parameters
         known = {"input_shape": shape, "classes": classes}

@@ -1,18 +1,46 @@
-import gzip
-import http.server
-import shutil
-import threading
-from functools import partial
-
 import numpy as np
 import pytest
+import torch
 
-from testbed.core.config.learning import Data
-from testbed.core.errors import BenchError, InputError
-from testbed.learning import mnist
-from testbed.learning.datasets import Dataset
+from testbed.core.config.learning import Learning
+from testbed.core.errors import InputError
+from testbed.learning.optimizer import ServerOptimizer
 from testbed.learning.task import Task
 from tests.support import experiment
+
+OWN = """
+import torch
+from torch import nn
+
+class Stateful(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.frozen = nn.Linear(784, 16).requires_grad_(False)
+        self.head = nn.Sequential(nn.BatchNorm1d(16), nn.Dropout(), nn.Linear(16, 10))
+        self.unused = nn.Parameter(torch.ones(3))
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, images):
+        self.calls = self.calls + 1
+        return self.head(self.frozen(images.mul_(2).flatten(1))) * self.calls
+
+def huge():
+    return nn.Sequential(*(nn.Linear(4000, 4000) for _ in range(10_000)))
+
+def narrow():
+    return nn.Sequential(nn.Flatten(), nn.Linear(784, 3))
+
+def flat():
+    return nn.Linear(784, 10)
+
+instance = flat()
+"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    return f"learning.model={tmp_path}/own.py"
 
 
 def test_the_gradient_is_that_of_softmax_regression():
@@ -37,64 +65,99 @@ def test_clipping_keeps_the_direction():
     np.testing.assert_allclose(clipped, whole * 0.5 / np.linalg.norm(whole), atol=1e-7)
 
 
-@pytest.mark.parametrize("kind", ["one-label", "iid"])
-def test_partitions_are_disjoint(kind):
-    task = Task(experiment("devices=25", f"data.partition={kind}"))
-    assert len(set(np.concatenate(task.shares))) == 250
-    labels = [set(task.dataset.train.labels[share]) for share in task.shares]
-    assert (labels == [{device % 10} for device in range(25)]) == (kind == "one-label")
+@pytest.mark.parametrize(("name", "size"), [("mlp", 79_510), ("cnn", 11_274)])
+def test_a_built_in_network_learns(name, size):
+    data = "data.partition=iid", "data.samples_per_device=300", "learning.batch_size=64"
+    steps = "learning.optimizer=adam", "learning.step_size=0.01", "learning.regularization=0"
+    task = Task(experiment(f"learning.model={name}", *data, *steps))
+    model, optimizer = task.initial_model, ServerOptimizer(task.experiment.learning, size)
+    for index in range(60):
+        model = optimizer.step(model, task.vector(index % 10, index, model)[0])
+    assert task.accuracy(task.initial_model) < 0.2 < 0.8 < task.accuracy(model)
 
 
-def test_the_sample_is_small_and_credited():
-    assert sum(path.stat().st_size for path in mnist.SAMPLE_FOLDER.iterdir()) < 1_000_000
-    assert "LeCun" in (mnist.SAMPLE_FOLDER / "README.md").read_text()
+def test_local_steps_send_the_move_of_plain_descent():
+    settings = "data.partition=iid", "learning.local_step_size=0.02"
+    single, model = Task(experiment(*settings)), np.zeros(7850, np.float32)
+    sent, loss = Task(experiment(*settings, "learning.local_steps=4")).vector(1, 1, model)
+    assert loss == single.vector(1, 1, model)[1] and not model.any()
+    for _ in range(4):
+        model = model - 0.02 * single.vector(1, 1, model)[0]
+    np.testing.assert_allclose(-4 * 0.02 * sent, model, atol=1e-7)
 
 
-@pytest.fixture
-def unpacked(tmp_path):
-    for path in mnist.SAMPLE_FOLDER.glob("*.gz"):
-        (tmp_path / path.stem.replace("-idx", ".IDX")).write_bytes(
-            gzip.decompress(path.read_bytes())
+def test_minibatches_cover_a_device_and_change_with_the_round():
+    zero, still = np.zeros(7850, np.float32), "learning.local_step_size=1e-12"
+    epoch = Task(experiment("learning.batch_size=2", "learning.local_steps=5", still))
+    whole = Task(experiment()).vector(0, 1, zero)[0]
+    np.testing.assert_allclose(epoch.vector(0, 1, zero)[0], whole, atol=1e-6)
+    task = Task(experiment("learning.batch_size=2"))
+    assert not np.allclose(task.vector(0, 1, zero)[0], task.vector(0, 2, zero)[0])
+
+
+def test_a_vector_does_not_depend_on_what_came_before(own):
+    chosen = experiment(
+        f"{own}:Stateful",
+        "learning.local_steps=2",
+        "data.sample_counts=[5, 9]",
+        "devices=2",
+        "learning.batch_size=6",
+    )
+    used, fresh = Task(chosen), Task(chosen, on_device=True)
+    model = used.initial_model
+    assert len(model) == 3 + 2 * 16 + 170
+    accuracy = used.accuracy(model)
+    for device in (0, 1):
+        used.vector(device, 1, 2 * model)
+    torch.rand(1)
+    for device in (1, 0):
+        np.testing.assert_array_equal(
+            used.vector(device, 7, model)[0], fresh.vector(device, 7, model)[0]
         )
-    return Data(source="folder", folder=str(tmp_path))
-
-
-def test_a_folder_may_hold_unpacked_files_in_another_spelling(unpacked):
-    found, sample = Dataset(unpacked), Dataset(Data())
-    assert found.provenance["sha256"] == sample.provenance["sha256"]
-    assert found.provenance["source"] == "folder" and not found.provenance["is_full_mnist"]
+    assert used.accuracy(model) == accuracy
+    assert not any("running" in name for name in used.named_parameters(model))
 
 
 @pytest.mark.parametrize(
-    ("damage", "message"),
+    ("name", "message"),
     [
-        (lambda content: content[:-1], "damaged.*header promises"),
-        (lambda content: b"<html>" + content, "damaged.*does not start like"),
-        (lambda content: content[:-1] + b"\x0c", "label 12"),
-        (lambda content: content[:4] + b"\0\0\0\1\0", "1 labels for 2,000 samples"),
+        ("huge", "the limit is 20,000,000"),
+        ("narrow", r"must return logits \[2, 10\]"),
+        ("flat", r"a batch of shape \[2, 1, 28, 28\] failed"),
+        ("instance", "must be a subclass"),
     ],
 )
-def test_damage_is_named(damage, message, unpacked, tmp_path):
-    path = tmp_path / "t10k-labels.IDX1-ubyte"
-    path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises(InputError, match=f"{path.name}: .*{message}"):
-        mnist.read(unpacked, "test")
+def test_an_unfit_model_is_refused(name, message, own):
+    with pytest.raises(InputError, match=message):
+        Task(experiment(f"{own}:{name}"))
 
 
-def test_a_download_happens_once_and_is_checked(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = partial(http.server.SimpleHTTPRequestHandler, directory=mnist.SAMPLE_FOLDER)
-    monkeypatch.setattr(mnist, "CHECKSUMS", Dataset(Data()).provenance["sha256"])
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        mirror = f"http://127.0.0.1:{server.server_port}"
-        data = Data(source="download", folder=str(tmp_path / "cache"), mirror=mirror)
-        assert Dataset(data).provenance["source"] == "download"
-        server.shutdown()
-    assert len(Dataset(data).train.labels) == 3500
-    mnist.CHECKSUMS["t10k-labels-idx1-ubyte"] = "another"
-    with pytest.raises(InputError, match="checksum"):
-        mnist.read(data, "test")
-    shutil.rmtree(tmp_path / "cache")
-    with pytest.raises(BenchError, match="cannot download"):
-        mnist.read(data, "test")
+def test_too_many_values_a_round_are_refused():
+    settings = "devices=300", "learning.model=mlp", "learning.widths=[1000]"
+    with pytest.raises(InputError, match="values a round"):
+        Task(experiment(*settings))
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "options"),
+    [
+        ("sgd", torch.optim.SGD, {}),
+        ("momentum", torch.optim.SGD, {"momentum": 0.9}),
+        ("adam", torch.optim.Adam, {}),
+    ],
+)
+def test_the_server_optimizer_is_torchs_and_survives_restoring(name, reference, options):
+    learning = Learning(optimizer=name)
+    model = resumed = np.ones(6, np.float32)
+    expected = torch.ones(6)
+    ours, theirs = ServerOptimizer(learning, 6), reference([expected], lr=0.05, **options)
+    for estimate in np.random.default_rng(0).standard_normal((20, 6), np.float32):
+        copy = ServerOptimizer(learning, 6)
+        copy.restore(ours.state())
+        model, resumed = ours.step(model, estimate), copy.step(resumed, estimate)
+        expected.grad = torch.tensor(estimate)
+        theirs.step()
+    np.testing.assert_allclose(model, expected, atol=1e-6)
+    assert resumed.tobytes() == model.tobytes() and model.dtype == np.float32
+    with pytest.raises(InputError, match="stored state"):
+        ours.restore({"velocity": np.zeros(7, np.float32)})

@@ -1,0 +1,166 @@
+import gzip
+import http.server
+import shutil
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+
+from testbed.core.config.learning import Data
+from testbed.core.errors import BenchError, InputError
+from testbed.learning import mnist
+from testbed.learning.datasets import Dataset
+from testbed.learning.partition import partition, sample_counts
+from testbed.learning.task import Task
+from tests.support import experiment
+
+
+def test_the_sample_is_small_and_credited():
+    assert sum(path.stat().st_size for path in mnist.SAMPLE_FOLDER.iterdir()) < 1_000_000
+    assert "LeCun" in (mnist.SAMPLE_FOLDER / "README.md").read_text()
+
+
+@pytest.fixture
+def unpacked(tmp_path):
+    for path in mnist.SAMPLE_FOLDER.glob("*.gz"):
+        (tmp_path / path.stem.replace("-idx", ".IDX")).write_bytes(
+            gzip.decompress(path.read_bytes())
+        )
+    return Data(source="folder", folder=str(tmp_path))
+
+
+def test_a_folder_may_hold_unpacked_files_in_another_spelling(unpacked):
+    found, sample = Dataset(unpacked), Dataset(Data())
+    assert found.provenance["sha256"] == sample.provenance["sha256"]
+    assert found.provenance["source"] == "folder" and not found.provenance["is_full_mnist"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[:-1], "damaged.*header promises"),
+        (lambda content: b"<html>" + content, "damaged.*does not start like"),
+        (lambda content: content[:-1] + b"\x0c", "label 12"),
+        (lambda content: content[:4] + b"\0\0\0\1\0", "1 labels for 2,000 samples"),
+    ],
+)
+def test_damage_is_named(damage, message, unpacked, tmp_path):
+    path = tmp_path / "t10k-labels.IDX1-ubyte"
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=f"{path.name}: .*{message}"):
+        mnist.read(unpacked, "test")
+
+
+def test_a_download_happens_once_and_is_checked(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=mnist.SAMPLE_FOLDER)
+    monkeypatch.setattr(mnist, "CHECKSUMS", Dataset(Data()).provenance["sha256"])
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        mirror = f"http://127.0.0.1:{server.server_port}"
+        data = Data(source="download", folder=str(tmp_path / "cache"), mirror=mirror)
+        assert Dataset(data).provenance["source"] == "download"
+        server.shutdown()
+    assert len(Dataset(data).train.labels) == 3500
+    mnist.CHECKSUMS["t10k-labels-idx1-ubyte"] = "another"
+    with pytest.raises(InputError, match="checksum"):
+        mnist.read(data, "test")
+    shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(BenchError, match="cannot download"):
+        mnist.read(data, "test")
+
+
+def arrays(**changes):
+    rng = np.random.default_rng(0)
+    made = {"x_train": rng.normal(size=(60, 5)), "y_train": np.arange(60) % 3}
+    made |= {"x_test": rng.normal(size=(9, 5)), "y_test": np.arange(9.0)[:, None] % 3}
+    return {key: value for key, value in (made | changes).items() if value is not None}
+
+
+def from_npz(path, *settings, on_device=False):
+    chosen = ("data.source=npz", f"data.file={path}", "data.classes=3", "devices=3", *settings)
+    return Task(experiment(*chosen), on_device)
+
+
+def test_each_side_needs_only_its_own_split(tmp_path):
+    np.savez(tmp_path / "all.npz", **arrays())
+    np.savez(tmp_path / "node.npz", **arrays(x_test=None, y_test=None))
+    np.savez(tmp_path / "server.npz", **arrays(x_train=None, y_train=None))
+    settings = "data.partition=local", "data.sample_counts=[5, 60, 9999]", "learning.model=mlp"
+    whole, server = (from_npz(tmp_path / name, *settings) for name in ("all.npz", "server.npz"))
+    node = from_npz(tmp_path / "node.npz", *settings, on_device=True)
+    model = server.initial_model
+    np.testing.assert_array_equal(node.vector(1, 1, model)[0], whole.vector(1, 1, model)[0])
+    assert server.accuracy(model) == whole.accuracy(model)
+    assert server.dataset.provenance["train_images"] is None
+    with pytest.raises(InputError, match="device 2's 9,999 samples need more"):
+        node.vector(2, 1, model)
+    with pytest.raises(InputError, match="has no array 'x_train'"):
+        from_npz(tmp_path / "server.npz", on_device=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"x_train": np.full((60, 5), np.nan)}, "NaN"),
+        ({"x_train": np.full((60, 5), "a")}, "give real numbers"),
+        ({"x_train": np.full((60, 5), None)}, "plain arrays"),
+        ({"x_train": np.zeros((60, 4))}, "the same shape"),
+        ({"y_train": np.arange(60) % 3 - 1}, "counted from 0"),
+        ({"y_train": np.eye(3)[np.arange(60) % 3]}, "one whole number"),
+        ({"y_test": np.arange(9)}, "data.classes = 3"),
+    ],
+)
+def test_a_bad_npz_file_is_named(changes, message, tmp_path):
+    np.savez(tmp_path / "data.npz", **arrays(**changes))
+    with pytest.raises(InputError, match=message):
+        from_npz(tmp_path / "data.npz")
+
+
+def test_a_users_data_set_is_the_same_in_every_task(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import torch\n"
+        "def pair(split): return torch.rand(40, 2, 3, 3), torch.arange(40) % 10\n"
+        "def rows(split): return torch.utils.data.TensorDataset(*pair(split))\n"
+    )
+    found = [Dataset(Data(source=f"{tmp_path}/mine.py:{name}")) for name in ("pair", "rows")]
+    assert found[0].provenance["sha256"] == found[1].provenance["sha256"]
+    assert found[1].train.input_shape == (2, 3, 3)
+
+
+def test_paths_start_from_the_given_folder(tmp_path):
+    assert Data(source="npz", file="a.npz").resolved(lambda _: tmp_path).file == f"{tmp_path}/a.npz"
+    for source, expected in (("Mine.py:Read", f"{tmp_path}/Mine.py:Read"), ("a.b:c", "a.b:c")):
+        assert Data(source=source).resolved(lambda _: tmp_path).references() == [expected]
+
+
+LABELS = np.arange(6000) % 10
+
+
+def label_counts(*settings):
+    shares = partition(experiment(*settings), LABELS)
+    return np.array([np.bincount(LABELS[share], minlength=10) for share in shares])
+
+
+@pytest.mark.parametrize("kind", ["one-label", "iid", "dirichlet", "shards"])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_partitions_are_disjoint_and_have_the_stated_sizes(kind, spread):
+    size = 20 if kind == "one-label" else 240
+    sizes = f"data.samples_per_device={size}", f"data.size_spread={spread}"
+    chosen = experiment("devices=25", f"data.partition={kind}", "data.concentration=0.001", *sizes)
+    shares, counts = partition(chosen, LABELS), sample_counts(chosen)
+    assert list(map(len, shares)) == counts.tolist()
+    assert len(set(np.concatenate(shares))) == 25 * size
+    assert np.log(counts).std() == pytest.approx(spread, abs=0.3)
+
+
+def test_labels_are_spread_as_each_partition_says():
+    np.testing.assert_array_equal(label_counts("devices=12"), 10 * np.eye(10)[np.arange(12) % 10])
+    held = np.count_nonzero(label_counts("data.partition=shards", "data.samples_per_device=600"), 1)
+    assert held.max() == 2
+    for concentration in (0.1, 1, 10):
+        settings = "data.partition=dirichlet", f"data.concentration={concentration}"
+        shares = label_counts(*settings, "devices=200", "data.samples_per_device=20") / 20
+        variance = 0.09 * (20 + 10 * concentration) / (20 * (1 + 10 * concentration))
+        assert shares.var() == pytest.approx(variance, rel=0.15)
