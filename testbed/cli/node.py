@@ -55,5 +55,5 @@ def node(
     from testbed.control.node import serve
 
     limits = Limits.read(safety) if safety else None
-    make_agent = partial(Agent, data_folder) if data_folder else Agent
+    make_agent = partial(Agent, data_folder.resolve() if data_folder else None)
     serve(name, address, make_agent, NO_TRANSMIT if no_transmit else limits, stay)

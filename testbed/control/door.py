@@ -97,10 +97,12 @@ class Door:
         except zmq.Again:
             return None
         frames = session.read_rest(socket, route)
-        owner = None
+        keyed = self._secret and not side
+        owner = _owner_of(route) if keyed else None
+        if keyed and not owner:
+            self.note_refusal("a key that was not checked")
+            return None
         try:
-            if self._secret and not side:
-                owner = _owner_of(route)
             return Caller(socket, route.bytes, owner), session.unwrap(frames)
         except Malformed:
             self.note_refusal("a malformed message")
@@ -146,9 +148,8 @@ class Door:
         return int(self._main.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
 
 
-def _owner_of(frame: zmq.Frame) -> str:
-    """Only the authenticator sets this property. A client's own of that name is overridden."""
+def _owner_of(frame: zmq.Frame) -> str | None:
+    """As the authenticator named it."""
     with suppress(zmq.ZMQError):
-        if owner := frame.get("User-Id"):
-            return str(owner)
-    raise Malformed("its key was not checked")
+        return str(frame.get("User-Id"))
+    return None

@@ -13,19 +13,9 @@ from testbed.control.messages import Command, Reply
 from testbed.control.rehearsal import Schedule
 from testbed.control.roster import Member, Roster
 from testbed.core.config.control import Control, NodeFault
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import BenchError, InputError, NodesLost
 from testbed.core.wire import Codec
 from testbed.drivers.hosted.serve import GRACE_S
-
-
-class NodesLost(BenchError):
-    """These nodes are out of the run until ``Hub.returned`` names them."""
-
-    def __init__(self, causes: Mapping[str, str], replies: Mapping[str, Any]) -> None:
-        super().__init__("\n".join(f"{name}: {cause}" for name, cause in causes.items()))
-        self.names = list(causes)
-        self.causes = dict(causes)
-        self.replies = dict(replies)
 
 
 class Hub:
@@ -52,6 +42,11 @@ class Hub:
     def lost(self) -> dict[str, str]:
         """Each lost node's cause."""
         return {name: member.cause for name, member in self._members.items() if member.cause}
+
+    @property
+    def gone(self) -> set[str]:
+        """The lost nodes that cannot come back, since their restarts are used up."""
+        return {name for name, own in self.children.items() if own.spent and not own.restarts_left}
 
     def ask(self, commands: Mapping[str, Command], extra_s: float = 0.0) -> dict[str, Any]:
         """Send each node its command, so that they work at once, and return their replies.
@@ -92,21 +87,21 @@ class Hub:
         back, unless none can.
         """
         with self._lock:
-            lost = [member for member in self._members.values() if member.cause]
+
+            def back() -> list[str]:
+                return [name for name in self.lost if self._members[name].token]
 
             def settled() -> bool:
                 self._require_present([])
-                own = [self.children[each.name] for each in lost if each.name in self.children]
-                for child in own:
+                for child in self.children.values():
                     child.restart()
-                hopeless = sum(child.spent and not child.restarts_left for child in own)
-                return hopeless == len(lost) or any(member.token for member in lost)
+                return self.lost.keys() <= self.gone or bool(back())
 
             self._serve_until(settled, wait_s)
-            back = [member for member in lost if member.token]
-            for member in back:
-                member.cause = None
-            return [member.name for member in back]
+            names = back()
+            for name in names:
+                self._members[name].cause = None
+            return names
 
     def admit(self) -> None:
         """Wait until all the nodes are in session."""
@@ -201,7 +196,8 @@ class Hub:
             if self._members[name].bad_input:
                 raise InputError(f"{name}: {cause}")
         if causes:
-            raise NodesLost(causes, replies or {})
+            message = "; ".join(f"{name}: {cause}" for name, cause in causes.items())
+            raise NodesLost(message, list(causes), replies or {})
 
     def _rehearse(self, faults: Sequence[NodeFault]) -> None:
         for fault in faults:

@@ -19,6 +19,7 @@ _EVENTS = (
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
 _MAX_HANG_UPS = 10
+_LOOPBACK = r"127(\.(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])){3}|localhost"
 
 
 class TurnedAway(BenchError):
@@ -39,7 +40,7 @@ class Address:
                 f"--controller {text}: write it as tcp://HOST:PORT, or tcp://127.0.0.1:PORT "
                 "on the controller's computer"
             )
-        if keys is None and not re.fullmatch(r"127(\.[0-9]{1,3}){3}|localhost", found[1]):
+        if keys is None and not re.fullmatch(_LOOPBACK, found[1]):
             raise InputError(
                 f"--controller {text}: any address but a loopback one needs keys; "
                 "give --keys the folder that `testbed keys` wrote"

@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from testbed.control import messages as m
-from testbed.control.hub import NodesLost, open_hub
+from testbed.control.hub import open_hub
 from testbed.control.stopping import local_runs, stop_run
 from testbed.core.config.control import Control
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import BenchError, InputError, NodesLost
 from tests.control import puppet as does
 from tests.control.puppet import LEASE_S, hold_the_interpreter
 from tests.control.rig import manual, puppet, running
@@ -98,7 +98,8 @@ def test_a_command_that_never_ends_is_cut_short_before_the_next_goes_out(tmp_pat
             hub.ask(order(does.HANG, "a") | order(does.STICK, "b"), 1 - control.timeout_s)
         hub.ask(order(1, "c"))
         assert max(a.when("safe"), b.when("safe")) < c.when("1")
-        eventually(lambda: hub.returned(1) is None or not hub.lost, 90)
+        for _ in "ab":
+            hub.returned(90)
         hub.ask(order(2, "a", "b"))
 
 
@@ -130,7 +131,7 @@ def test_the_hub_restarts_its_own_nodes_after_rehearsed_faults_but_not_for_ever(
         assert "lease" in str(lost_by(hub, {"a": m.Prepare(1, np.zeros(1), False)}))
         assert hub.returned(60) == ["a"] and first.returncode == -signal.SIGKILL
         assert "signal 9" in str(lost_by(hub, {"a": m.Prepare(2, np.zeros(1), False)}))
-        assert hub.returned(600) == [] and list(hub.lost) == ["a"]
+        assert hub.returned(600) == [] and hub.gone == {"a"}
 
 
 def test_stop_silences_the_nodes_of_a_busy_controller_and_one_that_stays_serves_on(tmp_path):

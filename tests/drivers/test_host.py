@@ -1,5 +1,6 @@
 """The flowgraph host, with a small program of the test's own in a real child process."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import psutil
 import pytest
 
 from testbed.core.errors import BenchError
-from testbed.drivers.host import INTERPRETER_VARIABLE, Host, find_interpreter
+from testbed.drivers.host import INTERPRETER_VARIABLE, Host, failed_host, find_interpreter
 from tests.drivers.waiting import eventually
 
 PROGRAM = """
@@ -132,6 +133,36 @@ def test_the_program_silences_its_radio_when_the_parent_is_killed(silenced):
     parent = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], timeout=60)
     assert parent.returncode == -signal.SIGKILL
     eventually(silenced.exists)
+
+
+def test_the_program_silences_its_radio_when_the_parent_is_frozen(silenced):
+    script = """
+        import signal
+        from testbed.drivers.host import Host
+        host = Host("radio", "example", lease_s=2)
+        signal.raise_signal(signal.SIGSTOP)
+    """
+    with subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)]) as parent:
+        try:
+            eventually(silenced.exists, 60)
+            assert psutil.Process(parent.pid).status() == psutil.STATUS_STOPPED
+        finally:
+            parent.kill()
+
+
+@pytest.mark.parametrize(("ending", "problem"), [("SIGSTOP", "frozen"), ("SIGKILL", "status -9")])
+def test_a_host_that_fails_between_calls_is_noticed(ending, problem, silenced):
+    host = Host("radio", "example", lease_s=2)
+    try:
+        # A parent that is busy in native code is not taken for a frozen one.
+        ctypes.PyDLL(None).usleep(1_500_000)
+        assert host.alive and failed_host() is None
+        os.kill(host.pid, signal.Signals[ending])
+        eventually(failed_host)
+        assert problem in failed_host() and not host.alive
+    finally:
+        host.close()
+    assert failed_host() is None and silenced.exists() == (ending == "SIGSTOP")
 
 
 def test_a_wrong_interpreter_is_named_with_the_setting_to_change(monkeypatch, tmp_path):
