@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 from sim_backend import link_budget, service
+from sim_backend.identity import identity
 from sim_backend.world import FULL_SCALE_DBM, SERVER
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
@@ -12,16 +14,35 @@ from testbed.uplink.radio_uplink import RadioUplink, open_radio_uplink
 from testbed.uplink.wiring import Wiring, spread
 
 
+class _Clockwork:
+    def __init__(self, job: Job, world: service.Client) -> None:
+        self._compute_s = job.bench.simulation.compute_s
+        self._world = world
+
+    def computed(self) -> None:
+        self._world.call(service.Elapse(self._compute_s))
+
+    def state(self) -> Any:
+        return self._world.call(service.State()).state
+
+    def restore(self, state: Any) -> None:
+        self._world.call(service.State(state))
+
+
 def sim_wiring(job: Job, address: str) -> Wiring:
-    server = RadioSpec(
+    common = RadioSpec(
         driver="sim",
         address=address,
         tx_gain_db=link_budget.tx_full_scale_dbm(job) - FULL_SCALE_DBM,
         rx_gain_db=FULL_SCALE_DBM - link_budget.rx_full_scale_dbm(job),
-        options={"index": SERVER},
     )
-    devices = job.experiment.devices
-    specs = [server.model_copy(update={"options": {"index": k + 1}}) for k in range(devices)]
+    seed, devices = job.experiment.seed, job.experiment.devices
+    server, *specs = (
+        common.model_copy(
+            update={"options": {"index": index}, "identity": identity(seed, job.bench, index)}
+        )
+        for index in range(SERVER, devices + 1)
+    )
     return Wiring(server, spread(specs, devices, job.bench.control.processes), "simulated")
 
 
@@ -33,10 +54,9 @@ def open_sim(job: Job) -> Iterator[RadioUplink]:
                 f"simulation.faults: there is no device {fault.device}; "
                 f"choose from 0 to {job.experiment.devices - 1}"
             )
-    computing = service.Elapse(job.bench.simulation.compute_s)
     with (
         service.running_world(job.experiment, job.bench) as address,
         closing(service.Client(address)) as world,
-        open_radio_uplink(job, sim_wiring(job, address), lambda: world.call(computing)) as uplink,
+        open_radio_uplink(job, sim_wiring(job, address), _Clockwork(job, world)) as uplink,
     ):
         yield uplink

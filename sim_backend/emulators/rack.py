@@ -9,6 +9,7 @@ from typing import Any
 from sim_backend.emulators.air import Air, Emulator
 from sim_backend.emulators.n210 import N210Emulator
 from sim_backend.emulators.pluto import PlutoEmulator
+from sim_backend.identity import identity
 from testbed.core.config.bench import Bench, RadioSpec, Safety
 from testbed.core.errors import BenchError
 
@@ -57,6 +58,7 @@ def serve(bench: Bench, seed: int) -> Iterator[Rack]:
             RadioSpec(
                 driver=model.driver,
                 address=emulator.address,
+                identity=identity(seed, bench, station),
                 tx_gain_db=model.tx_gain_db if station else None,
                 rx_gain_db=None if station else model.rx_gain_db,
                 options=(model.device_options if station else model.server_options)

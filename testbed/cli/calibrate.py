@@ -1,5 +1,74 @@
 """``testbed calibrate``."""
 
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def calibrate() -> None:
-    raise NotImplementedError
+import typer
+
+from testbed.cli.job_options import Devices, ForExperiment, LinkSnr, OtherSeed
+from testbed.cli.options import BenchName, Json, Settings
+from testbed.core.errors import BenchError, InputError
+
+_REPORT = "calibration.json"
+
+
+def calibrate(
+    bench: BenchName = "sim",
+    step: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Only this step; may be repeated. noise, iq, linearity, oscillator, link, "
+            "channels, drift, latency or path-gains.",
+        ),
+    ] = None,
+    experiment: ForExperiment = None,
+    devices: Devices = None,
+    snr_db: LinkSnr = None,
+    seed: OtherSeed = None,
+    settings: Settings = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder for the report and its plots.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a bench's radios, and store the results for runs."""
+    from testbed.calibration import steps
+    from testbed.calibration.table import tables
+    from testbed.core import plugins
+    from testbed.experiment.bench_job import bench_job
+    from testbed.records.run_folder import claim, require_unused, write_json
+    from testbed.uplink.radio_uplink import RadioUplink
+
+    chosen = [name.strip().lower() for text in step or steps.STEPS for name in text.split(",")]
+    for name in chosen:
+        if name not in steps.STEPS:
+            raise InputError(f"--step '{name}' is unknown; {plugins.suggest(name, steps.STEPS)}")
+    if out:
+        require_unused(out)
+    job = bench_job(bench, experiment, devices, snr_db, seed, settings or ())
+    with plugins.load("backends", job.bench.backend)(job) as uplink:
+        if not isinstance(uplink, RadioUplink):
+            raise InputError(f"the bench '{job.bench.name}' has no radios; choose one such as sim")
+        try:
+            report = steps.calibrate(
+                uplink, chosen, lambda name: print(f"measuring: {name}", file=sys.stderr)
+            )
+        except BenchError as error:
+            raise BenchError(f"{error}. Nothing was stored") from error
+    for warning in report["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
+    if not as_json:
+        print(tables(report))
+    if out:
+        from testbed.calibration.plots import plot_calibration
+
+        claim(out, _REPORT)
+        write_json(out / _REPORT, report)
+        plot_calibration(report, out)
+    if as_json:
+        print(json.dumps(report))
+    else:
+        print(f"Report and plots: {out}" if out else "For the plots, add --out DIR.")

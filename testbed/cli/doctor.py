@@ -1,5 +1,54 @@
 """``testbed doctor``."""
 
+import json
+import sys
+from typing import Any
 
-def doctor() -> None:
-    raise NotImplementedError
+import typer
+
+from testbed.cli.job_options import Devices, ForExperiment, LinkSnr, OtherSeed
+from testbed.cli.options import BenchName, Json, Settings
+
+_USUAL_SNR_DB = 20.0
+
+
+def doctor(
+    bench: BenchName = "sim",
+    experiment: ForExperiment = None,
+    devices: Devices = None,
+    snr_db: LinkSnr = None,
+    seed: OtherSeed = None,
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Say what a bench can do, and what would let it do more."""
+    from testbed.calibration.doctor import examine
+    from testbed.experiment.bench_job import bench_job
+
+    job = bench_job(bench, experiment, devices, snr_db, seed, settings or ())
+    report = examine(job, _USUAL_SNR_DB if snr_db is None else snr_db)
+    print(json.dumps(report) if as_json else _describe(report))
+    for check in report["checks"]:
+        if check["status"] == "failed":
+            print(f"error: {check['finding']}; {check['remedy']}", file=sys.stderr)
+    if not report["ok"]:
+        raise typer.Exit(1)
+
+
+def _describe(report: dict[str, Any]) -> str:
+    lines = []
+    for check in report["checks"]:
+        lines.append(f"{check['status']:8} {check['name']:13} {check['finding']}")
+        if check["remedy"]:
+            lines.append(f"{'':22} remedy: {check['remedy']}")
+    if report["predicted_nmse_db"] is not None:
+        lines.append(
+            f"\nPredicted error of a coherent sum of {report['devices']} devices at "
+            f"{report['snr_db']:g} dB: {report['predicted_nmse_db']:.1f} dB; "
+            f"noise alone gives {report['floor_db']:.1f} dB"
+        )
+    if report["ok"]:
+        lines.append(
+            f"Coherent schemes {'will' if report['coherent_ok'] else 'will not'} work here."
+        )
+    return "\n".join(lines)

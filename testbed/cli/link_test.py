@@ -3,10 +3,12 @@
 import json
 import math
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.capture_option import CaptureShots
 from testbed.cli.options import BenchName, Json, Seed, Settings, bench_alone
 from testbed.core.errors import InputError
 
@@ -20,14 +22,29 @@ def link_test(
     shots: Annotated[int, typer.Option(min=1, max=1_000_000, help="Sums to average.")] = 20,
     seed: Seed = 0,
     settings: Settings = None,
+    capture: CaptureShots = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder for the captures.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Measure how well a bench adds Gaussian vectors."""
     from testbed.experiment.link_test import link_test as measure
+    from testbed.records.run_folder import require_unused
+    from testbed.uplink.capture_choice import choose_captures
 
     if math.isnan(snr_db):
         raise InputError("--snr-db must be a number from -20 to 60")
-    result = measure(bench_alone(bench, settings), devices, snr_db, shots, seed)
+    chosen = bench_alone(bench, settings)
+    choice = choose_captures(capture, chosen)
+    if (choice is None) != (out is None):
+        raise InputError("--capture and --out go together, as in --capture data --out captures")
+    if out:
+        require_unused(out)
+    captures = (choice, out) if choice and out else None
+    result = measure(chosen, devices, snr_db, shots, seed, captures)
+    for warning in result["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
     if as_json:
         print(json.dumps(result))
     else:

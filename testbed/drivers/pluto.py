@@ -8,6 +8,7 @@ import importlib.util
 import logging
 import sys
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -41,13 +42,13 @@ class PlutoRadio:
         self._scheduled: dict[str, tuple[Flags, int]] = {}
         gr_iio = options.streaming == "gr-iio"
         self._python = find_interpreter("iio", options.python) if gr_iio else sys.executable
-        self._host, carrier_hz = self._open()
+        self._host, described = self._open()
         self._capabilities = Capabilities(
             timing="ranged",
             clock=bench.clock,
             tx_channels=1,
             rx_channels=1,
-            carrier_hz=carrier_hz,
+            carrier_hz=tuple(described["carrier_hz"]),
             sample_rate_hz=(_MIN_RATE_HZ, _USB_RATE_HZ / (1 + (options.directions == "both"))),
             tx_gain_db=(FULL_ATTENUATION_DB, 0.0),
             rx_gain_db=_rx_gain_range_db(bench.carrier_hz),
@@ -55,6 +56,7 @@ class PlutoRadio:
             converter_bits=12,
             min_lead_s=options.lead_s,
             tick_uncertainty_s=options.queue_s,
+            reference_hz=described["reference_hz"],
         )
 
     @property
@@ -123,22 +125,22 @@ class PlutoRadio:
         finally:
             self._host.close()
 
-    def _open(self) -> tuple[Host, tuple[float, float]]:
-        """A child process that holds the silenced radio, and the radio's tuning range."""
+    def _open(self) -> tuple[Host, dict[str, Any]]:
+        """A child process that holds the silenced radio, and its tuning range and reference."""
         libraries = {name: self._locate(name) for name in ("iio", "adi")}
         host = Host(self._name, "pluto", self._python, self._options.timeout_s + _WATCHDOG_MARGIN_S)
         try:
-            low_hz, high_hz = host.call(
+            described = host.call(
                 "open",
                 extra_s=_SETUP_S,
                 uri=self._uri,
                 libraries=libraries,
                 options=self._options.model_dump(),
-            )["carrier_hz"]
+            )
         except BaseException:
             host.close()
             raise
-        return host, (low_hz, high_hz)
+        return host, described
 
     def _locate(self, module: str) -> str:
         spec = importlib.util.find_spec(module)

@@ -1,16 +1,21 @@
 """How well a bench adds: the error of a sum of Gaussian vectors, against the noise floor."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from testbed.calibration.store import apply_stored
 from testbed.core import plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Channel, Experiment, Link
 from testbed.core.scheme import ChannelKnowledge, Plan, Transport
 from testbed.core.units import db, energy, from_db
 from testbed.core.uplink import Job, Uplink
+from testbed.uplink.capture_choice import CaptureChoice
+from testbed.uplink.captures import capturing
+from testbed.uplink.radio_uplink import RadioUplink
 
 SYMBOLS = 3925
 _MAX_SOUNDING_SYMBOLS = 4
@@ -41,7 +46,7 @@ def link_job(bench: Bench, devices: int, snr_db: float, seed: int) -> Job:
     )
     symbols = min(bench.modem.sounding_symbols, _MAX_SOUNDING_SYMBOLS)
     modem = bench.modem.model_copy(update={"pilot_snr_db": snr_db, "sounding_symbols": symbols})
-    bench = bench.model_copy(update={"modem": modem})
+    bench = bench.model_copy(update={"modem": modem, "dropouts": "stop"})
     return Job(experiment, bench, 2 * SYMBOLS, payload="gaussian", keep_failed_shots=True)
 
 
@@ -73,6 +78,24 @@ def measure_link(uplink: Uplink, snr_db: float, shots: int) -> dict[str, Any]:
     } | {key: uplink.describe()[key] for key in ("channel", "overlapping_radios")}
 
 
-def link_test(bench: Bench, devices: int, snr_db: float, shots: int, seed: int) -> dict[str, Any]:
-    with plugins.load("backends", bench.backend)(link_job(bench, devices, snr_db, seed)) as uplink:
-        return {"bench": bench.name} | measure_link(uplink, snr_db, shots)
+def link_test(
+    bench: Bench,
+    devices: int,
+    snr_db: float,
+    shots: int,
+    seed: int,
+    captures: tuple[CaptureChoice, Path] | None = None,
+) -> dict[str, Any]:
+    """Stored calibration is applied, as in a run; but no bench is refused for its drift."""
+    choice, folder = captures or (None, Path())
+    with (
+        plugins.load("backends", bench.backend)(link_job(bench, devices, snr_db, seed)) as uplink,
+        capturing(uplink, choice, folder) as kept,
+    ):
+        kept.begin()
+        calibrated, warnings = 0, list[str]()
+        if isinstance(uplink, RadioUplink):
+            calibration, warnings = apply_stored(uplink.shots)
+            calibrated = len(calibration["applied"])
+        result = {"bench": bench.name} | measure_link(uplink, snr_db, shots)
+    return result | {"calibrated_radios": calibrated, "warnings": warnings + kept.warnings}

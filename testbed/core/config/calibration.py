@@ -1,5 +1,17 @@
-from testbed.core.config.fields import Section
+"""The part of a bench that says where its calibration is kept, and how runs use it."""
+
+from testbed.core.config.fields import Number, Section, Switch, setting
+
+SIMULATED = "simulated-"
+"""How the identity of a simulated or emulated radio starts."""
 
 
 class CalibrationUse(Section):
-    pass
+    folder: str | None = setting(
+        None,
+        "Where results are stored. If not given: your data folder, or nowhere in simulation.",
+        min_length=1,
+        pattern=r"^[^\x00]*$",
+    )
+    apply: Switch = setting(True, "Correct DC and IQ imbalance from the stored results.")
+    max_age_days: Number = setting(7.0, "Older results still apply, with a warning.", gt=0)

@@ -34,7 +34,10 @@ class PlutoService:
         self._device = Device(uri, libraries)
         self._opened = True
         self.make_safe()
-        return {"carrier_hz": self._device.carrier_range_hz()}
+        return {
+            "carrier_hz": self._device.carrier_range_hz(),
+            "reference_hz": options["xo_correction_hz"] or self._device.assumed_reference_hz(),
+        }
 
     def configure(self, settings: dict[str, float], shared_clock: bool) -> dict[str, float]:
         """The gain comes up last, when the transmitter is tuned and already sending zeros."""

@@ -53,6 +53,9 @@ class Device:
         ranges = [lo.attrs["frequency_available"].value.strip("[]").split() for lo in synthesizers]
         return max(float(low) for low, _, _ in ranges), min(float(high) for _, _, high in ranges)
 
+    def assumed_reference_hz(self) -> int:
+        return int(self._phy.attrs["xo_correction"].value)
+
     def attenuate(self) -> None:
         self._apply("tx_hardwaregain_chan0", FULL_ATTENUATION_DB, _GAIN_TOLERANCE_DB)
 
@@ -69,7 +72,7 @@ class Device:
         That is exactly 40 MHz once the firmware is set up for an external reference, and the
         factory's measurement of the crystal before.
         """
-        assumed_hz = int(self._phy.attrs["xo_correction"].value)
+        assumed_hz = self.assumed_reference_hz()
         if assumed_hz != REFERENCE_HZ:
             raise Refusal(
                 f"not on the external 40 MHz reference: its xo_correction is {assumed_hz}, the "

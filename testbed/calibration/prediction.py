@@ -1,0 +1,164 @@
+"""The error that a coherent sum would have, from the measured drift and latency.
+
+With phase errors e_m against the phase that the server removes, N equal signals add with a relative
+error of mean |exp(j e_m) - 1|^2. On a shared clock, e_m is the phase that a radio gains in a loop.
+On free clocks it is what the frequency tracker did not foresee, so the tracker is replayed on the
+measured phases, with its checks and its repeats.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import erf
+
+from testbed.calibration.drift import Steps, latencies_s, noise_variances, wrapped
+from testbed.calibration.probe import Probe
+from testbed.calibration.readings import Record
+from testbed.core.units import Array, db, from_db
+from testbed.uplink.shots import Shots
+from testbed.uplink.summing import TRACKING_GAIN
+
+MAX_DRIFT_ERROR_DB = -10.0
+MAX_STOP_CHANCE = 1e-3
+"""For one shot, so that about four runs of 200 rounds in five finish at this limit."""
+
+_NOISE_SIGMAS = 4.0
+_SURE_SIGMAS = 3.0
+_REPLAY_STARTS = 8
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Errors are powers, relative to the sum's."""
+
+    drift_error: float
+    distortion: float
+    """The radios' images, DC and the like."""
+    repeat_chance: float
+    """That a shot fails its check pilots."""
+    stop_chance: float
+    """That it does so on every repeat, which ends a run."""
+    latency_s: float
+
+    @property
+    def coherent_ok(self) -> bool:
+        return db(self.drift_error) < MAX_DRIFT_ERROR_DB and self.stop_chance < MAX_STOP_CHANCE
+
+    def nmse_db(self, devices: int, snr_db: float) -> float:
+        """What ``link-test`` would measure."""
+        return db(from_db(-snr_db) / devices + self.drift_error + self.distortion)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "coherent_ok": self.coherent_ok,
+            "drift_error_db": db(self.drift_error),
+            "distortion_db": db(self.distortion),
+            "repeat_chance": self.repeat_chance,
+            "loop_latency_s": self.latency_s,
+        }
+
+    def finding(self) -> str:
+        drift = f"{db(self.drift_error):.1f} dB" if self.drift_error else "less than the noise"
+        return (
+            f"over a loop of {1e3 * self.latency_s:.0f} ms, phase drift leaves an error of "
+            f"{drift}, and {self.repeat_chance:.0%} of shots would fail their check"
+        )
+
+
+def what_would_work(shots: Shots) -> str:
+    reference = "a shared reference for all radios, with clock = 'shared'"
+    if shots.job.bench.clock == "shared":
+        reference = "a shared reference that really reaches every radio (check its cables)"
+    simulated = shots.wiring.channel == "simulated"
+    lead = "simulation.loop_latency_s" if simulated else "the radios' options.lead_s"
+    return f"use --scheme non-coherent, {reference}, or a shorter loop ({lead})"
+
+
+def predict(measured: list[tuple[Probe, Record]]) -> Prediction:
+    """For all of a bench's radios, from records of some or all of them."""
+    shots = measured[0][0].shots
+    loops = [_Loop(probe, record) for probe, record in measured]
+    weights = [loop.devices.sum() for loop in loops]
+    probed = sum(len(probe.radios) for probe, _ in measured)
+    passing = math.prod(loop.pass_chance() for loop in loops) ** (len(shots.wiring.radios) / probed)
+    latencies = [latencies_s(record, shots.sample_rate_hz) for _, record in measured]
+    return Prediction(
+        drift_error=float(np.average([loop.error() for loop in loops], weights=weights)),
+        distortion=float(np.average([loop.distortion() for loop in loops], weights=weights)),
+        repeat_chance=1 - passing,
+        stop_chance=(1 - passing) ** (shots.modem.max_repeats + 1),
+        latency_s=float(np.concatenate(latencies).mean()),
+    )
+
+
+class _Loop:
+    """The loop from sounding to data, for the radios of one record."""
+
+    def __init__(self, probe: Probe, record: Record) -> None:
+        shots = probe.shots
+        self._ofdm, self._modem = shots.ofdm, shots.modem
+        self._tracked = shots.job.bench.clock == "free"
+        self._readings = [reading for stretch in record for reading in stretch]
+        self._steps = [Steps.of(stretch, shots.ofdm) for stretch in record]
+        self.devices = np.array([len(shots.wiring.radios[k].devices) for k in probe.radios])
+        self._shares = shares = self.devices / self.devices.sum()
+        own = noise_variances(record, shots.ofdm, self._tracked)
+        self._noise = own * (1 - 2 * shares) + own @ shares**2
+        self._limits = np.maximum(shots.modem.check_tolerance, _NOISE_SIGMAS * np.sqrt(self._noise))
+        surprises = [steps.surprises_rad(self._tracked) for steps in self._steps]
+        self._first_tries = self._misalignments(np.concatenate(surprises))
+
+    def error(self) -> float:
+        kept = [
+            errors
+            for steps in self._steps
+            for way in (steps, steps.reversed())
+            for start in range(_REPLAY_STARTS)
+            for errors in self._replay(way, start)
+        ]
+        powers = np.mean(np.square(kept or self._first_tries), axis=0)
+        # Noise that a check refuses is missing from the kept shots, but hardly any is refused.
+        return max(float((powers - self._noise) @ self._shares), 0.0)
+
+    def pass_chance(self) -> float:
+        """Errors are taken as Gaussian, and drift counts only where it stands clear of noise."""
+        powers = np.mean(self._first_tries**2, axis=0)
+        noise = self._noise * (1 + _SURE_SIGMAS * math.sqrt(2 / len(self._first_tries)))
+        return float(np.prod(erf(self._limits / np.sqrt(2 * np.maximum(powers - noise, 1e-12)))))
+
+    def distortion(self) -> float:
+        """Strong links show it best, so they count most; what noise could be is left out."""
+        values = np.array([reading.distortions for reading in self._readings])
+        weights = np.mean([reading.snrs for reading in self._readings], axis=0)
+        means = values @ np.minimum(weights, 1e4) ** 2 / np.sum(np.minimum(weights, 1e4) ** 2)
+        unsure = means.std(ddof=1) / math.sqrt(len(means))
+        return float(means.mean()) if means.mean() > _SURE_SIGMAS * unsure else 0.0
+
+    def _misalignments(self, phases_rad: Array) -> Array:
+        """|exp(j e_m) - 1|, once the server has removed the common phase."""
+        arriving = np.exp(1j * phases_rad)
+        return np.abs(arriving - np.exp(1j * np.angle(arriving @ self._shares))[..., None])
+
+    def _replay(self, steps: Steps, start: int) -> Iterator[Array]:
+        """The misalignments of the shots that would be kept. Every shot takes one reading."""
+        frequencies = np.zeros(len(self.devices))
+        index, failures, afresh = start, 0, self._tracked
+        while index + 2 * afresh < len(steps.turns):
+            if afresh:
+                frequencies = steps.turns[index] / steps.samples[index]
+                index += 2
+            gained = wrapped(steps.turns[index] - frequencies * steps.samples[index])
+            errors = self._misalignments(math.tau * gained)
+            failed = bool((errors > self._limits).any())
+            afresh = failed and failures < self._modem.max_repeats and self._tracked
+            if failed and failures < self._modem.max_repeats:
+                failures += 1
+            else:
+                failures = 0
+                yield errors
+            if self._tracked and not failed:
+                frequencies = frequencies + TRACKING_GAIN * gained / steps.samples[index]
+            index += 2

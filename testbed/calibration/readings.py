@@ -1,0 +1,96 @@
+"""What one frame of pilots says about each radio, and about the loop."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from testbed.core.units import Array, phasors
+from testbed.modem import sounding
+from testbed.modem.ofdm import Ofdm
+from testbed.modem.peaks import strongest_tone
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Arrays have a value for each radio. Everything is relative to the server's radio."""
+
+    span: tuple[int, int]
+    """The server's ticks at the shot's start and end."""
+    ticks: Array
+    """The middle of each radio's slot, to which the other values refer."""
+    gains: Array
+    """Amplitude gains, from full scale to full scale."""
+    snrs: Array
+    """On one subcarrier."""
+    delays_samples: Array
+    """The server's tick at which a sample arrives, less the radio's at which it was sent."""
+    turns_per_sample: Array
+    phases_turns: Array
+    """Known up to whole turns."""
+    distortions: Array
+    """The power that neither the pilots nor the noise explain, as a share of the pilots'."""
+    channels: Array
+    """complex ``[receive channels, radios]``: each channel's response over the first one's."""
+    symbols: int
+    """In each slot."""
+
+    def phase_variances(self, ofdm: Ofdm) -> Array:
+        """What noise leaves in a phase, in rad^2: 1 / (2 E), with E the whole slot's SNR."""
+        return 1 / (2 * self.snrs * self.symbols * ofdm.width)
+
+    def frequency_errors(self, ofdm: Ofdm) -> Array:
+        """The standard error of a slope through those phases, in turns per sample."""
+        slot_samples = self.symbols * ofdm.symbol_samples
+        return np.sqrt(12 * self.phase_variances(ofdm)) / (math.tau * slot_samples)
+
+
+Record = list[list[Reading]]
+"""Readings in stretches. Within a stretch no radio lost its count, so phases can be compared."""
+
+
+def read_slots(
+    ofdm: Ofdm, samples: Array, key: int, amplitudes: Array, span: tuple[int, int]
+) -> Reading:
+    """Read ``[channels, samples]``: a silent slot, then each radio's pilots.
+
+    Delay, frequency and phase are those that the radios' own corrections left. The SNR of a radio
+    that was not heard is 0.
+    """
+    count = len(amplitudes)
+    grids = np.array([ofdm.demodulate(row) for row in samples])
+    grids = grids.reshape(len(samples), count + 1, -1, ofdm.width)
+    symbols = grids.shape[2]
+    pilots = np.array([sounding.slot_pilots(ofdm, key, slot, symbols) for slot in range(count)])
+    turns_per_symbol = _rotation(ofdm, grids[0, 1:] * pilots.conj())
+    from_middle = np.arange(symbols) - (symbols - 1) / 2
+    grids[:, 1:] *= phasors(-math.tau * np.outer(turns_per_symbol, from_middle))[..., None]
+
+    found = sounding.estimate(ofdm, grids[0].reshape(-1, ofdm.width), key, amplitudes)
+    centred = found.responses * ofdm.delay_ramp(found.delays_samples).conj()
+    powers = np.maximum(np.mean(np.abs(centred) ** 2, axis=1) - found.error_powers, 1e-30)
+    arriving = powers * amplitudes**2
+    raw = grids[:, 1:] * pilots.conj()
+    matched = np.sum(raw.mean(axis=2) * found.responses.conj(), axis=-1)
+    return Reading(
+        span=span,
+        ticks=span[0] + symbols * ofdm.symbol_samples * (np.arange(count) + 1.5),
+        gains=np.sqrt(powers) / ofdm.full_power,
+        snrs=found.heard * arriving / found.noise_power,
+        delays_samples=found.delays_samples,
+        turns_per_sample=turns_per_symbol / ofdm.symbol_samples,
+        phases_turns=np.angle(centred.sum(axis=1)).astype(float) / math.tau,
+        distortions=(raw[0].var(axis=1, ddof=1).mean(axis=1) - found.noise_power) / arriving,
+        channels=matched / np.where(matched[0] == 0, 1, matched[0]),
+        symbols=symbols,
+    )
+
+
+def _rotation(ofdm: Ofdm, raw: Array) -> Array:
+    """Turns from one symbol to the next of each slot's strongest path, ``[slots]``."""
+    band = np.zeros((*raw.shape[:2], ofdm.width + 1), np.complex64)
+    band[..., ofdm.subcarriers + ofdm.width // 2] = raw
+    paths = fft.fft(band, 2 * ofdm.fft_size)
+    strongest = np.sum(np.abs(paths) ** 2, axis=1).argmax(axis=-1)
+    return strongest_tone(paths[np.arange(len(raw)), :, strongest]).astype(float)

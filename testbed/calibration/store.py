@@ -1,0 +1,202 @@
+"""Stored results: a JSON file for each radio at one frequency, rate and gain."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AwareDatetime, Field
+
+from testbed.control.messages import SERVER_RADIO
+from testbed.core.config.calibration import SIMULATED
+from testbed.core.config.fields import FORMAT_VERSION, Number, Section, Version
+from testbed.core.config.reading import MAX_FILE_BYTES, validate
+from testbed.core.errors import InputError
+from testbed.drivers.corrected import Corrections, Impairment
+from testbed.records.run_folder import write_json
+from testbed.uplink.shots import Shots
+
+_DAY_S = 86400
+_NAMED = 3
+
+Part = Annotated[Number, Field(ge=-0.5, le=0.5)]
+
+
+class Key(Section):
+    """What a result holds for. A device's radio transmits, and the server's receives."""
+
+    driver: str
+    identity: str
+    direction: Literal["tx", "rx"]
+    channel_count: int
+    carrier_hz: Number
+    sample_rate_hz: Number
+    gain_db: Number
+
+    @classmethod
+    def of(cls, shots: Shots, radio: int) -> "Key":
+        server = radio == SERVER_RADIO
+        spec = shots.wiring.server if server else shots.wiring.radios[radio].spec
+        settings = shots.states[radio].settings
+        return cls(
+            driver=spec.driver,
+            identity=spec.identity or spec.address,
+            direction="rx" if server else "tx",
+            channel_count=shots.states[radio].capabilities.rx_channels if server else 1,
+            # A synthesizer's last digits follow its reference, and mean nothing here.
+            carrier_hz=round(settings.carrier_hz, -3),
+            sample_rate_hz=round(settings.sample_rate_hz, -2),
+            gain_db=round(settings.rx_gain_db if server else settings.tx_gain_db, 2),
+        )
+
+    @property
+    def folder_name(self) -> str:
+        """Readable, and different for identities that differ only in punctuation or case."""
+        radio = f"{self.driver} {self.identity}"
+        digest = hashlib.sha256(radio.encode()).hexdigest()[:8]
+        return f"{re.sub(r'[^A-Za-z0-9.]+', '-', radio).strip('.-')[:60]}-{digest}"
+
+    @property
+    def file_name(self) -> str:
+        band = f"{self.carrier_hz / 1e6:.10g}MHz_{self.sample_rate_hz / 1e6:.10g}MSps"
+        return f"{self.direction}{self.channel_count}_{band}_{self.gain_db:+g}dB.json"
+
+
+class Correction(Section):
+    """Complex values as [real, imaginary], one for each channel."""
+
+    dc: tuple[tuple[Part, Part], ...]
+    image: tuple[tuple[Part, Part], ...]
+
+    @classmethod
+    def of(cls, impairment: Impairment) -> "Correction":
+        dc, image = (
+            tuple((value.real, value.imag) for value in values.tolist())
+            for values in (impairment.dc, impairment.image)
+        )
+        return cls(dc=dc, image=image)
+
+    def impairment(self) -> Impairment:
+        return Impairment(*(np.array(pairs) @ [1, 1j] for pairs in (self.dc, self.image)))
+
+
+class Result(Section):
+    measured: Annotated[AwareDatetime, Field(strict=False)]
+    server: str
+    """The radio that it was measured against."""
+    figures: dict[str, Any]
+    correction: Correction | None = None
+
+
+class Entry(Section):
+    format_version: Version = FORMAT_VERSION
+    radio: Key
+    steps: dict[str, Result] = {}  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    @classmethod
+    def of(cls, shots: Shots) -> "Store | None":
+        """Simulated radios have a store only if the bench names one, so that a simulated run
+        depends on its files and its seed alone."""
+        if folder := shots.job.bench.calibration.folder:
+            return cls(Path(os.path.expanduser(folder)).absolute())  # noqa: PTH111
+        if Key.of(shots, SERVER_RADIO).identity.startswith(SIMULATED):
+            return None
+        data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+        return cls(Path(data, "ota-testbed", "calibration"))
+
+    def path(self, key: Key) -> Path:
+        return self.folder / key.folder_name / key.file_name
+
+    def read(self, key: Key) -> Entry:
+        """Without steps, if there is no file."""
+        path = self.path(key)
+        remedy = "delete it and run `testbed calibrate` again"
+        try:
+            with path.open("rb") as file:
+                table = json.loads(file.read(MAX_FILE_BYTES))
+            entry = validate(Entry, table, lambda _: str(path))
+        except FileNotFoundError:
+            return Entry(radio=key)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}; check calibration.folder") from error
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not valid JSON; {remedy}") from error
+        except InputError as error:
+            raise InputError(f"{str(error).splitlines()[0]}; or {remedy}") from error
+        corrections = [step.correction for step in entry.steps.values() if step.correction]
+        sizes = {len(values) for one in corrections for values in (one.dc, one.image)}
+        if entry.radio != key or sizes - {key.channel_count}:
+            raise InputError(f"{path}: holds the results of another radio or setting; {remedy}")
+        return entry
+
+    def add(self, key: Key, steps: dict[str, Result]) -> Path:
+        """Steps that were not run again keep their results, and their dates."""
+        path, entry = self.path(key), Entry(radio=key, steps=self.read(key).steps | steps)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_json(path, entry.model_dump(mode="json"))
+        except OSError as error:
+            raise InputError(
+                f"cannot write {path}: {error.strerror}; choose another calibration.folder"
+            ) from error
+        return path
+
+    def other_settings(self, key: Key) -> list[str]:
+        folder = self.path(key).parent
+        return sorted(path.stem for path in folder.glob("*.json") if path != self.path(key))
+
+
+def all_radios(shots: Shots) -> list[int]:
+    return [SERVER_RADIO, *range(len(shots.wiring.radios))]
+
+
+def apply_stored(shots: Shots) -> tuple[dict[str, Any], list[str]]:
+    """Correct every radio that has results for its settings. Returns the record, and warnings."""
+    store, use = Store.of(shots), shots.job.bench.calibration
+    if store is None or not use.apply:
+        return {"folder": None, "applied": []}, []
+    applied, corrections = [], {}
+    old, mismatched, missing = [], [], []
+    for radio in all_radios(shots):
+        key = Key.of(shots, radio)
+        entry = store.read(key)
+        if (iq := entry.steps.get("iq")) and iq.correction:
+            corrections[radio] = Corrections(**{key.direction: iq.correction.impairment()})
+            applied.append(entry.model_dump(mode="json"))
+            age_days = (datetime.now(UTC) - iq.measured).total_seconds() / _DAY_S
+            if age_days > use.max_age_days:
+                old.append(f"{key.identity} ({age_days:.3g} days)")
+        elif not entry.steps and (others := store.other_settings(key)):
+            mismatched.append(f"{key.identity} (has {others[0]}, needs {store.path(key).stem})")
+        else:
+            missing.append(key.identity)
+    if corrections:
+        shots.correct(corrections)
+    expected = applied or mismatched or use.folder
+    problems = {
+        "is older than calibration.max_age_days for": old,
+        "is for other settings, and so not applied, for": mismatched,
+        "of DC and IQ imbalance is missing for": missing if expected else [],
+    }
+    return {"folder": str(store.folder), "applied": applied}, list(_warnings(problems))
+
+
+def _warnings(problems: dict[str, list[str]]) -> Iterator[str]:
+    for problem, radios in problems.items():
+        if radios:
+            more = f" and {len(radios) - _NAMED} more" if radios[_NAMED:] else ""
+            yield (
+                f"the calibration {problem} {', '.join(radios[:_NAMED])}{more}; "
+                "run `testbed calibrate` with this bench and --experiment"
+            )

@@ -1,0 +1,51 @@
+"""The job with which ``calibrate`` and ``doctor`` open a bench. It sets the carrier, the rate, the
+devices and, in simulation, the links and gains."""
+
+import math
+from collections.abc import Sequence
+
+from testbed.core.errors import InputError
+from testbed.core.uplink import Job, Payload
+from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
+from testbed.experiment.link_test import SYMBOLS, link_job
+
+_DEFAULT_EXPERIMENT = "biased-ota"
+_DEFAULT_DEVICES = 10
+
+
+def bench_job(
+    bench_source: str,
+    experiment_source: str | None,
+    devices: int | None,
+    snr_db: float | None,
+    seed: int | None,
+    settings: Sequence[str],
+) -> Job:
+    """The job of a run, or with ``snr_db`` that of a link test. By default it uses every radio."""
+    changes, bench_changes = assignments(settings)
+    bench = load_bench(bench_source, bench_changes).model_copy(update={"dropouts": "stop"})
+    radios = bench.emulation.radios if bench.backend.startswith("emulated-") else len(bench.radios)
+    usual = radios if radios and bench.channel == "physical" else max(radios, _DEFAULT_DEVICES)
+    if snr_db is not None:
+        if math.isnan(snr_db):
+            raise InputError("--snr-db must be a number from -20 to 60")
+        if experiment_source or changes:
+            other = changes[0].origin if changes else "--experiment"
+            raise InputError(f"--snr-db replaces the experiment, so {other} cannot go with it")
+        return link_job(bench, devices or usual, snr_db, seed or 0)
+
+    if experiment_source is None:
+        changes.insert(0, Layer(bench_source, {"devices": usual}))
+    flags = {"devices": devices, "seed": seed}
+    changes += [
+        Layer(f"--{key}", {key: value}) for key, value in flags.items() if value is not None
+    ]
+    experiment = load_experiment(experiment_source or _DEFAULT_EXPERIMENT, changes)
+    dimension = 2 * SYMBOLS
+    if experiment_source:
+        from testbed.learning.task import Task
+
+        dimension = len(Task(experiment).initial_model)
+    # No vector is made, but a simulated server sets its gain by what it expects to receive.
+    payload: Payload = "gradients" if bench.backend == "sim" else "gaussian"
+    return Job(experiment, bench, dimension, payload)
