@@ -4,6 +4,7 @@ import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from testbed.core.config.simulation import Fault
 from testbed.core.radio import Shot
@@ -25,6 +26,19 @@ class Faults:
         self._slip_samples = 0
         self._degrees = 0.0
         self._bursts_left = {"silence": 0, "late": 0}
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "waiting": [fault.model_dump() for fault in self._waiting],
+            "slip_samples": self._slip_samples,
+            "degrees": self._degrees,
+            "bursts_left": self._bursts_left,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._waiting = [Fault(**fault) for fault in state["waiting"]]
+        self._slip_samples, self._degrees = state["slip_samples"], state["degrees"]
+        self._bursts_left = state["bursts_left"]
 
     def strike(self, shot: Shot) -> Effect:
         """What happens to this burst. A fault waits for a data shot that the radio is in."""

@@ -10,9 +10,17 @@ from dataclasses import replace
 import numpy as np
 
 from sim_backend import link_budget
-from sim_backend.fading import BlockFading
+from sim_backend.channels import Channels
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, OverlayLevels, Radio, RadioSettings, Shot
+from testbed.core.radio import (
+    Capabilities,
+    Capture,
+    OverlayLevels,
+    Pose,
+    Radio,
+    RadioSettings,
+    Shot,
+)
 from testbed.core.seeds import complex_normal, generator
 from testbed.core.units import Array, amplitude, watts
 from testbed.core.uplink import Job
@@ -28,13 +36,16 @@ class OverlayRadio(RadioWrapper):
     c is the gain of this radio's own link. G is one digital gain for all radios, which lifts each
     shot to the most that the converters take. The added noise makes up what the radio's own noise
     lacks of the experiment's.
+
+    Behind an array h_m is q^H h_m. For each antenna on its own, the shot goes out once for each,
+    back to back, and the server's capture is cut up into as many channels.
     """
 
     def __init__(self, radio: Radio, job: Job, devices: Sequence[int]) -> None:
         super().__init__(radio)
         self._job = job
         self._devices = list(devices)
-        self._fading = BlockFading(job.experiment)
+        self._channels = Channels(job.experiment, job.bench.carrier_hz)
         self._full_scale_dbm = link_budget.rx_full_scale_dbm(job)
         self._digital_gain = amplitude(link_budget.tx_full_scale_dbm(job) - self._full_scale_dbm)
         self._full_power = amplitude(-job.bench.modem.backoff_db)
@@ -59,32 +70,44 @@ class OverlayRadio(RadioWrapper):
     def level(self, levels: OverlayLevels) -> None:
         self._levels = levels
 
+    def place(self, pose: Pose) -> None:
+        self._channels.place(pose.positions_m)
+
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
         if shot.overlaid:
-            channel = self._fading.coefficients(shot.round if shot.faded else None)[self._devices]
+            gains = self._channels.coefficients(shot.round if shot.faded else None)[self._devices]
+            if not shot.antenna_samples:
+                gains = gains[:, :1] if shot.beam is None else gains @ shot.beam.conj()[:, None]
             scale = self._digital_gain * self._common_gain(shot) / self._measured().link_gain
-            samples = np.einsum("m,mn->n", (channel * scale).astype(np.complex64), samples)[None]
+            copies = np.einsum("ma,mn->an", (gains * scale).astype(np.complex64), samples)
+            gap = max(shot.antenna_samples - samples.shape[1], 0)
+            samples = np.pad(copies, [(0, 0), (0, gap)]).reshape(1, -1)[:, : -gap or None]
         self._radio.transmit(shot, tick, samples)
 
     def receive(self, shot: Shot, tick: int, count: int) -> None:
         self._awaited = shot
-        self._radio.receive(shot, tick, count)
+        self._radio.receive(shot, tick, count * self._copies(shot))
 
     def wait_received(self) -> Capture:
         capture, shot, job = self._radio.wait_received(), self._awaited, self._job
         if not shot.overlaid:
             return capture
+        samples = capture.samples[0].reshape(self._copies(shot), -1)
         gain = self._common_gain(shot)
         noise_w = job.experiment.link.noise_psd_w_per_hz * job.sample_rate_hz
         lacking = noise_w / watts(self._full_scale_dbm) - self._measured().noise_power / gain**2
         rng = generator(job.experiment.seed, "overlay noise", shot.id)
-        noise = complex_normal(rng, capture.samples.size).reshape(capture.samples.shape)
-        return Capture(capture.samples / gain + noise * math.sqrt(max(lacking, 0)), capture.flags)
+        noise = complex_normal(rng, samples.size).reshape(samples.shape)
+        return Capture(samples / gain + noise * math.sqrt(max(lacking, 0)), capture.flags)
+
+    def _copies(self, shot: Shot) -> int:
+        return self._channels.antennas if shot.antenna_samples else 1
 
     def _common_gain(self, shot: Shot) -> float:
-        strongest = math.sqrt(self._fading.path_gains.max()) * self._digital_gain * self._full_power
+        strongest = np.abs(self._channels.coefficients(None)).max() if not shot.level else 0.0
+        strongest *= self._digital_gain * self._full_power
         headroom = self._full_power * min(self._measured().weakest_link_gain, 1.0)
-        return headroom / (shot.level or strongest)
+        return headroom / (shot.level or float(strongest))
 
     def _measured(self) -> OverlayLevels:
         if self._levels is None:

@@ -3,9 +3,10 @@
 from contextlib import suppress
 
 from sim_backend import service
+from sim_backend.world import SERVER
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 
 
@@ -35,6 +36,10 @@ class SimRadio:
 
     def wait_received(self) -> Capture:
         return self._world.call(service.WaitReceived(self._index)).capture
+
+    def place(self, pose: Pose) -> None:
+        if self._index == SERVER:
+            self._world.call(service.Place(pose))
 
     def make_safe(self) -> None:
         with suppress(BenchError):  # A world that has ended is silent already.

@@ -13,7 +13,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
 from testbed.core.processes import child, end_with_parent
-from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 from testbed.core.wire import Codec, Message
 
@@ -27,6 +27,16 @@ class Describe(Message, frozen=True):
 
 class Elapse(Message, frozen=True):
     seconds: float
+
+
+class Place(Message, frozen=True):
+    pose: Pose
+
+
+class State(Message, frozen=True):
+    """Asks for the world's state, after going back to one if it is given."""
+
+    restore: dict[str, Any] | None = None
 
 
 class Configure(Message, frozen=True):
@@ -66,6 +76,8 @@ class MakeSafe(Message, frozen=True):
 Request = (
     Describe
     | Elapse
+    | Place
+    | State
     | Configure
     | Now
     | Transmit
@@ -83,6 +95,7 @@ class Answer(Message, frozen=True, omit_defaults=True):
     ticks: Ticks | None = None
     flags: Flags | None = None
     capture: Capture | None = None
+    state: dict[str, Any] | None = None
 
 
 def _answer(world: World, request: Request) -> Answer:
@@ -97,6 +110,12 @@ def _answer(world: World, request: Request) -> Answer:
             return Answer(flags=world.wait_transmitted(radio))
         case WaitReceived(radio):
             return Answer(capture=world.wait_received(radio))
+        case State(restore):
+            if restore:
+                world.restore(restore)
+            return Answer(state=world.state())
+        case Place(pose):
+            world.place(pose)
         case Transmit(radio, shot, tick, samples):
             world.transmit(radio, shot, tick, samples)
         case Receive(radio, tick, count):

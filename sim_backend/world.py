@@ -7,17 +7,18 @@ lead. So a run does not depend on how fast the computer is.
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from sim_backend.fading import BlockFading
+from sim_backend.channels import Channels
 from sim_backend.faults import Faults
 from sim_backend.front_end import Tuning
 from sim_backend.medium import Medium
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings, Shot, Ticks
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
@@ -65,7 +66,7 @@ class World:
             min_lead_s=max(simulation.loop_latency_s, 2.5 * uncertainty_s),
             tick_uncertainty_s=uncertainty_s,
         )
-        self._fading = BlockFading(experiment)
+        self._channels = Channels(experiment, bench.carrier_hz)
         self.medium = Medium(
             experiment.seed,
             experiment.devices + 1,
@@ -74,7 +75,9 @@ class World:
             self._coupling,
             experiment.link.noise_psd_w_per_hz,
         )
-        self.medium.stations[SERVER].add_receivers(simulation.rx_channels)
+        self.medium.stations[SERVER].add_receivers(
+            experiment.array.antennas if experiment.array else simulation.rx_channels
+        )
         self._seed = experiment.seed
         self._loop_jitter_s = simulation.loop_jitter_s
         self._captures_from: dict[int, int] = {}
@@ -91,6 +94,20 @@ class World:
 
     def elapse(self, seconds: float) -> None:
         self.time_s += seconds
+
+    def place(self, pose: Pose) -> None:
+        self._channels.place(pose.positions_m)
+        self.elapse(pose.moved_s)
+
+    def state(self) -> dict[str, Any]:
+        """Between rounds. All else follows from the seed, the settings and the time."""
+        return {"time_s": self.time_s, "faults": [port.faults.state() for port in self._ports]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.medium.forget(math.inf)
+        self.time_s = state["time_s"]
+        for port, faults in zip(self._ports, state["faults"], strict=True):
+            port.faults.restore(faults)
 
     def configure(self, radio: int, settings: RadioSettings) -> RadioSettings:
         self._capabilities.check(f"simulated radio {radio}", settings)
@@ -174,8 +191,9 @@ class World:
             horizon_s = min(horizon_s, station.time_of(station.rx, tick))
         self.medium.forget(horizon_s)
 
-    def _coupling(self, sender: int, listener: int, round_index: int | None) -> complex:
+    def _coupling(self, sender: int, listener: int, round_index: int | None) -> complex | Array:
         """Each device has a link with the server, the same both ways, and none with its peers."""
         if SERVER not in (sender, listener):
             return 0
-        return self._fading.coefficients(round_index)[max(sender, listener) - 1]
+        antennas = self._channels.coefficients(round_index)[max(sender, listener) - 1]
+        return antennas if listener == SERVER else antennas[0]

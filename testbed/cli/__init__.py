@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from typing import Annotated, NoReturn
 
@@ -21,10 +22,13 @@ from testbed.cli import (
     link_test,
     listing,
     node,
+    report,
     reproduce,
+    resume,
     run,
     stage,
     stop,
+    sweep,
 )
 from testbed.core.errors import UserFacingError
 from testbed.core.processes import unwind_on_termination
@@ -36,6 +40,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("run")(run.run)
+app.command("resume")(resume.resume)
+app.command("sweep")(sweep.sweep)
+app.command("report")(report.report)
 app.command("link-test")(link_test.link_test)
 app.command("calibrate")(calibrate.calibrate)
 app.command("doctor")(doctor.doctor)
@@ -72,12 +79,19 @@ def main() -> None:
     # NumPy's matrices are small here, and its idle threads would spin on torch's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     unwind_on_termination()
+    signal.signal(signal.SIGINT, _interrupted)
     try:
         app(prog_name="testbed")
     except UserFacingError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:
         _fail(f"{error.filename or 'the system reports'}: {error.strerror or error}", 1)
+
+
+def _interrupted(_number: int, _frame: object) -> None:
+    """A second Ctrl-C leaves at once. That is safe: nodes silence themselves when we are gone."""
+    signal.signal(signal.SIGINT, lambda *_: os._exit(128 + signal.SIGINT))
+    raise KeyboardInterrupt
 
 
 def _fail(message: str, status: int) -> NoReturn:

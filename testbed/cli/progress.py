@@ -23,10 +23,16 @@ def round_progress(label: str, rounds: int) -> Iterator[Callable[[dict[str, Any]
         refresh_per_second=4,
     )
     bar = progress.add_task(label, total=rounds, status="starting the bench")
+    accuracy = ""
 
     def show(record: dict[str, Any]) -> None:
+        nonlocal accuracy
         index = record["round"]
-        status = f"loss {record['loss']:.3f}  accuracy {record['accuracy']:.3f}"
+        if record["accuracy"] is not None:
+            accuracy = f"  accuracy {record['accuracy']:.3f}"
+        status = f"loss {record['loss']:.3f}{accuracy}"
+        for event in record.get("events", ()):
+            console.print(f"round {index}: {event}", markup=False, highlight=False, soft_wrap=True)
         progress.update(bar, completed=index, status=status)
         if not console.is_terminal and index * 10 // rounds > (index - 1) * 10 // rounds:
             print(f"round {index}/{rounds}  {status}", file=sys.stderr)

@@ -1,16 +1,17 @@
 """``testbed run``."""
 
-import json
 import re
-import sys
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from testbed.cli.options import BenchName, Json, Settings
+from testbed.cli.capture_option import CaptureShots
+from testbed.cli.options import BenchName, Force, Json, Settings
+from testbed.cli.outcome import resumable, show_summary
+from testbed.core.errors import InputError
 
 MAX_TRIALS = 4096
 
@@ -39,6 +40,8 @@ def run(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new folder; under runs/ by default.")
     ] = None,
+    capture: CaptureShots = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Train a model over a bench."""
@@ -61,29 +64,15 @@ def run(
     from testbed.experiment.training import run_experiment
     from testbed.experiment.trials import run_trials
 
-    with round_progress(f"{chosen.scheme} on {carrier.name}", chosen.rounds) as on_round:
+    if trials and capture:
+        raise InputError("--capture needs samples, and --trials has none; leave one of them out")
+    label = f"{chosen.scheme} on {carrier.name}"
+    with resumable(out), round_progress(label, chosen.rounds) as on_round:
         if trials is None:
-            summary = run_experiment(chosen, carrier, out, on_round)
+            summary = run_experiment(chosen, carrier, out, on_round, force, capture)
         else:
             summary = run_trials(chosen, carrier, trials, out, on_round)
-    for warning in summary["warnings"]:
-        print(f"warning: {warning}", file=sys.stderr)
-    if as_json:
-        print(json.dumps(summary | {"folder": str(out)}))
-        return
-    ending = f"mean of {trials} trials" if trials else f"{summary['repeated_shots']} shots repeated"
-    print(
-        f"{summary['rounds']} rounds: loss {_figure(summary, 'final_loss')}, "
-        f"accuracy {_figure(summary, 'final_accuracy')}, "
-        f"airtime {summary['airtime_s']:.2f} s, {ending}"
-    )
-    print(f"Plot: {out / 'plot.png'}")
-
-
-def _figure(summary: dict[str, Any], key: str) -> str:
-    interval = summary.get(f"{key}_ci95")
-    spread = f" (95%: {interval[0]:.4f} to {interval[1]:.4f})" if interval else ""
-    return f"{summary[key]:.4f}{spread}"
+    show_summary(summary, out, as_json)
 
 
 def _new_folder(name: str) -> Path:

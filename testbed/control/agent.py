@@ -1,27 +1,34 @@
 """What a node does for each command. It cannot tell a simulated radio from a real one."""
 
 from contextlib import ExitStack
+from pathlib import Path
 
 from testbed.control import messages as m
+from testbed.control.mover import Mover
 from testbed.control.receiver import Receiver
 from testbed.control.transmitter import Transmitter
 from testbed.core import plugins
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError
-from testbed.core.radio import Overlay, Radio, RadioSettings
+from testbed.core.radio import Overlay, Placed, Radio, RadioSettings
 from testbed.core.uplink import Job
 from testbed.drivers.corrected import CorrectedRadio
 from testbed.drivers.opening import open_radio, settings_for
+from testbed.drivers.stages import open_stage
 
 
 class Agent:
     """Hosts the server's radio, or any number of devices and their radios."""
 
-    def __init__(self) -> None:
+    def __init__(self, data_folder: Path | None = None) -> None:
+        self._data_folder = data_folder
         self._opened = ExitStack()
         self._radios: dict[int, Radio] = {}
         self._corrected: dict[int, CorrectedRadio] = {}
+        self._placed: list[Placed] = []
+        self._mover: Mover | None = None
         self._role: Receiver | Transmitter | None = None
 
     def handle(self, command: m.Command) -> m.Reply:
@@ -40,6 +47,11 @@ class Agent:
                 for index, overlay in self._radios.items():
                     if isinstance(overlay, Overlay):
                         overlay.level(levels[index])
+            case m.Move() as move, Receiver() if self._mover:
+                return self._mover.move(move)
+            case m.Place(pose), _:
+                for placed in self._placed:
+                    placed.place(pose)
             case m.Prepare() as prepare, Transmitter() as transmitter:
                 return transmitter.prepare(prepare)
             case m.Send() as send, Transmitter() as transmitter:
@@ -53,13 +65,26 @@ class Agent:
         return m.Done()
 
     def make_safe(self) -> None:
-        """Silence every radio, also when one of them fails to."""
+        """Silence every radio and stop the stage, also when one of them fails to."""
         with ExitStack() as stack:
             for radio in self._radios.values():
                 stack.callback(radio.make_safe)
+            stack.callback(self.stop_stage)
+
+    def stop_stage(self) -> None:
+        """The one method that another thread may call."""
+        if self._mover:
+            self._mover.stage.stop()
 
     def close(self) -> None:
         self._opened.close()
+
+    def _own(self, data: Data) -> Data:
+        """The experiment's data as this node keeps them."""
+        assert self._data_folder is not None
+        if data.file:
+            return data.model_copy(update={"file": str(self._data_folder / Path(data.file).name)})
+        return data.model_copy(update={"source": "folder", "folder": str(self._data_folder)})
 
     def _configure(self, index: int, settings: RadioSettings) -> m.RadioState:
         applied = self._radios[index].configure(settings)
@@ -67,6 +92,8 @@ class Agent:
 
     def _set_up(self, setup: m.Setup) -> m.Ready:
         experiment = Experiment.model_validate_json(setup.experiment_json)
+        if self._data_folder:
+            experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
         bench = Bench.model_validate_json(setup.bench_json)
         job = Job(experiment, bench, setup.dimension, setup.payload)
         states = {}
@@ -74,14 +101,22 @@ class Agent:
             spec = RadioSpec.model_validate_json(order.spec_json)
             radio = open_radio(spec, bench)
             self._opened.callback(radio.close)
+            layers = [radio]
             radio = self._corrected[order.radio] = CorrectedRadio(radio)
             if setup.overlay:
                 radio = plugins.load("overlays", "overlay")(radio, job, order.devices)
+            self._placed += [layer for layer in (*layers, radio) if isinstance(layer, Placed)]
             self._radios[order.radio] = radio
             settings = settings_for(spec, job, radio.capabilities)
             states[order.radio] = self._configure(order.radio, settings)
         if m.SERVER_RADIO in self._radios:
             self._role = Receiver(job, self._radios[m.SERVER_RADIO])
+            if experiment.array:
+                stage = open_stage(
+                    bench.stage, experiment.array.rail(job.carrier_hz), experiment.seed
+                )
+                self._opened.callback(stage.close)
+                self._mover = Mover(stage)
         else:
             devices = {order.radio: order.devices for order in setup.radios}
             self._role = Transmitter(job, self._radios, devices)

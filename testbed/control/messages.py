@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from testbed.core.radio import Capabilities, Flags, OverlayLevels, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Flags, OverlayLevels, Pose, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 from testbed.core.uplink import Payload, Reports
 from testbed.core.wire import Message
@@ -31,6 +31,7 @@ class SoundingFrame(Message, frozen=True):
     """In each slot."""
     amplitudes: Array
     """Each slot's pilots, as a share of full power."""
+    each_antenna: bool = False
 
 
 class DataFrame(Message, frozen=True):
@@ -38,6 +39,7 @@ class DataFrame(Message, frozen=True):
     check_symbols: int
     first_symbol: int
     symbols: int
+    coherent: bool = True
 
 
 Frame = RawFrame | RangingFrame | SoundingFrame | DataFrame
@@ -99,6 +101,16 @@ class Level(Message, frozen=True):
     levels: dict[int, OverlayLevels]
 
 
+class Move(Message, frozen=True):
+    positions_m: Array | None
+    """``None`` homes the stage, or puts a simulated one in the given state."""
+    stage_json: str | None = None
+
+
+class Place(Message, frozen=True):
+    pose: Pose
+
+
 class Prepare(Message, frozen=True):
     round: int
     model: Array
@@ -131,7 +143,18 @@ class Shutdown(Message, frozen=True):
 
 
 Command = (
-    Setup | Configure | Correct | Level | Prepare | ReadClock | Send | Listen | Collect | Shutdown
+    Setup
+    | Configure
+    | Correct
+    | Level
+    | Move
+    | Place
+    | Prepare
+    | ReadClock
+    | Send
+    | Listen
+    | Collect
+    | Shutdown
 )
 
 
@@ -161,6 +184,14 @@ class Clocked(Message, frozen=True):
     ticks: Ticks
 
 
+class Moved(Message, frozen=True):
+    positions_m: Array
+    pose: Pose
+    halted: str | None
+    """Why the stage moves no more until it is homed."""
+    stage_json: str | None
+
+
 class Sent(Message, frozen=True):
     flags: dict[int, Flags]
 
@@ -187,4 +218,4 @@ class Summed(Captured, frozen=True):
 
 
 Heard = Captured | Ranged | Sounded | Summed
-Reply = Hello | Done | Failed | Ready | Prepared | Clocked | Sent | Heard
+Reply = Hello | Done | Failed | Ready | Prepared | Clocked | Moved | Sent | Heard

@@ -1,5 +1,6 @@
 """The server's side of a shot: capture it, and reduce the samples to estimates or a sum."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from testbed.control import messages as m
@@ -45,15 +46,27 @@ def reduce_capture(
     ofdm: Ofdm, shot: Shot, frame: m.Frame, capture: Capture, converter_step: float
 ) -> m.Heard:
     samples, flags = capture.samples[0], capture.flags
+    if shot.beam is not None and len(capture.samples) > 1:
+        samples = shot.beam.conj().astype(np.complex64) @ capture.samples
     match frame:
         case m.RawFrame():
             return m.Captured(flags=flags, samples=capture.samples)
         case m.RangingFrame():
-            found = find_bursts(samples, preamble(ofdm, shot.id), any_offset=frame.any_offset)
-            return m.Ranged(found[0] if found else None, noise_power(samples), flags=flags)
+            template = preamble(ofdm, shot.id)
+            found = [
+                detection
+                for channel in capture.samples
+                for detection in find_bursts(channel, template, any_offset=frame.any_offset)
+            ]
+            best = max(found, key=lambda detection: detection.match, default=None)
+            return m.Ranged(best, noise_power(samples), flags=flags)
         case m.SoundingFrame():
-            grid, least_noise = ofdm.demodulate(samples), converter_step**2 / 6
-            estimates = sounding.estimate(ofdm, grid, shot.id, frame.amplitudes, least_noise)
+            known = shot.id, frame.amplitudes, converter_step**2 / 6
+            if frame.each_antenna:
+                grids = np.array([ofdm.demodulate(channel) for channel in capture.samples])
+                estimates = sounding.estimate_antennas(ofdm, grids, *known)
+            else:
+                estimates = sounding.estimate(ofdm, ofdm.demodulate(samples), *known)
             return m.Sounded(estimates, flags=flags)
         case m.DataFrame():
             checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)

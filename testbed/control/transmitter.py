@@ -10,6 +10,7 @@ from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.learning.workloads import make_vectors, workload_for
 from testbed.modem.checks import CheckPilots
+from testbed.modem.energy import EnergyCode
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.payload import Scrambler
 from testbed.modem.preamble import preamble
@@ -28,7 +29,10 @@ class Transmitter:
         self._workload = workload_for(job)
         self._radios = radios
         self._devices = devices
+        self._round = 0
+        self._vectors: dict[int, Array] = {}
         self._grids: dict[int, Array] = {}
+        self._energy_grids: dict[int, Array] = {}
         self._sending: list[int] = []
 
     def prepare(self, command: m.Prepare) -> m.Prepared:
@@ -40,6 +44,8 @@ class Transmitter:
         per_symbol = self._job.experiment.link.values_per_symbol
         scrambler = Scrambler(self._ofdm, self._job.dimension, per_symbol, command.round)
         self._grids = dict(zip(devices, map(scrambler.scramble, vectors), strict=True))
+        self._round, self._energy_grids = command.round, {}
+        self._vectors = dict(zip(devices, vectors, strict=True))
         return m.Prepared(reports)
 
     def send(self, command: m.Send) -> None:
@@ -59,6 +65,12 @@ class Transmitter:
 
     def collect(self) -> m.Sent:
         return m.Sent({radio: self._radios[radio].wait_transmitted() for radio in self._sending})
+
+    def _grid(self, device: int, coherent: bool) -> Array:
+        if not coherent and not self._energy_grids:
+            code = EnergyCode(self._ofdm, self._job.dimension, self._round)
+            self._energy_grids = {k: code.encode(vector, k) for k, vector in self._vectors.items()}
+        return (self._grids if coherent else self._energy_grids)[device]
 
     def _lay_out(self, burst: m.Burst, build: Builder, in_turn: bool) -> Array:
         """``[channels, symbols, subcarriers]``, with a channel for each of the radio's devices."""
@@ -82,7 +94,7 @@ class Transmitter:
         def data(part: m.Part) -> Array:
             assert part.equalizer is not None
             head, tail = checks.grids(part.slot) * part.check_amplitude
-            payload = self._grids[part.device][span] * part.amplitude
+            payload = self._grid(part.device, frame.coherent)[span] * part.amplitude
             return np.concatenate([head, payload, tail]) * part.equalizer
 
         return data

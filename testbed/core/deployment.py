@@ -10,11 +10,13 @@ _REFERENCE_DISTANCE_M = 1.0
 
 
 def distances_m(experiment: Experiment) -> Array:
-    """Distances from the server, ``[devices]``: as listed, or uniform over a disc."""
+    """Distances from the server, ``[devices]``: as listed, or drawn by the seed."""
     channel = experiment.channel
     if channel.distances_m:
         return np.array(channel.distances_m)
     draws = generator(experiment.seed, "deployment").random(experiment.devices)
+    if channel.nearest_m:
+        return channel.nearest_m + (channel.radius_m - channel.nearest_m) * draws
     return np.maximum(channel.radius_m * np.sqrt(draws), _REFERENCE_DISTANCE_M)
 
 

@@ -1,5 +1,8 @@
 """Errors that a user sees as a short message and an exit status, never as a traceback."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 
 class UserFacingError(Exception):
     exit_status = 1
@@ -13,3 +16,12 @@ class InputError(UserFacingError):
 
 class BenchError(UserFacingError):
     """The bench or the run failed, or refused what was asked of it."""
+
+
+class NodesLost(BenchError):
+    """These nodes failed or went silent, and can transmit no more. The others have answered."""
+
+    def __init__(self, message: str, names: Sequence[str], replies: Mapping[str, Any]) -> None:
+        super().__init__(message)
+        self.names = list(names)
+        self.replies = dict(replies)

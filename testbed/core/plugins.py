@@ -17,6 +17,11 @@ def names(group: Group) -> list[str]:
 
 @cache
 def load(group: Group, name: str) -> Any:
+    """An entry point, or the user's own ``path/file.py:name``."""
+    from testbed.core import imports
+
+    if imports.is_reference(name):
+        return imports.load(name)
     found = entry_points(group=f"testbed.{group}", name=name)
     if not found:
         raise InputError(f"'{name}' is not among the {group}; {suggest(name, names(group))}")

@@ -44,6 +44,8 @@ class Capabilities:
     """How far after ``now()`` to schedule a shot, so that it is not late on any radio like this."""
     tick_uncertainty_s: float
     """How far the ticks of ``now()`` may be from those at the antenna. Ranging searches this."""
+    reference_hz: int | None = None
+    """What the radio takes its own oscillator to run at, if it can be told: ``xo_correction``."""
 
     @property
     def converter_step(self) -> float:
@@ -75,6 +77,10 @@ class Shot:
     round: int = 0
     level: float | None = None
     """A bound on the rms that the controller expects at the server, as a share of full scale."""
+    beam: Array | None = None
+    """q, if the server is to take q^H y of an array."""
+    antenna_samples: int = 0
+    """The capture's length, if it is wanted from each antenna of an array on its own."""
 
     @property
     def faded(self) -> bool:
@@ -145,6 +151,22 @@ class OverlayLevels:
     """The amplitude gain from this radio to the server's."""
     weakest_link_gain: float
     noise_power: float
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Where a stage's antennas really are. The controller only hands it to ``Placed`` radios."""
+
+    positions_m: Array
+    moved_s: float
+    """The virtual time that the last move took."""
+
+
+@runtime_checkable
+class Placed(Protocol):
+    """A radio whose channel is simulated, and so has to be told where the antennas are."""
+
+    def place(self, pose: Pose) -> None: ...
 
 
 @runtime_checkable

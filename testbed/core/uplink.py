@@ -12,6 +12,7 @@ import numpy as np
 from testbed.core import deployment
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.errors import BenchError
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme, Trials
 from testbed.core.units import Array
 
@@ -76,6 +77,14 @@ class Reports:
     """``[devices]``."""
     vectors: Array | None
     """``[devices, dimension]``, only when asked for."""
+    absent: tuple[int, ...] = ()
+    """Devices that cannot take part now; their rows mean nothing."""
+    events: tuple[str, ...] = ()
+    """Who has left or come back since the last reports, and why."""
+
+
+class DevicesChanged(BenchError):
+    """Someone dropped out during a round, so who was in its sum is unknown. Prepare it again."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,8 @@ class Sum:
     """Everything that went on the air: pilots, prefixes and repeated shots too."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further fields for the round's record."""
+    noise_error: float | None = None
+    """The squared error that the measured noise explains, where there are other causes too."""
 
 
 class Uplink(Protocol):
@@ -101,6 +112,11 @@ class Uplink(Protocol):
 
     def carry(self, round_index: int, scheme: Scheme) -> Sum:
         """Sum the prepared vectors over the channel."""
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint must keep, as JSON can hold it."""
+
+    def restore(self, state: dict[str, Any]) -> None: ...
 
 
 class BatchedUplink(Uplink, Protocol):

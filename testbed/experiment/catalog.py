@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import firmware_configs
-from testbed.core import plugins
+from testbed.core import imports, plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import S, Table, merged, parse_assignment, read_toml, validate
@@ -57,24 +57,36 @@ def load_experiment(source: str, changes: Sequence[Layer] = ()) -> Experiment:
     layers = [*_layers("experiment", source, builtin_experiments()), *changes]
     experiment = _resolve(Experiment, layers)
     _require_plugin(layers, "scheme", "schemes", experiment.scheme)
-    if experiment.data.folder is None:
-        return experiment
-    origin = Path(_origin(layers, ("data", "folder")))
-    anchor = origin.parent if origin == Path(source) else Path()
-    folder = (anchor / Path(experiment.data.folder).expanduser()).resolve()
-    data = experiment.data.model_copy(update={"folder": str(folder)})
-    return experiment.model_copy(update={"data": data})
+    folder_of = partial(_folder_of, source, layers)
+    anchored = {
+        "scheme": imports.anchored(experiment.scheme, folder_of("scheme")),
+        "data": experiment.data.resolved(partial(folder_of, "data")),
+        "learning": experiment.learning.resolved(partial(folder_of, "learning")),
+    }
+    return experiment.model_copy(update=anchored)
 
 
 def load_bench(source: str, changes: Sequence[Layer] = ()) -> Bench:
     layers = [*_layers("bench", source, builtin_benches()), *changes]
     bench = _resolve(Bench, layers)
     _require_plugin(layers, "backend", "backends", bench.backend)
-    for spec in filter(None, (bench.server, *bench.radios)):
-        _require_plugin(
-            layers, "server" if spec is bench.server else "radios", "drivers", spec.driver
-        )
-    return bench
+
+    def with_driver(key: str, group: plugins.Group, spec: Any) -> Any:
+        _require_plugin(layers, key, group, spec.driver)
+        driver = imports.anchored(spec.driver, _folder_of(source, layers, key, "driver"))
+        return spec.model_copy(update={"driver": driver})
+
+    anchored = {
+        "server": bench.server and with_driver("server", "drivers", bench.server),
+        "radios": tuple(with_driver("radios", "drivers", spec) for spec in bench.radios),
+        "stage": with_driver("stage", "stages", bench.stage),
+    }
+    return bench.model_copy(update=anchored)
+
+
+def _folder_of(source: str, layers: Sequence[Layer], *location: str) -> Path:
+    """A path in a file starts from that file's folder, and any other from the current one."""
+    return Path(source).parent if _origin(layers, location) == source else Path()
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
@@ -124,6 +136,6 @@ def _origin(layers: Sequence[Layer], location: Sequence[Any]) -> str:
 
 
 def _require_plugin(layers: Sequence[Layer], key: str, group: plugins.Group, name: str) -> None:
-    if name not in plugins.names(group):
+    if not imports.is_reference(name) and name not in plugins.names(group):
         remedy = plugins.suggest(name, plugins.names(group))
         raise InputError(f"{_origin(layers, [key])}: {key}: '{name}' is unknown; {remedy}")

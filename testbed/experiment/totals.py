@@ -8,6 +8,7 @@ from testbed.core.units import Array, db, energy, from_db
 from testbed.core.uplink import Sum
 
 _NOTABLE_NOISE_DB = 1.0
+_SAMPLE_VALUES = 400
 
 
 class Totals:
@@ -15,38 +16,45 @@ class Totals:
 
     def __init__(self, devices: int) -> None:
         self.rounds = 0
-        self._airtime_s = 0.0
-        self._weights = np.zeros(devices)
-        self._error = self._signal = 0.0
-        self._repeats = 0
-        self._excess_noise = 0.0
+        self._sums = dict.fromkeys(("airtime_s", "error", "signal", "excess_noise", "repeats"), 0.0)
+        self._weights: Array = np.zeros(devices)
+        self._absences: Array = np.zeros(devices, int)
         self._faint: set[int] = set()
+        self.sample: dict[str, Any] | None = None
+        """Some entries of the latest audited sum, as planned and as received."""
 
-    def add(self, result: Sum, vectors: Array | None) -> dict[str, Any]:
-        """Count a round, and return its fields. ``vectors`` are those of the audit."""
-        weights = result.plan.weights
+    def add(self, result: Sum, vectors: Array | None, shares: Array) -> dict[str, Any]:
+        """Count a round, and return its fields.
+
+        ``vectors`` are those of the audit, and ``shares`` their weights in the exact mean.
+        """
+        weights, sums = result.plan.weights, self._sums
         self.rounds += 1
-        self._airtime_s += result.airtime_s
+        sums["airtime_s"] += result.airtime_s
+        sums["repeats"] += len(result.details.get("repeats", ()))
+        sums["excess_noise"] += from_db(result.details.get("excess_noise_db", 0.0))
         self._weights += weights
-        self._repeats += len(result.details.get("repeats", ()))
-        self._excess_noise += from_db(result.details.get("excess_noise_db", 0.0))
+        self._absences += shares == 0
         self._faint.update(result.details.get("below_one_step", ()))
-        record = {"airtime_s": self._airtime_s, "weights": weights.tolist(), **result.details}
-        if vectors is not None:
-            mean = vectors.mean(axis=0)
-            planned = np.einsum("m,md->d", weights.astype(np.float32), vectors)
-            error, signal = energy(result.estimate - mean), energy(mean)
-            self._error += error
-            self._signal += signal
-            record |= {
-                "aggregation_error": error,
-                "aggregation_nmse_db": _ratio_db(error, signal),
-                "channel_nmse_db": _ratio_db(energy(result.estimate - planned), energy(planned)),
-            }
-        return record
+        record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
+        return record if vectors is None else record | self._audit(result, vectors, shares)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "rounds": self.rounds,
+            "sums": dict(self._sums),
+            "weights": self._weights.tolist(),
+            "absences": self._absences.tolist(),
+            "faint": sorted(self._faint),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rounds, self._sums, self._faint = state["rounds"], state["sums"], set(state["faint"])
+        self._weights, self._absences = np.array(state["weights"]), np.array(state["absences"])
 
     def summary(self) -> dict[str, Any]:
-        excess_noise_db = db(self._excess_noise / self.rounds)
+        sums = self._sums
+        excess_noise_db = db(sums["excess_noise"] / self.rounds)
         warnings = []
         if excess_noise_db > _NOTABLE_NOISE_DB:
             warnings.append(
@@ -59,12 +67,41 @@ class Totals:
                 "rounds, which distorts or loses their gradients; lower their tx_gain_db, or "
                 "learning.gradient_bound."
             )
+        if self._absences.any():
+            warnings.append(
+                f"Devices {np.flatnonzero(self._absences).tolist()} were left out of up to "
+                f"{self._absences.max()} rounds; the events in rounds.jsonl say why."
+            )
         return {
-            "airtime_s": self._airtime_s,
+            "airtime_s": sums["airtime_s"],
             "participation": (self._weights / self.rounds).tolist(),
-            "aggregation_nmse_db": _ratio_db(self._error, self._signal),
-            "repeated_shots": self._repeats,
+            "absent_rounds": self._absences.tolist(),
+            "aggregation_nmse_db": _ratio_db(sums["error"], sums["signal"]),
+            "repeated_shots": int(sums["repeats"]),
             "warnings": warnings,
+        }
+
+    def _audit(self, result: Sum, vectors: Array, shares: Array) -> dict[str, Any]:
+        """The error is the plan's bias plus the channel's; noise explains part of the latter."""
+        mean, planned = (
+            np.einsum("m,md->d", weights.astype(np.float32), vectors)
+            for weights in (shares, result.plan.weights)
+        )
+        error, signal = energy(result.estimate - mean), energy(mean)
+        channel = energy(result.estimate - planned)
+        noise = channel if result.noise_error is None else min(result.noise_error, channel)
+        self._sums["error"] += error
+        self._sums["signal"] += signal
+        some = slice(None, None, -(-len(mean) // _SAMPLE_VALUES))
+        sent, received = planned[some].tolist(), result.estimate[some].tolist()
+        self.sample = {"round": self.rounds, "sent": sent, "received": received}
+        return {
+            "aggregation_error": error,
+            "bias_error": energy(planned - mean),
+            "noise_error": noise,
+            "misalignment_error": channel - noise,
+            "aggregation_nmse_db": _ratio_db(error, signal),
+            "channel_nmse_db": _ratio_db(channel, energy(planned)),
         }
 
 

@@ -1,5 +1,6 @@
 """Sounding: each device sends pilots in a time slot of its own, after one silent slot."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -28,6 +29,12 @@ class Estimates:
     heard: Array
     """1 where the pilots stood clear of the noise, else 0."""
     noise_power: float
+    turns_per_sample: Array
+    """The frequency offset that shows within a slot: coarse, but free of any ambiguity."""
+    turns_errors: Array
+    """Its standard deviation."""
+    antennas: Array | None = None
+    """complex ``[slots, antennas]``, if each was sounded; the responses are then their rms."""
 
     @property
     def reach(self) -> Array:
@@ -50,31 +57,84 @@ def estimate(
 
     A converter reads silence below one step as no noise at all; ``least_noise`` is its own.
     """
-    silence, *slots = grid.reshape(len(amplitudes) + 1, -1, ofdm.width)
-    symbols = len(silence)
-    noise_power = max(float(np.mean(np.abs(silence) ** 2)), least_noise)
-    raw = np.array(
-        [
-            (values * slot_pilots(ofdm, shot_id, slot, symbols).conj()).mean(axis=0)
-            for slot, values in enumerate(slots)
-        ]
-    )
-    raw_error = noise_power / symbols
-
-    band = np.zeros((len(raw), ofdm.width + 1), np.complex64)
-    band[:, ofdm.subcarriers + ofdm.width // 2] = raw
-    delays = -strongest_tone(band) * ofdm.fft_size
+    values, noise_power = _despread(ofdm, grid, shot_id, len(amplitudes), least_noise)
+    symbols = values.shape[-2]
+    raw, raw_error = values.mean(axis=-2), noise_power / symbols
+    delays = _delays(ofdm, raw)
     ramps = ofdm.delay_ramp(delays)
     centred = raw * ramps.conj()
     heard = np.abs(centred.mean(axis=1)) ** 2 * ofdm.width > HEARD_SNR * raw_error
     smooth, orders = _smooth(ofdm, centred, raw_error)
+    turns, turns_errors = _frequencies(ofdm, values, smooth * ramps, raw_error)
     return Estimates(
         responses=(smooth * ramps / amplitudes[:, None]).astype(np.complex64),
         delays_samples=delays.astype(float),
         error_powers=raw_error * (orders + 0.5) / ofdm.width / amplitudes**2,
         heard=heard.astype(float),
         noise_power=noise_power,
+        turns_per_sample=turns,
+        turns_errors=turns_errors,
     )
+
+
+def estimate_antennas(
+    ofdm: Ofdm, grids: Array, shot_id: int, amplitudes: Array, least_noise: float = 1e-20
+) -> Estimates:
+    """One gain for each slot and antenna, from ``[antennas, symbols, subcarriers]``.
+
+    A slot has one delay, that of its strongest antenna, so its gains keep their relative phases.
+    """
+    values, noise_power = _despread(ofdm, grids, shot_id, len(amplitudes), least_noise)
+    raw, error = values.mean(axis=-2), noise_power / values.shape[-2] / ofdm.width
+    own_delays = _delays(ofdm, raw)
+    peaks = np.abs((raw * ofdm.delay_ramp(-own_delays)).mean(axis=-1)) ** 2
+    best = peaks.argmax(axis=0), np.arange(len(amplitudes))
+    heard = peaks[best] > (HEARD_SNR + math.log(len(grids))) * error
+    delays = np.where(heard, own_delays[best], 0.0)
+    ramps = ofdm.delay_ramp(delays)
+    gains = (raw * ramps.conj()).mean(axis=-1)
+    rms = np.sqrt(np.mean(np.abs(gains) ** 2, axis=0))
+    strongest = gains[best][:, None] * ramps
+    turns, turns_errors = _frequencies(ofdm, values[best], strongest, error * ofdm.width)
+    return Estimates(
+        responses=((rms / amplitudes)[:, None] * ramps).astype(np.complex64),
+        delays_samples=delays.astype(float),
+        error_powers=error / amplitudes**2,
+        heard=heard.astype(float),
+        noise_power=noise_power,
+        turns_per_sample=turns,
+        turns_errors=turns_errors,
+        antennas=np.ascontiguousarray((gains / amplitudes).T, complex),
+    )
+
+
+def _despread(
+    ofdm: Ofdm, grid: Array, shot_id: int, slots: int, least_noise: float
+) -> tuple[Array, float]:
+    """``[..., slots, symbols, subcarriers]`` less their pilots, and the silent slot's power."""
+    frame = grid.reshape(*grid.shape[:-2], slots + 1, -1, ofdm.width)
+    sent = np.array([slot_pilots(ofdm, shot_id, slot, frame.shape[-2]) for slot in range(slots)])
+    noise_power = float(np.mean(np.abs(frame[..., 0, :, :]) ** 2))
+    return frame[..., 1:, :, :] * sent.conj(), max(noise_power, least_noise)
+
+
+def _delays(ofdm: Ofdm, raw: Array) -> Array:
+    band = np.zeros((*raw.shape[:-1], ofdm.width + 1), np.complex64)
+    band[..., ofdm.subcarriers + ofdm.width // 2] = raw
+    return -strongest_tone(band) * ofdm.fft_size
+
+
+def _frequencies(
+    ofdm: Ofdm, values: Array, responses: Array, raw_error: float
+) -> tuple[Array, Array]:
+    """The phase slope over a slot's symbols, and its Cramer-Rao deviation, in turns a sample."""
+    symbols = values.shape[-2]
+    if symbols == 1:
+        return np.zeros(len(values)), np.ones(len(values))
+    matched = np.einsum("nsk,nk->ns", values, responses.conj()).astype(complex)
+    snr = np.maximum(np.sum(np.abs(responses).astype(float) ** 2, axis=-1) / raw_error, 1e-9)
+    deviations = np.sqrt(6 / (snr * (symbols**2 - 1))) / math.tau
+    return strongest_tone(matched) / ofdm.symbol_samples, deviations / ofdm.symbol_samples
 
 
 def _smooth(ofdm: Ofdm, centred: Array, raw_error: float) -> tuple[Array, Array]:

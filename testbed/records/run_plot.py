@@ -25,12 +25,17 @@ def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
     loss, accuracy, error, shares = figure.subplots(2, 2).ravel()
     loss.plot(columns["round"], columns["loss"], marker=marker)
     loss.set(xlabel="round", ylabel="training loss", ylim=(0, None))
-    accuracy.plot(columns["round"], columns["accuracy"], marker=marker)
+    tested = np.isfinite(columns["accuracy"])
+    accuracy.plot(
+        columns["round"][tested], columns["accuracy"][tested], "o-" if tested.sum() < 10 else "-"
+    )
     accuracy.set(xlabel="round", ylabel="test accuracy", ylim=(0, 1))
     for axes, key in ((loss, "loss_ci95"), (accuracy, "accuracy_ci95")):
-        intervals = np.array([line[key] for line in folder.rounds() if line.get(key)])
+        intervals = np.array(
+            [[line["round"], *line[key]] for line in folder.rounds() if line.get(key)]
+        )
         if len(intervals):
-            axes.fill_between(columns["round"], *intervals.T, alpha=0.3, label="95% interval")
+            axes.fill_between(*intervals.T, alpha=0.3, label="95% interval")
             axes.legend()
     measured = [key for key in _ERRORS if np.isfinite(columns[key]).any()]
     for key in measured:

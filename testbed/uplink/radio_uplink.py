@@ -1,49 +1,68 @@
 """The Uplink over radios. Every bench but ``ideal`` runs this same code."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from testbed.antenna.steering import Steering
 from testbed.control import messages as m
-from testbed.control.hub import Hub, open_hub
-from testbed.core.errors import BenchError
+from testbed.control.hub import open_hub
 from testbed.core.scheme import LinkStatistics, Scheme
 from testbed.core.units import Array, db
-from testbed.core.uplink import Job, Reports, Sum
-from testbed.uplink.coherent import CoherentSum
+from testbed.core.uplink import DevicesChanged, Job, Reports, Sum
 from testbed.uplink.levels import Scale
+from testbed.uplink.rig import RadioRig, require_array
+from testbed.uplink.roster import Loss, Roster, set_up
 from testbed.uplink.shots import Shots
 from testbed.uplink.sounder import Sounder
+from testbed.uplink.summing import Summing
 from testbed.uplink.wiring import SERVER_NODE, Wiring
 
 
+class VirtualTime(Protocol):
+    """What stands beneath simulated radios. Unlike a room, it can be wound back to a checkpoint."""
+
+    def computed(self) -> None:
+        """The devices have made their vectors."""
+
+    def state(self) -> Any: ...
+
+    def restore(self, state: Any) -> None: ...
+
+
 class RadioUplink:
-    def __init__(self, shots: Shots, after_compute: Callable[[], object] | None) -> None:
+    def __init__(self, shots: Shots, virtual: VirtualTime | None = None) -> None:
         self.shots = shots
-        self._after_compute = after_compute
+        self._virtual = virtual
+        experiment = shots.job.experiment
         # A room is taken to be still; only a simulated or overlaid channel has the declared fading.
         physical = shots.wiring.channel == "physical"
-        self._rician_k = math.inf if physical else shots.job.experiment.channel.rician_k
+        self._rician_k = math.inf if physical else experiment.channel.rician_k
         self.sounder = Sounder(shots, self._rician_k)
-        self._norms = np.zeros(shots.job.experiment.devices)
+        self._summing = Summing(shots, self.sounder)
+        self._rig = RadioRig(shots, self.sounder) if experiment.array else None
+        self.steering = Steering(shots.job, self._rig, self._rician_k) if self._rig else None
+        self._roster = Roster(shots, self.sounder.ranger, self._home)
+        self._norms = np.zeros(experiment.devices)
+        self._home()
 
     @cached_property
     def statistics(self) -> LinkStatistics:
         """Measured when first asked for; until then nothing has gone on the air."""
-        shots, sounder = self.shots, self.sounder
-        sounder.survey()
+        shots, scale = self.shots, Scale.of(self.shots)
+        self.sounder.survey()
+        path_gains, rician_k = (self.sounder.mean_reach / scale.per_gain) ** 2, self._rician_k
+        if self.steering:
+            path_gains, rician_k = self.steering.start()
+            shots.beam = self.steering.beam
         self._start_up = shots.take_tally()
-        scale = Scale.of(shots)
-        self._coherent = CoherentSum(shots, sounder, scale)
-        return replace(
-            shots.job.statistics((sounder.mean_reach / scale.per_gain) ** 2, self._rician_k),
-            noise_psd_w_per_hz=scale.noise_psd_w_per_hz(sounder.noise_power),
-        )
+        noise_psd = scale.noise_psd_w_per_hz(self.sounder.noise_power)
+        return replace(shots.job.statistics(path_gains, rician_k), noise_psd_w_per_hz=noise_psd)
 
     def describe(self) -> dict[str, Any]:
         shots, wiring = self.shots, self.shots.wiring
@@ -56,6 +75,7 @@ class RadioUplink:
         return {
             "channel": wiring.channel,
             "overlapping_radios": len(radios),
+            "stage": shots.job.bench.stage.driver if self._rig else None,
             "measured_path_gains_db": [db(gain) for gain in self.statistics.path_gains],
             "start_up_airtime_s": self._start_up.airtime_s,
             "server": server | asdict(shots.states[m.SERVER_RADIO].settings),
@@ -63,58 +83,88 @@ class RadioUplink:
         }
 
     def prepare(self, round_index: int, model: Array, collect: bool) -> Reports:
-        command = m.Prepare(round_index, model, collect)
-        replies = self.shots.hub.ask(dict.fromkeys(self.shots.wiring.device_nodes, command))
-        if self._after_compute:
-            self._after_compute()
-        reports = [reply.reports for reply in replies.values()]
-        self._norms = np.concatenate([report.norms for report in reports])
-        return Reports(
-            np.concatenate([report.losses for report in reports]),
-            self._norms,
-            np.concatenate([report.vectors for report in reports]) if collect else None,
-        )
+        shots = self.shots
+        while True:
+            self._roster.gather(round_index)
+            nodes = [node for node in shots.wiring.device_nodes if node not in shots.lost_nodes]
+            try:
+                replies = shots.hub.ask(
+                    dict.fromkeys(nodes, m.Prepare(round_index, model, collect))
+                )
+                break
+            except Loss as loss:
+                self._roster.drop(loss)
+        if self._virtual:
+            self._virtual.computed()
+        devices = len(self._norms)
+        losses, self._norms = np.zeros(devices), np.zeros(devices)
+        vectors = np.zeros((devices, shots.job.dimension), np.float32) if collect else None
+        for node, reply in replies.items():
+            hosted = shots.wiring.devices_of(node)
+            losses[hosted], self._norms[hosted] = reply.reports.losses, reply.reports.norms
+            if vectors is not None:
+                vectors[hosted] = reply.reports.vectors
+        absent = tuple(sorted(set(range(devices)) - set(shots.present_devices)))
+        events, self._roster.events = tuple(self._roster.events), []
+        return Reports(losses, self._norms, vectors, absent, events)
 
     def carry(self, round_index: int, scheme: Scheme) -> Sum:
-        estimate, plan, details = self._coherent.carry(round_index, scheme, self._norms)
-        tally = self.shots.take_tally()
-        details |= {"shots": tally.shots, "repeats": tally.repeats}
-        return Sum(estimate, plan, tally.airtime_s, details)
+        shots, details = self.shots, {}
+        try:
+            if self.steering:
+                aim = self.steering.aim(round_index, scheme)
+                shots.beam, scheme, details = aim.beam, aim.scheme, aim.details
+            result = self._summing.carry(round_index, scheme, np.nan_to_num(self._norms, posinf=0))
+        except Loss as loss:
+            self._roster.drop(loss)
+            raise DevicesChanged(str(loss)) from loss
+        tally = shots.take_tally()
+        details = details | result.details | {"shots": tally.shots, "repeats": tally.repeats}
+        return replace(result, airtime_s=tally.airtime_s, details=details)
+
+    def state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {"last_shot": self.shots.last_id}
+        if self._virtual:
+            state |= {
+                "world": self._virtual.state(),
+                "shots": self.shots.state(),
+                "sounder": self.sounder.state(),
+            }
+            if self._rig and self.steering:
+                state |= {"stage": self._rig.stage_json, "steering": self.steering.state()}
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """After start-up. Real radios keep what that has just measured: their phases are new."""
+        if not self._virtual:
+            self.shots.last_id += state["last_shot"]
+            return
+        if self._rig and self.steering:
+            self._rig.restore(state["stage"])
+            self.steering.restore(state["steering"])
+            self.shots.beam = self.steering.beam
+        self._virtual.restore(state["world"])
+        self.shots.last_id = state["last_shot"]
+        self.shots.restore(state["shots"])
+        self.sounder.restore(state["sounder"])
+
+    def _home(self) -> None:
+        if self._rig:
+            self._rig.home()
 
 
 @contextmanager
 def open_shots(job: Job, wiring: Wiring) -> Iterator[Shots]:
     """Start the nodes and have them open and configure their radios."""
-    with open_hub(job.bench.control, [SERVER_NODE, *wiring.device_nodes]) as hub:
-        yield Shots(hub, job, wiring, _set_up(hub, job, wiring))
+    nodes = [SERVER_NODE, *wiring.device_nodes]
+    with open_hub(job.bench.control, nodes) as hub:
+        yield Shots(hub, job, wiring, set_up(hub, job, wiring, nodes))
 
 
 @contextmanager
 def open_radio_uplink(
-    job: Job, wiring: Wiring, after_compute: Callable[[], object] | None = None
+    job: Job, wiring: Wiring, virtual: VirtualTime | None = None
 ) -> Iterator[RadioUplink]:
+    require_array(job, wiring)
     with open_shots(job, wiring) as shots:
-        yield RadioUplink(shots, after_compute)
-
-
-def _set_up(hub: Hub, job: Job, wiring: Wiring) -> dict[int, m.RadioState]:
-    orders = {SERVER_NODE: [m.RadioOrder(m.SERVER_RADIO, wiring.server.model_dump_json(), [])]}
-    for index, radio in enumerate(wiring.radios):
-        order = m.RadioOrder(index, radio.spec.model_dump_json(), radio.devices)
-        orders.setdefault(radio.node, []).append(order)
-    files = job.experiment.model_dump_json(), job.bench.model_dump_json()
-    overlay = wiring.channel == "overlay"
-    replies = hub.ask(
-        {
-            node: m.Setup(*files, job.dimension, job.payload, overlay, radios)
-            for node, radios in orders.items()
-        }
-    )
-    states = {index: state for reply in replies.values() for index, state in reply.radios.items()}
-    rates_hz = sorted({state.settings.sample_rate_hz for state in states.values()})
-    if not math.isclose(rates_hz[0], rates_hz[-1], rel_tol=1e-7):
-        raise BenchError(
-            f"the radios run at different rates, {rates_hz[0]:.1f} and {rates_hz[-1]:.1f} S/s; "
-            "set a sample_rate_hz that all of them can do exactly"
-        )
-    return states
+        yield RadioUplink(shots, virtual)

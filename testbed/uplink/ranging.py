@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from testbed.control import messages as m
+from testbed.core.errors import BenchError
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
+from testbed.uplink.tracking import tracks_frequency
 
 _MIN_SEARCH_SAMPLES = PREAMBLE_SAMPLES
 _BACK_OFF = 0.25
@@ -20,26 +23,39 @@ class Range:
     noise_power: float
 
 
+class NotHeard(BenchError):
+    def __init__(self, radio: int, message: str) -> None:
+        super().__init__(message)
+        self.radio = radio
+
+
 class Ranger:
     def __init__(self, shots: Shots) -> None:
         self._shots = shots
-        self._amplitudes = [1.0] * len(shots.wiring.radios)
+        self.amplitudes = [1.0] * len(shots.wiring.radios)
 
-    def range(self, radio: int) -> Range:
+    def finds(self, radio: int, repeats: int) -> bool:
+        try:
+            self.range(radio, repeats)
+        except NotHeard:
+            return False
+        return True
+
+    def range(self, radio: int, repeats: int | None = None) -> Range:
         """Find a radio afresh and set its alignment."""
         shots = self._shots
         wired = shots.wiring.radios[radio]
-        attempts = Attempts(shots, "ranging")
+        attempts = Attempts(shots, "ranging", repeats, partial(NotHeard, radio))
         while True:
-            guess, search = self._search_window(radio)
-            part = m.Part(wired.devices[0], 0, self._amplitudes[radio])
+            guess, search = search_window(shots, radio)
+            part = m.Part(wired.devices[0], 0, self.amplitudes[radio])
             frame = m.RangingFrame(PREAMBLE_SAMPLES + 2 * search, shots.job.bench.clock == "free")
             fired = shots.fire("ranging", 0, None, frame, _Preamble(radio, part, guess + search))
             found = fired.heard.detection
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
-                self._amplitudes[radio] *= _BACK_OFF
+                self.amplitudes[radio] *= _BACK_OFF
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
             elif found is None:
                 attempts.failed(
@@ -61,24 +77,19 @@ class Ranger:
             alignment.turns_per_sample = found.turns_per_sample
         return Range(found.gain / part.amplitude, fired.heard.noise_power)
 
-    def _search_window(self, radio: int) -> tuple[int, int]:
-        """A guess of the radio's tick minus the server's, and how far to search around it."""
-        shots = self._shots
-        before = shots.now(m.SERVER_RADIO).rx
-        own = shots.now(radio).tx
-        after = shots.now(m.SERVER_RADIO).rx
-        guess = own - (before + after) // 2
-        ends = [shots.states[index].capabilities for index in (radio, m.SERVER_RADIO)]
-        if all(end.timing == "timed" and end.clock == "shared" for end in ends):
-            seconds = round(guess / shots.sample_rate_hz)
-            return round(seconds * shots.sample_rate_hz), _MIN_SEARCH_SAMPLES
-        unsure = sum(end.tick_uncertainty_s for end in ends) * shots.sample_rate_hz
-        return guess, _MIN_SEARCH_SAMPLES + math.ceil(unsure + (after - before) / 2)
 
-
-def tracks_frequency(shots: Shots) -> bool:
-    """On a shared clock the offset is zero, which is better than any estimate of it."""
-    return shots.job.bench.clock == "free" and "frequency" in shots.modem.corrections
+def search_window(shots: Shots, radio: int) -> tuple[int, int]:
+    """A guess of the radio's tick minus the server's, and how far to search around it."""
+    before = shots.now(m.SERVER_RADIO).rx
+    own = shots.now(radio).tx
+    after = shots.now(m.SERVER_RADIO).rx
+    guess = own - (before + after) // 2
+    ends = [shots.states[index].capabilities for index in (radio, m.SERVER_RADIO)]
+    if all(end.timing == "timed" and end.clock == "shared" for end in ends):
+        seconds = round(guess / shots.sample_rate_hz)
+        return round(seconds * shots.sample_rate_hz), _MIN_SEARCH_SAMPLES
+    unsure = sum(end.tick_uncertainty_s for end in ends) * shots.sample_rate_hz
+    return guess, _MIN_SEARCH_SAMPLES + math.ceil(unsure + (after - before) / 2)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from testbed.control import messages as m
@@ -11,6 +11,7 @@ from testbed.control.hub import Hub
 from testbed.control.receiver import frame_samples
 from testbed.core.errors import BenchError
 from testbed.core.radio import Purpose, RadioSettings, Shot, Ticks
+from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.drivers.corrected import Corrections
 from testbed.modem.ofdm import Ofdm
@@ -57,11 +58,37 @@ class Shots:
         self.radio_of = [index for index, radio in enumerate(wiring.radios) for _ in radio.devices]
         self.tally = Tally()
         self.corrections: dict[int, Corrections] = {}
+        self.instructions: dict[type, m.Command] = {}
+        """What a node that joins again must be told."""
+        self.lost_nodes: set[str] = set()
+        self.absent: set[int] = set()
+        """The radios that are left out."""
+        self.beam: Array | None = None
         self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
         self._min_lead_s = max(state.capabilities.min_lead_s for state in states.values())
         self._lead_factor = 1.0
-        self._last_id = 0
+        self.last_id = 0
+
+    @property
+    def present_radios(self) -> list[int]:
+        return [radio for radio in range(len(self.alignments)) if radio not in self.absent]
+
+    @property
+    def present_devices(self) -> list[int]:
+        return [device for device, radio in enumerate(self.radio_of) if radio not in self.absent]
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "alignments": [asdict(alignment) for alignment in self.alignments],
+            "lead_factor": self._lead_factor,
+            "absent": sorted(self.absent),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.alignments = [Alignment(**fields) for fields in state["alignments"]]
+        self._lead_factor = state["lead_factor"]
+        self.absent = set(state["absent"])
 
     def now(self, radio: int) -> Ticks:
         node = SERVER_NODE if radio == m.SERVER_RADIO else self.wiring.radios[radio].node
@@ -74,10 +101,15 @@ class Shots:
 
     def correct(self, corrections: dict[int, Corrections]) -> None:
         self.corrections |= corrections
-        self.tell_all(m.Correct(corrections))
+        self.instruct(m.Correct(self.corrections))
+
+    def instruct(self, command: m.Command) -> None:
+        self.instructions[type(command)] = command
+        self.tell_all(command)
 
     def tell_all(self, command: m.Command) -> dict[str, Any]:
-        return self.hub.ask(dict.fromkeys([SERVER_NODE, *self.wiring.device_nodes], command))
+        nodes = [SERVER_NODE, *self.wiring.device_nodes]
+        return self.hub.ask({node: command for node in nodes if node not in self.lost_nodes})
 
     def take_tally(self) -> Tally:
         tally, self.tally = self.tally, Tally()
@@ -106,8 +138,17 @@ class Shots:
         bursts_at: Callable[[int], list[m.Burst]],
     ) -> Fired:
         """One attempt. ``bursts_at`` makes the bursts for the tick at which the capture starts."""
-        self._last_id += 1
-        shot = Shot(self._last_id, purpose, round_index, level)
+        self.last_id += 1
+        samples = frame_samples(self.ofdm, frame)
+        shot = Shot(self.last_id, purpose, round_index, level)
+        array = self.job.experiment.array
+        if array and isinstance(frame, m.SoundingFrame) and frame.each_antenna:
+            shot = replace(shot, antenna_samples=samples)
+            samples *= array.antennas if self.wiring.channel == "overlay" else 1
+        elif shot.overlaid:
+            shot = replace(shot, beam=self.beam)
+        self.tally.shots += 1
+        self.tally.airtime_s += samples / self.sample_rate_hz
         lead = math.ceil(self._min_lead_s * self._lead_factor * self.sample_rate_hz)
         tick = self.now(m.SERVER_RADIO).rx + lead
         by_node = defaultdict(list)
@@ -131,8 +172,6 @@ class Shots:
         ]
         factor = self._lead_factor * (_LEAD_GROWTH if trouble else _LEAD_DECAY)
         self._lead_factor = min(max(factor, 1.0), _MAX_LEAD_FACTOR)
-        self.tally.shots += 1
-        self.tally.airtime_s += frame_samples(self.ofdm, frame) / self.sample_rate_hz
         fired = Fired(tick, heard, trouble, [who for who, own in flags.items() if own.clipped])
         if self.on_capture:
             self.on_capture(shot, frame, fired)
@@ -142,10 +181,17 @@ class Shots:
 class Attempts:
     """Counts the repeats of one step, and gives up with their reasons."""
 
-    def __init__(self, shots: Shots, step: str) -> None:
+    def __init__(
+        self,
+        shots: Shots,
+        step: str,
+        repeats: int | None = None,
+        error: Callable[[str], BenchError] = BenchError,
+    ) -> None:
         self._shots = shots
         self._step = step
-        self._left = shots.modem.max_repeats
+        self._left = self._repeats = shots.modem.max_repeats if repeats is None else repeats
+        self._error = error
 
     @property
     def exhausted(self) -> bool:
@@ -154,8 +200,8 @@ class Attempts:
     def failed(self, reasons: Sequence[str], remedy: str) -> None:
         shown = ", ".join(reasons[:5]) + (f" and {len(reasons) - 5} more" if reasons[5:] else "")
         if self.exhausted:
-            tries = self._shots.modem.max_repeats + 1
-            raise BenchError(f"{self._step} failed {tries} times, at last as {shown}; {remedy}")
+            tries = self._repeats + 1
+            raise self._error(f"{self._step} failed {tries} times, at last as {shown}; {remedy}")
         self._left -= 1
         self._shots.tally.repeats.append(f"{self._step}: {shown}")
 

@@ -1,7 +1,7 @@
 """Learning the channel from pilots: average gains at the start, and responses in each round."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,52 +10,46 @@ from testbed.core.radio import OverlayLevels, Purpose
 from testbed.core.units import Array, amplitude
 from testbed.modem.sounding import HEARD_SNR, Estimates
 from testbed.schemes.fading_law import exceedance
-from testbed.uplink.ranging import Ranger, tracks_frequency
+from testbed.uplink.ranging import Ranger
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
+from testbed.uplink.tracking import Sounding, Tracker, tracks_frequency
 
 _SURVEY_SYMBOLS = 16
 _FADE_MARGIN = amplitude(10)
-_IMPLAUSIBLE = 1e-3
-_NUDGE_SAMPLES = 0.5
-
-
-@dataclass(frozen=True)
-class Sounding:
-    estimates: Estimates
-    ticks: Array
-    """The middle of each device's slot."""
+_NULL_ODDS = 0.3
+"""Behind an array, a device may stand in a null for good. Six silences have it ranged again."""
 
 
 class Sounder:
     def __init__(self, shots: Shots, rician_k: float) -> None:
         self._shots = shots
-        self._ranger = Ranger(shots)
         self._rician_k = rician_k
+        self._array = shots.job.experiment.array
+        self.ranger = Ranger(shots)
+        self.tracker = Tracker(shots)
         devices = len(shots.radio_of)
         self.mean_reach = np.zeros(devices)
-        """Each device's amplitude at the server, at full power and without fading."""
+        """Each device's amplitude on one antenna, at full power and without fading."""
         self.noise_power = 0.0
         self.pilot_level = 0.0
         """The amplitude at which pilots should arrive."""
-        self._amplitudes = np.ones(devices)
-        self._fade_odds = np.ones(devices)
-        self._last: Sounding | None = None
+        self._amplitudes: Array = np.ones(devices)
 
     def survey(self) -> None:
         """Range every radio, measure the average gains and the noise, and set the pilots' power."""
         shots = self._shots
-        ranges = [self._ranger.range(radio) for radio in range(len(shots.wiring.radios))]
+        ranges = [self.ranger.range(radio) for radio in range(len(shots.wiring.radios))]
         if shots.wiring.channel == "overlay":
             weakest = min(one.link_gain for one in ranges)
             noise_power = float(np.median([one.noise_power for one in ranges]))
             gains = dict(enumerate(one.link_gain for one in ranges)) | {m.SERVER_RADIO: weakest}
-            level = m.Level(
-                {k: OverlayLevels(gain, weakest, noise_power) for k, gain in gains.items()}
-            )
-            shots.tell_all(level)
+            levels = {k: OverlayLevels(gain, weakest, noise_power) for k, gain in gains.items()}
+            shots.instruct(m.Level(levels))
         for _ in range(2):  # At full power, and again at the power that the first one suggests.
-            estimates = self._measure("survey", 0, _SURVEY_SYMBOLS).estimates
+            estimates = self._measure("survey", 0, _SURVEY_SYMBOLS, bool(self._array)).estimates
             self.mean_reach, self.noise_power = estimates.reach, estimates.noise_power
+            if self._array:  # One that stands in a null now need not stay there.
+                self.mean_reach = np.maximum(self.mean_reach, self._audible(estimates))
             wanted = math.sqrt(self.noise_power) * amplitude(shots.modem.pilot_snr_db)
             self.pilot_level = min(wanted, shots.ofdm.full_power / 2)
             self._amplitudes = np.minimum(self.pilot_level / self.mean_reach, 1.0)
@@ -64,33 +58,49 @@ class Sounder:
     def refine_frequencies(self) -> None:
         """On free clocks, take the offsets from the phase slope across two soundings."""
         shots = self._shots
-        if not tracks_frequency(shots):
-            return
-        first = self._measure("survey", 0, shots.modem.sounding_symbols)
-        self._last = None
-        second = self._measure("survey", 0, shots.modem.sounding_symbols)
-        products = np.sum(second.estimates.responses * first.estimates.responses.conj(), axis=1)
-        for alignment, radio in zip(shots.alignments, shots.wiring.radios, strict=True):
-            turns = float(np.angle(products[radio.devices].sum())) / math.tau
-            elapsed = second.ticks[0] - first.ticks[0]
-            alignment.adjust(int(second.ticks[0]), turns=turns / elapsed)
+        if tracks_frequency(shots):
+            first = self._measure("survey", 0, shots.modem.sounding_symbols)
+            self.tracker.nudges = []
+            second = self._measure("survey", 0, shots.modem.sounding_symbols)
+            self.tracker.take_slopes(first, second)
 
-    def sound(self, round_index: int) -> Sounding:
-        return self._measure("sounding", round_index, self._shots.modem.sounding_symbols)
+    def sound(self, round_index: int | None, each_antenna: bool = False) -> Sounding:
+        """``None`` is a survey, for which a simulated channel does not fade."""
+        purpose: Purpose = "survey" if round_index is None else "sounding"
+        symbols = self._shots.modem.sounding_symbols
+        return self._measure(purpose, round_index or 0, symbols, each_antenna)
 
-    def _measure(self, purpose: Purpose, round_index: int, symbols: int) -> Sounding:
+    def state(self) -> dict[str, Any]:
+        return {
+            "pilot_amplitudes": self._amplitudes.tolist(),
+            "ranging_amplitudes": self.ranger.amplitudes,
+            "nudges": self.tracker.nudges,
+            "silence_odds": self.tracker.silence_odds.tolist(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._amplitudes = np.array(state["pilot_amplitudes"])
+        self.ranger.amplitudes = state["ranging_amplitudes"]
+        self.tracker.nudges = state["nudges"]
+        self.tracker.silence_odds = np.array(state["silence_odds"])
+
+    def _measure(
+        self, purpose: Purpose, round_index: int, symbols: int, each_antenna: bool = False
+    ) -> Sounding:
         """Sound all devices. Radios that have gone missing are ranged again first."""
         shots = self._shots
         attempts = Attempts(shots, purpose)
         found_again: set[int] = set()
         slot_samples = symbols * shots.ofdm.symbol_samples
+        faded = purpose == "sounding" and not math.isinf(self._rician_k)
+        margin = _FADE_MARGIN if faded else 1.0
+        if self._array:
+            margin *= _FADE_MARGIN * math.sqrt(self._array.antennas)
         while True:
-            self._follow_delays()
-            frame = m.SoundingFrame(symbols, self._amplitudes)
-            parts = [m.Part(k, k, float(size)) for k, size in enumerate(self._amplitudes)]
-            level = float(np.max(self._amplitudes * self.mean_reach)) or None
-            if level and purpose == "sounding" and not math.isinf(self._rician_k):
-                level *= _FADE_MARGIN
+            self.tracker.follow()
+            frame = m.SoundingFrame(symbols, self._amplitudes, each_antenna)
+            parts = [m.Part(k, k, float(self._amplitudes[k])) for k in shots.present_devices]
+            level = margin * float(np.max(self._amplitudes * self.mean_reach)) or None
             bursts = shots.aligned_bursts(parts, slot_samples)
             fired = shots.fire(purpose, round_index, level, frame, bursts)
             estimates = fired.heard.estimates
@@ -99,48 +109,30 @@ class Sounder:
             elif fired.clipped:
                 self._amplitudes = self._amplitudes / 2
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
-            elif lost := self._lost_radios(estimates, purpose == "sounding", found_again):
+            elif lost := self._lost_radios(estimates, faded, found_again):
                 attempts.failed(
                     [f"{shots.wiring.radios[radio].label} went missing" for radio in lost],
                     "check that radio's stream and clock, and that the link is not too weak",
                 )
                 for radio in lost:
-                    self._ranger.range(radio)
+                    self.ranger.range(radio)
                 found_again.update(lost)
             else:
-                ticks = fired.tick + slot_samples * (np.arange(len(parts)) + 1.5)
-                self._last = Sounding(estimates, ticks)
-                return self._last
+                ticks = fired.tick + slot_samples * (np.arange(len(self._amplitudes)) + 1.5)
+                sounding = Sounding(estimates, ticks)
+                self.tracker.note(sounding, estimates.reach * self._amplitudes)
+                return sounding
 
     def _lost_radios(self, estimates: Estimates, faded: bool, found_again: set[int]) -> list[int]:
-        """Radios that slipped far, or whose silence is too unlikely to be a run of deep fades."""
-        shots = self._shots
-        heard = estimates.heard > 0
-        missing = ~heard
-        if faded and not math.isinf(self._rician_k):
-            elements = shots.modem.sounding_symbols * shots.ofdm.width
-            audible = math.sqrt(HEARD_SNR * estimates.noise_power / elements)
-            odds = 1 - exceedance(audible / (self._amplitudes * self.mean_reach), self._rician_k)
-            excused = np.isin(shots.radio_of, list(found_again))
-            self._fade_odds = np.where(heard | excused, 1.0, self._fade_odds * odds)
-            missing = self._fade_odds < _IMPLAUSIBLE
-        far = np.abs(estimates.delays_samples) > shots.ofdm.prefix / 4
-        far &= heard & ("timing" in shots.modem.corrections)
-        return [
-            index
-            for index, radio in enumerate(shots.wiring.radios)
-            if far[radio.devices].any()
-            or (missing[radio.devices].any() and not (faded and heard[radio.devices].any()))
-        ]
+        odds = None
+        if self._array:
+            odds = np.full(len(self._amplitudes), _NULL_ODDS)
+        elif faded:
+            needed = self._audible(estimates) / (self._amplitudes * self.mean_reach)
+            odds = 1 - exceedance(needed, self._rician_k)
+        return self.tracker.lost_radios(estimates, odds, found_again)
 
-    def _follow_delays(self) -> None:
-        """Move each radio by the delay that its best-heard device showed in the last sounding."""
-        shots, last, self._last = self._shots, self._last, None
-        if last is None or "timing" not in shots.modem.corrections:
-            return
-        strengths = last.estimates.reach * self._amplitudes
-        for alignment, radio in zip(shots.alignments, shots.wiring.radios, strict=True):
-            best = max(radio.devices, key=strengths.__getitem__)
-            delay = float(last.estimates.delays_samples[best])
-            if strengths[best] and abs(delay) > _NUDGE_SAMPLES:
-                alignment.adjust(int(last.ticks[best]), delay_samples=delay)
+    def _audible(self, estimates: Estimates) -> float:
+        """The least amplitude at which a round's pilots are heard."""
+        elements = self._shots.modem.sounding_symbols * self._shots.ofdm.width
+        return math.sqrt(HEARD_SNR * estimates.noise_power / elements)

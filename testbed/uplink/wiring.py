@@ -32,15 +32,21 @@ class Wiring:
     def device_nodes(self) -> list[str]:
         return list(dict.fromkeys(radio.node for radio in self.radios))
 
+    def devices_of(self, node: str) -> list[int]:
+        return [device for radio in self.radios if radio.node == node for device in radio.devices]
+
 
 def spread(specs: list[RadioSpec], devices: int, nodes: int) -> list[DeviceRadio]:
-    """Deal devices to radios, and radios to nodes, in consecutive runs of nearly equal size."""
+    """Deal devices to radios, and radios to nodes, in consecutive runs of nearly equal size.
+
+    A radio that names its node stays with it.
+    """
     specs = specs[:devices]
     nodes = min(nodes, len(specs))
     hosted: list[list[int]] = [[] for _ in specs]
     for device in range(devices):
         hosted[device * len(specs) // devices].append(device)
     return [
-        DeviceRadio(spec, hosted[index], f"devices-{index * nodes // len(specs)}")
+        DeviceRadio(spec, hosted[index], spec.node or f"devices-{index * nodes // len(specs)}")
         for index, spec in enumerate(specs)
     ]

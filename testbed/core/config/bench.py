@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
+from testbed.core import imports
 from testbed.core.config.calibration import CalibrationUse
 from testbed.core.config.control import Control
 from testbed.core.config.experiment import MAX_DEVICES
@@ -12,6 +13,7 @@ from testbed.core.config.fields import (
     AnyCase,
     Name,
     Number,
+    Plugin,
     Section,
     Switch,
     Version,
@@ -55,11 +57,19 @@ class Modem(Section):
 
 
 class RadioSpec(Section):
-    driver: Name = setting(..., "The driver's name; `testbed list` names them all.")
+    driver: Plugin = setting(..., "A name from `testbed list`, or your own 'path/file.py:name'.")
     address: str = setting(..., "Where the radio is. Nothing is ever discovered.", min_length=1)
     tx_gain_db: Number | None = setting(None, "Transmit gain; the lowest if not given.")
     rx_gain_db: Number | None = setting(None, "Receive gain; the lowest if not given.")
     options: dict[str, Any] = setting({}, "The driver's own settings.")
+    identity: str | None = setting(
+        None, "Names the radio in stored calibration; its address if not given.", max_length=200
+    )
+    node: Name | None = setting(
+        None,
+        "The node that hosts a device's radio; by default each has its own, 'devices-0' and so on.",
+        pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$",
+    )
 
 
 class Emulation(Section):
@@ -106,6 +116,9 @@ class Bench(Section):
     channel: Annotated[Literal["overlay", "physical"], AnyCase] = setting(
         "overlay", "On radios: 'overlay' the experiment's channel, or use the 'physical' one."
     )
+    dropouts: Annotated[Literal["leave-out", "stop"], AnyCase] = setting(
+        "leave-out", "When a device fails in a run: 'leave-out' until it is back, or 'stop'."
+    )
     server: RadioSpec | None = setting(None, "The server's radio, for backend = 'radios'.")
     radios: tuple[RadioSpec, ...] = setting(
         (), "The devices' radios, for backend = 'radios'.", max_length=MAX_DEVICES
@@ -128,11 +141,20 @@ class Bench(Section):
                 f"radios are listed but backend = '{self.backend}' would not use them; "
                 "set backend = 'radios'"
             )
+        if self.server and self.server.node not in (None, "server"):
+            raise ValueError("server.node: the server's node is always named 'server'; remove it")
+        if any(spec.node == "server" for spec in self.radios):
+            raise ValueError("radios: the node 'server' hosts no device; give it another name")
         addresses = [spec.address for spec in listed]
         for address in addresses:
             if addresses.count(address) > 1:
                 raise ValueError(f"two radios have the address '{address}'; give each its own")
         return self
+
+    def references(self) -> list[str]:
+        """The user's own code that its nodes must load."""
+        drivers = [spec.driver for spec in (self.server, *self.radios, self.stage) if spec]
+        return [driver for driver in drivers if imports.is_reference(driver)]
 
     @property
     def audited(self) -> bool:

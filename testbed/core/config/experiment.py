@@ -9,8 +9,8 @@ from testbed.core.config.array import AntennaArray
 from testbed.core.config.fields import (
     FORMAT_VERSION,
     AnyCase,
-    Name,
     Number,
+    Plugin,
     Section,
     Version,
     Whole,
@@ -43,6 +43,9 @@ class Link(Section):
 
 class Channel(Section):
     radius_m: Number = setting(200.0, "Devices are spread evenly over this disc.", ge=1, le=1e5)
+    nearest_m: Number | None = setting(
+        None, "If given, distances are uniform from this to the radius instead.", ge=1, le=1e5
+    )
     interior_share: Number = setting(
         0.6, "The bb- schemes' interior reaches this share of the radius.", gt=0, le=1
     )
@@ -59,9 +62,25 @@ class Channel(Section):
     )
     rician_k_db: Number = setting(6.0, "Line of sight over scatter, for 'rician'.", ge=-30, le=40)
 
+    @model_validator(mode="after")
+    def _nearest_is_inside(self) -> Self:
+        if self.nearest_m and self.nearest_m > self.radius_m:
+            raise ValueError(f"nearest_m must be at most radius_m, which is {self.radius_m:g}")
+        return self
+
     @property
     def rician_k(self) -> float:
         return {"rayleigh": 0.0, "rician": from_db(self.rician_k_db), "none": math.inf}[self.fading]
+
+
+class Thresholds(Section):
+    min_accuracy: Number | None = setting(
+        None, "A run that ends below this accuracy exits with status 1.", ge=0, le=1
+    )
+    max_loss: Number | None = setting(None, "Likewise, above this loss.", ge=0)
+    max_aggregation_nmse_db: Number | None = setting(
+        None, "Likewise, above this aggregation error; it needs the bench's audit."
+    )
 
 
 class Experiment(Section):
@@ -70,12 +89,15 @@ class Experiment(Section):
     seed: Whole = setting(0, "Decides the data, deployment, fading and noise.", ge=0, lt=2**63)
     rounds: Whole = setting(200, "Rounds of training.", ge=1, le=MAX_ROUNDS)
     devices: Whole = setting(10, "Devices that take part.", ge=1, le=MAX_DEVICES)
-    scheme: Name = setting("zero-bias", "How a round is planned; `testbed list` names them all.")
+    scheme: Plugin = setting(
+        "zero-bias", "How a round is planned: from `testbed list`, or your 'path/file.py:name'."
+    )
     data: Data = Data()
     learning: Learning = Learning()
     link: Link = Link()
     channel: Channel = Channel()
     array: AntennaArray | None = setting(None, "Movable antennas at the server; none if not given.")
+    thresholds: Thresholds = Thresholds()
 
     @model_validator(mode="after")
     def _one_value_for_each_device(self) -> Self:

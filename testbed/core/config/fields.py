@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict
 
+from testbed.core import imports
+
 FORMAT_VERSION = 1
 
 
@@ -13,6 +15,10 @@ def _whole(value: Any) -> Any:
 
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _plugin(text: str) -> str:
+    return imports.checked(text) if imports.is_reference(text) else text.strip().lower()
 
 
 def _known_version(version: int) -> int:
@@ -28,6 +34,8 @@ Whole = Annotated[int, Strict(), BeforeValidator(_whole)]
 Number = Annotated[float, Strict(), Field(allow_inf_nan=False)]
 Switch = Annotated[bool, Strict()]
 Name = Annotated[str, AnyCase]
+Plugin = Annotated[str, AfterValidator(_plugin)]
+"""An entry point's name, or a reference to the user's own code."""
 Version = Annotated[Whole, AfterValidator(_known_version)]
 
 

@@ -1,29 +1,29 @@
-"""A coherent sum: sound, plan, send pre-equalised, check, and repeat what fails the check."""
+"""A sum: sound, plan, send pre-equalised, check, and repeat what fails the check."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
-from testbed.core.scheme import ChannelKnowledge, Plan, Scheme, round_draw
+from testbed.core.scheme import ChannelKnowledge, Scheme, round_draw
 from testbed.core.units import Array, db
+from testbed.core.uplink import Sum
 from testbed.modem.checks import judge, symbols_needed
-from testbed.modem.payload import Scrambler
 from testbed.modem.sounding import Estimates
+from testbed.uplink.codings import Amplitudes, Coding, Energies
 from testbed.uplink.levels import Scale, below_one_step
-from testbed.uplink.ranging import tracks_frequency
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
-from testbed.uplink.sounder import Sounder, Sounding
+from testbed.uplink.sounder import Sounder
+from testbed.uplink.tracking import Sounding, tracks_frequency
 
 _POWER_SLACK = math.sqrt(2)
 """A plan survives a new estimate of the same channel unless it then needs twice full power."""
-_TRACKING_GAIN = 0.3
+TRACKING_GAIN = 0.3
 _CHECK_REMEDY = (
     "the radios do not hold their phase and timing from sounding to data: "
-    "share a reference clock, or shorten the loop"
+    "share a reference clock, shorten the loop, or use --scheme non-coherent"
 )
 
 
@@ -36,21 +36,17 @@ class _Segment:
     below_one_step: list[int]
 
 
-class CoherentSum:
-    def __init__(self, shots: Shots, sounder: Sounder, scale: Scale) -> None:
+class Summing:
+    def __init__(self, shots: Shots, sounder: Sounder) -> None:
         self._shots = shots
         self._sounder = sounder
-        self._scale = scale
 
-    def carry(
-        self, round_index: int, scheme: Scheme, norms: Array
-    ) -> tuple[Array, Plan, dict[str, Any]]:
-        """The post-scaled sum, its plan, and fields for the record."""
-        shots, job = self._shots, self._shots.job
-        per_symbol = job.experiment.link.values_per_symbol
-        scrambler = Scrambler(shots.ofdm, job.dimension, per_symbol, round_index)
-        spans = self._spans(scrambler.shape[0])
-        rms = norms / math.sqrt(job.dimension)
+    def carry(self, round_index: int, scheme: Scheme, norms: Array) -> Sum:
+        """The post-scaled sum. Its airtime is in the shots' tally."""
+        shots, job, scale = self._shots, self._shots.job, Scale.of(self._shots)
+        kind = Amplitudes if scheme.transport == "coherent" else Energies
+        coding: Coding = kind(job, shots.ofdm, scale, round_index, norms)
+        spans = self._spans(coding.symbols)
         attempts = Attempts(shots, "data")
         replans = Attempts(shots, "planning")
         segments: list[_Segment] = []
@@ -58,32 +54,36 @@ class CoherentSum:
             sounding = self._sounder.sound(round_index)
             reach = sounding.estimates.reach
             if not segments:
-                gains = reach / self._scale.per_gain
                 draw = round_draw(job.experiment.seed, round_index)
-                plan = scheme.plan(ChannelKnowledge(round_index, gains, draw))
-                amplitudes = plan.prescalers * self._scale.per_sqrt_joule
-            weak = (amplitudes > 0) & (amplitudes * rms >= _POWER_SLACK * reach)
+                plan = scheme.plan(
+                    ChannelKnowledge(round_index, reach / scale.per_gain, draw, norms)
+                )
+                amplitudes = coding.amplitudes(plan)
+            weak = (amplitudes > 0) & (amplitudes * coding.rms >= _POWER_SLACK * reach)
             if weak.any():
                 self._cannot_afford(np.flatnonzero(weak).tolist(), replans if segments else None)
                 segments = []
                 continue
-            segment = self._send(round_index, spans[len(segments)], sounding, amplitudes, rms)
+            segment = self._send(round_index, spans[len(segments)], sounding, amplitudes, coding)
             if segment.problems and not (attempts.exhausted and job.keep_failed_shots):
                 attempts.failed(segment.problems, segment.remedy)
-                self._sounder.refine_frequencies()
+                if coding.coherent:
+                    self._sounder.refine_frequencies()
                 continue
             segments.append(segment)
             attempts = Attempts(shots, "data")
 
-        total = scrambler.unscramble(np.concatenate([segment.grid for segment in segments]))
-        noise_psd = self._scale.noise_psd_w_per_hz(sounding.estimates.noise_power)
+        link = job.experiment.link
+        noise_psd = scale.noise_psd_w_per_hz(sounding.estimates.noise_power)
         details = {
             "verified": not any(segment.problems for segment in segments),
             "misalignment_db": db(max(segment.misalignment for segment in segments)),
-            "excess_noise_db": db(noise_psd / job.experiment.link.noise_psd_w_per_hz),
+            "excess_noise_db": db(noise_psd / link.noise_psd_w_per_hz),
             "below_one_step": segments[-1].below_one_step,
         }
-        return total / float(self._scale.per_sqrt_joule * plan.postscaler), plan, details
+        noise = job.dimension * noise_psd * link.values_per_symbol / 2 / float(plan.postscaler) ** 2
+        estimate = coding.decode(np.concatenate([segment.grid for segment in segments]), plan)
+        return Sum(estimate, plan, 0.0, details, noise if coding.coherent else None)
 
     def _spans(self, symbols: int) -> list[range]:
         """Cut the symbols into equal shots that each fit in the coherence time."""
@@ -105,20 +105,22 @@ class CoherentSum:
         )
 
     def _send(
-        self, round_index: int, span: range, sounding: Sounding, amplitudes: Array, rms: Array
+        self, round_index: int, span: range, sounding: Sounding, amplitudes: Array, coding: Coding
     ) -> _Segment:
         shots, estimates = self._shots, sounding.estimates
         devices = np.flatnonzero(amplitudes)
         if not len(devices):
             return _Segment(np.zeros((len(span), shots.ofdm.width)), [], "", 0.0, [])
-        reach, arriving = estimates.reach[devices], (amplitudes * rms)[devices]
+        reach, arriving = estimates.reach[devices], (amplitudes * coding.rms)[devices]
+        if not coding.coherent:  # No phase is at stake, so this sounding's news is used at once.
+            self._sounder.tracker.follow(frequency_only=True)
 
         # Checks all arrive at one level, so that a strong device's distortion hides no weak one.
         root = math.sqrt(len(devices))
         check = float(min(reach.min(), self._sounder.pilot_level, shots.ofdm.full_power / root))
         check_snr = check**2 / estimates.noise_power
         symbols = symbols_needed(shots.ofdm, len(devices), check_snr)
-        frame = m.DataFrame(len(devices), symbols, span.start, len(span))
+        frame = m.DataFrame(len(devices), symbols, span.start, len(span), coding.coherent)
         equalizers = self._equalizers(estimates, devices)
         parts = [
             m.Part(int(device), slot, float(amplitudes[device]), check, equalizers[slot])
@@ -127,7 +129,7 @@ class CoherentSum:
         level = max(float(arriving.sum()), check * root)
         fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts))
 
-        checks = fired.heard.checks / check
+        checks = (fired.heard.checks if coding.coherent else abs(fired.heard.checks)) / check
         error_powers = estimates.error_powers[devices] / reach**2
         error_powers += 1 / (check_snr * symbols * shots.ofdm.width)
         verdict = judge(checks, error_powers, shots.modem.check_tolerance)
@@ -138,7 +140,7 @@ class CoherentSum:
         elif fired.clipped:
             problems = [f"{who} clipped" for who in fired.clipped]
             remedy = "lower the server's rx_gain_db, or raise modem.backoff_db"
-        elif not problems and tracks_frequency(shots):
+        elif not problems and coding.coherent and tracks_frequency(shots):
             self._track(devices, checks[0], fired.tick - sounding.ticks[devices], fired.tick)
         faint = below_one_step(shots, devices, arriving / reach)
         return _Segment(fired.heard.grid, problems, remedy, verdict.misalignment, faint)
@@ -158,5 +160,5 @@ class CoherentSum:
         radios = np.array(self._shots.radio_of)[devices]
         slopes = np.angle(checks) / math.tau / elapsed
         for radio in np.unique(radios):
-            turns = _TRACKING_GAIN * float(slopes[radios == radio].mean())
+            turns = TRACKING_GAIN * float(slopes[radios == radio].mean())
             self._shots.alignments[radio].adjust(tick, turns=turns)

@@ -1,0 +1,53 @@
+"""How ``run`` and ``resume`` end: with the results, or with the way to go on."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from testbed.core.errors import InputError, UserFacingError
+
+
+@contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (UserFacingError, OSError, KeyboardInterrupt, SystemExit):
+        if (folder / "checkpoint.safetensors").exists():
+            again = f"testbed resume {shlex.quote(str(folder))}"
+            print(f"The finished rounds are kept; go on with: {again}", file=sys.stderr)
+        raise
+
+
+def show_summary(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
+    for warning in summary["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
+    if as_json:
+        print(json.dumps(summary | {"folder": str(folder)}))
+    else:
+        trials = summary.get("trials")
+        ending = (
+            f"mean of {trials} trials" if trials else f"{summary['repeated_shots']} shots repeated"
+        )
+        print(
+            f"{summary['rounds']} rounds: loss {_figure(summary, 'final_loss')}, "
+            f"accuracy {_figure(summary, 'final_accuracy')}, "
+            f"airtime {summary['airtime_s']:.2f} s, {ending}"
+        )
+        print(f"Plot: {folder / 'plot.png'}")
+    if failed := summary.get("thresholds_failed"):
+        print(f"error: {'; '.join(failed)}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _figure(summary: dict[str, Any], key: str) -> str:
+    interval = summary.get(f"{key}_ci95")
+    spread = f" (95%: {interval[0]:.4f} to {interval[1]:.4f})" if interval else ""
+    return f"{summary[key]:.4f}{spread}"

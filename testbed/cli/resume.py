@@ -1,0 +1,26 @@
+"""``testbed resume``."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed.cli.options import Force, Json
+from testbed.cli.outcome import resumable, show_summary
+
+
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The run's folder.")],
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Finish a run that was stopped or killed, from its last finished round."""
+    from testbed.cli.progress import round_progress
+    from testbed.experiment.training import StoredRun
+
+    with closing(StoredRun(folder)) as run, resumable(folder):
+        label = f"{run.experiment.scheme} on {run.bench.name}"
+        with round_progress(label, run.experiment.rounds) as on_round:
+            summary = run.finish(on_round, force)
+    show_summary(summary, folder, as_json)
