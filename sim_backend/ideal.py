@@ -10,6 +10,7 @@ import numpy as np
 
 from sim_backend.fading import BlockFading
 from sim_backend.ideal_array import IdealRig
+from sim_backend.ideal_energy import energy_sum
 from sim_backend.noise import gaussian_rows
 from testbed.antenna.steering import Steering
 from testbed.core.scheme import ChannelKnowledge, Scheme, Trials, round_draw, round_draws
@@ -74,8 +75,6 @@ class IdealUplink:
     def _sum(self, round_index: int, scheme: Scheme) -> Sum:
         coefficients = self._coefficients(round_index, Trials())[0]
         if scheme.transport == "non-coherent":
-            from sim_backend.ideal_energy import energy_sum
-
             return energy_sum(self._job, round_index, scheme, self._vectors, coefficients)
         draw = round_draw(self._job.experiment.seed, round_index)
         plan = scheme.plan(ChannelKnowledge(round_index, np.abs(coefficients), draw, self._norms))

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from testbed.antenna.descent import Landscape
 from testbed.antenna.problem import Design, Problem, best_of, random_positions
 from testbed.antenna.search import search
 from testbed.core.units import Array
 
 _POINTS_PER_WAVELENGTH = 8
-_PHASES = np.exp(2j * np.pi * np.arange(8) / 8)
+_HEAT = 0.3
+_STEPS = 32
 _SWEEPS = 6
 _MATCHINGS = 8
 
@@ -20,20 +22,20 @@ def random_antennas(problem: Problem, rng: np.random.Generator, effort: float) -
 
 
 def alternating_positions(problem: Problem, rng: np.random.Generator, effort: float) -> Design:
-    """APS: each antenna in turn takes the best grid point and phase, with the others held. The
-    default solver renews the beam between sweeps."""
+    """APS: each antenna in turn takes the best point of a grid. Each point is judged with a beam
+    tuned to it, and the default solver renews the beam between sweeps."""
+    landscape = Landscape(problem)
 
     def best_point(design: Design, antenna: int, points_m: Array) -> Design:
-        others = np.delete(design.beam, antenna)
-        rest = problem.channels_at(np.delete(design.positions_m, antenna))[:, 0] @ others.conj()
-        weights = abs(design.beam[antenna]) * _PHASES
-        outputs = rest + problem.channels_at(points_m)[:, 0].T[:, None] * weights.conj()[:, None]
-        values = problem.objective.select(np.abs(outputs) ** 2)[1]
-        point, phase = np.unravel_index(values.argmin(), values.shape)
-        positions_m, beam = design.positions_m.copy(), design.beam.copy()
-        positions_m[antenna], beam[antenna] = points_m[point], weights[phase]
-        order = np.argsort(positions_m)
-        return problem.judged(positions_m[order], beam[order])
+        positions_m = np.tile(design.positions_m, (len(points_m), 1))
+        beams = np.tile(design.beam, (len(points_m), 1))
+        positions_m[:, antenna] = points_m
+        beams[:, antenna] *= 1e-3
+        heat = np.full(len(points_m), _HEAT)
+        tuned = landscape.descend(positions_m, beams, heat, _STEPS, slide=False)
+        best = tuned.r.argmin()
+        order = np.argsort(positions_m[best])
+        return problem.judged(positions_m[best, order], tuned.beams[best, order])
 
     def renewed(design: Design) -> Design:
         return search(problem.held_at(design.positions_m), rng, effort / _SWEEPS, [design])

@@ -63,10 +63,17 @@ class Landscape:
             self._slopes[chunk] = (slopes * scales * self._radian_m).reshape(columns, -1).T
 
     def descend(
-        self, positions_m: Array, beams: Array, heat: Array, steps: int, kept: Array | None = None
+        self,
+        positions_m: Array,
+        beams: Array,
+        heat: Array,
+        steps: int,
+        kept: Array | None = None,
+        slide: bool = True,
     ) -> Population:
         """From temperatures ``heat``, ``[members]``. Each member starts from its best selection,
-        or from the share ``kept`` of the users."""
+        or from the share ``kept`` of the users. Without ``slide`` only the beams change."""
+        slide = slide and self.problem.field is not None
         beams = _unit(beams.astype(np.complex64))
         cooling = np.linspace(0, 1, steps, dtype=np.float32)[:, None, None]
         hottest = heat.astype(np.float32)[:, None]
@@ -84,14 +91,14 @@ class Landscape:
             turning *= _MOMENTUM
             turning += (values @ pulls)[..., 0] - beams
             squares = _power(turning)
-            if self.problem.field is not None:
+            if slide:
                 lever = _power(beams) + np.float32(0.2 / beams.shape[1])
                 sliding *= _MOMENTUM
                 sliding += (beams.conj() * (self._slopes[rows] @ pulls)[..., 0]).real / lever
                 squares += lever * sliding**2
             length = length / np.sqrt(squares.sum(axis=1, keepdims=True) + _TINY)
             beams = _unit(beams + length * turning)
-            if self.problem.field is not None:
+            if slide:
                 moved_m = positions_m + (2 * self._radian_m) * length * sliding
                 positions_m = made_feasible(self.problem.rail, moved_m)
         return Population(positions_m, beams, self._select(positions_m, beams)[2])

@@ -55,13 +55,15 @@ class Joint:
 def loss_bound(
     r: Array, initial_gap: float, mu: float, smoothness: float, alpha_1: float, alpha_2: float = 1.0
 ) -> Array:
-    """The bound on E F(w_t) - F* after each round, for a step of 1 / L; ``r`` is ``[rounds]``.
+    """The bound on E F(w_t) - F* after each round, for a step of 1 / L; ``r`` is ``[rounds, ...]``.
 
     gap <- (1 - (mu / L) (1 - 2 alpha_2 r)) gap + (alpha_1 / L) r, where every sample's gradient
     has a squared norm of at most alpha_1 + alpha_2 |grad F|^2. It contracts if r < 1 / (2 alpha_2).
     """
-    gaps = [initial_gap]
-    for value in r:
-        contraction = 1 - mu / smoothness * (1 - 2 * alpha_2 * value)
-        gaps.append(contraction * gaps[-1] + alpha_1 / smoothness * value)
-    return np.array(gaps[1:])
+    gap, gaps = np.full(r.shape[1:], initial_gap), []
+    with np.errstate(over="ignore"):
+        for value in r:
+            gap = (1 - mu / smoothness * (1 - 2 * alpha_2 * value)) * gap
+            gap = gap + alpha_1 / smoothness * value
+            gaps.append(gap)
+    return np.array(gaps)

@@ -1,0 +1,69 @@
+"""Figures 3 to 6 of the movable-antenna paper, at its link budget and at one that pilots allow."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.reading import merged, validate
+from testbed.experiment.catalog import load_experiment
+from testbed.experiment.reproduce import start_folder
+from testbed.experiment.reproduce.claims import Claim
+from testbed.experiment.reproduce.movable_antenna.figures import draw_figures, write_tables
+from testbed.experiment.reproduce.movable_antenna.study import METHODS, Study
+from testbed.experiment.reproduce.movable_antenna.verdicts import judge
+
+_DRAWS, _QUICK_DRAWS = 16, 3
+_QUICK_EFFORT = 0.25
+_PAPER_IMAGES = 270
+_SIZES = (
+    ("data", "samples_per_device"),
+    ("learning", "gradient_bound"),
+    ("array", "antennas"),
+    ("array", "region_wavelengths"),
+)
+
+
+def reproduce(
+    experiment: Experiment, out: Path, quick: bool, announce: Callable[[str], None]
+) -> list[Claim]:
+    small, printed = (load_experiment(f"movable-antenna{end}") for end in ("", "-printed"))
+    experiment = _at_paper_size(experiment, small, printed, quick)
+    noise, printed_noise = (one.link.noise_psd_dbm_per_hz for one in (experiment, printed))
+    budgets = {
+        "printed": printed_noise,
+        "audible": small.link.noise_psd_dbm_per_hz if noise == printed_noise else noise,
+    }
+    methods = [name for name in METHODS if name != "dc" or find_spec("cvxpy")]
+    study = Study(experiment, budgets, methods)
+    start_folder(out, experiment)
+    if "dc" not in methods:
+        announce("dc is left out; for it, install: pip install 'ota-testbed[dc]'")
+    if experiment.data.source == "sample":
+        announce(f"the paper's {_PAPER_IMAGES} images a user need --set data.source=download")
+    results = study.run(_QUICK_DRAWS if quick else _DRAWS, announce)
+    write_tables(results, out)
+    draw_figures(results, out)
+    return judge(results)
+
+
+def _at_paper_size(
+    experiment: Experiment, small: Experiment, printed: Experiment, quick: bool
+) -> Experiment:
+    """Sizes that are still the small built-in's grow to the paper's, as far as the data allow."""
+    given, built_in, paper = (one.model_dump() for one in (experiment, small, printed))
+    changes: dict[str, Any] = {"scheme": "joint", "data": {}, "learning": {}, "array": {}}
+    listed = experiment.channel.distances_m or experiment.channel.path_loss_db
+    if experiment.devices == small.devices and not (listed or experiment.data.sample_counts):
+        changes["devices"] = printed.devices
+    for section, key in _SIZES:
+        if given[section][key] == built_in[section][key]:
+            changes[section][key] = paper[section][key]
+    images = changes["data"].get("samples_per_device", experiment.data.samples_per_device)
+    if experiment.data.source != "sample" and images == printed.data.samples_per_device:
+        changes["data"]["samples_per_device"] = _PAPER_IMAGES
+    if quick:
+        changes["array"]["effort"] = min(given["array"]["effort"], _QUICK_EFFORT)
+    origin = f"{experiment.name}, grown to the paper's size"
+    return validate(Experiment, merged(given, changes), lambda _: origin)

@@ -1,0 +1,138 @@
+"""Training with every solver's designs, on the ideal bench, over several channel draws."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from testbed.antenna.steering import Steering
+from testbed.core import plugins
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import BenchError
+from testbed.core.scheme import Trials
+from testbed.core.seeds import generator
+from testbed.core.units import Array
+from testbed.core.uplink import BatchedUplink, Job
+from testbed.experiment.catalog import load_bench
+from testbed.learning.batched import BatchedData, BatchedModels
+from testbed.learning.objective import Objective
+from testbed.learning.task import Task
+from testbed.schemes.joint import Joint, loss_bound
+
+METHODS = ("default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt")
+MEASURES = ("accuracy", "test_loss", "selected", "r", "loss_bound")
+
+
+class _SteeredUplink(BatchedUplink, Protocol):
+    steering: Steering
+
+
+@dataclass(frozen=True)
+class Results:
+    experiment: Experiment
+    budgets: Mapping[str, float]
+    """N0 in dBm/Hz, by name."""
+    methods: Sequence[str]
+    curves: dict[tuple[str, str], dict[str, Array]]
+    """For a budget and a method, each measure as ``[rounds, draws]``."""
+    error_free: dict[str, Array]
+    """Accuracy and test loss, ``[rounds]``."""
+
+    def final(self, budget: str, method: str, measure: str) -> Array:
+        return self.curves[budget, method][measure][-1]
+
+
+class Study:
+    """All methods meet the same data, and in each draw the same channel and noise."""
+
+    def __init__(
+        self, experiment: Experiment, budgets: Mapping[str, float], methods: Sequence[str]
+    ) -> None:
+        self._experiment, self._budgets, self._methods = experiment, budgets, methods
+        self._cases = [(budget, method) for budget in budgets for method in methods]
+        self._task = Task(experiment)
+        self._data = BatchedData(self._task)
+        self._data.require_room(len(self._cases) + 1)
+        self._bench = load_bench("ideal")
+
+    def run(self, draws: int, announce: Callable[[str], None]) -> Results:
+        tables = []
+        seeds = generator(self._experiment.seed, "channel draws").integers(2**62, size=draws)
+        for draw, seed in enumerate(seeds.tolist(), 1):
+            announce(f"channel draw {draw} of {draws}")
+            tables.append(self._train(seed))
+        table = np.stack(tables, axis=-1)
+        bound = self._bound()
+        curves = {}
+        for index, case in enumerate(self._cases):
+            measured = table[:, :, index].swapaxes(0, 1)
+            curves[case] = dict(zip(MEASURES, (*measured, bound(measured[-1])), strict=True))
+        error_free = {"accuracy": table[:, 0, -1, 0], "test_loss": table[:, 1, -1, 0]}
+        return Results(self._experiment, self._budgets, self._methods, curves, error_free)
+
+    def _train(self, seed: int) -> Array:
+        """``[rounds, measures, cases + 1]``; the last model learns without a channel."""
+        counts, step_size = self._task.sample_counts, self._experiment.learning.step_size
+        models, table = BatchedModels(self._data, len(self._cases) + 1, 1), []
+        with ExitStack() as stack:
+            uplinks: list[_SteeredUplink] = [
+                stack.enter_context(plugins.load("backends", "ideal")(self._job(seed, *case)))
+                for case in self._cases
+            ]
+            schemes = [Joint(replace(one.statistics, sample_counts=counts)) for one in uplinks]
+            for index in range(1, self._experiment.rounds + 1):
+                weights, noises, details = [], [], []
+                for uplink, scheme, norms in zip(uplinks, schemes, models.norms(), strict=False):
+                    aim = uplink.steering.aim(index, scheme)
+                    knowledge, noise = uplink.realize(index, Trials())
+                    plan = aim.scheme.plan(replace(knowledge, norms=norms))
+                    weights.append(plan.weights)
+                    noises.append(np.linalg.norm(noise) / plan.postscaler)
+                    details.append((aim.details["selected"], aim.details["r"]))
+                # One seed gives every budget the same noise, up to its level.
+                models.step(
+                    step_size * np.array([*weights, [counts / counts.sum()]]),
+                    step_size * np.array([*noises, [0.0]]),
+                    noise / np.linalg.norm(noise),
+                )
+                table.append([*self._tested(models), *np.array([*details, (len(counts), 0)]).T])
+        if not np.isfinite(table).all():
+            raise BenchError("a model diverged: its loss is not finite; lower learning.step_size")
+        return np.array(table)
+
+    def _job(self, seed: int, budget: str, method: str) -> Job:
+        experiment = self._experiment
+        assert experiment.array is not None
+        noise = {"noise_psd_dbm_per_hz": self._budgets[budget]}
+        changes: dict[str, Any] = {
+            "seed": seed,
+            "link": experiment.link.model_copy(update=noise),
+            "array": experiment.array.model_copy(update={"solver": method}),
+        }
+        dimension = len(self._task.initial_model)
+        return Job(experiment.model_copy(update=changes), self._bench, dimension)
+
+    def _tested(self, models: BatchedModels) -> tuple[Array, Array]:
+        """Each model's accuracy and cross-entropy on the test set."""
+        data = self._data
+        weights = data.tensor(self._task.as_matrix(models.flat()[:, 0]))
+        logits = (weights.flatten(0, 1) @ data.test_features.T).unflatten(0, (len(weights), -1))
+        labels = data.test_labels.expand(len(weights), -1)
+        losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+        right = logits.max(dim=1).indices == labels
+        return right.double().mean(dim=1).cpu().numpy(), losses.mean(dim=1).cpu().numpy()
+
+    def _bound(self) -> Callable[[Array], Array]:
+        """The paper's bound on F(w) - F*, with this task's constants.
+
+        Without the penalty a sample's gradient is at most G = sqrt(2) |x|. With it, it is at most
+        2 G + |grad F|, so alpha_1 = 8 G^2 and alpha_2 = 2. F* >= 0 bounds the first gap.
+        """
+        objective, counts = Objective(self._task), self._task.sample_counts
+        smoothness = float(objective.smoothness @ counts / counts.sum())
+        longest = float(np.sum(self._task.design_matrices()[0] ** 2, axis=-1).max())
+        gap = objective.loss(self._task.initial_model)
+        return lambda r: loss_bound(r, gap, objective.strong_convexity, smoothness, 16 * longest, 2)
