@@ -1,6 +1,7 @@
 """The world as a process, so that radios in any node share one medium."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
@@ -130,6 +131,7 @@ def _answer(world: World, request: Request) -> Answer:
 class Client:
     def __init__(self, address: str) -> None:
         self._address = address
+        self._lock = threading.RLock()
         self._codec = Codec(Answer)
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.REQ)
         self._socket.setsockopt(zmq.LINGER, 0)
@@ -145,6 +147,10 @@ class Client:
 
     def call(self, request: Request) -> Any:
         """Send a request and return its ``Answer``."""
+        with self._lock:  # A node's watchdog may make a radio safe from its own thread.
+            return self._exchange(request)
+
+    def _exchange(self, request: Request) -> Any:
         if self.closed:
             raise BenchError("the simulated radio is closed")
         self._socket.send_multipart(self._codec.encode(request))

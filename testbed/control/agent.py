@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from testbed.control import messages as m
+from testbed.control.claims import claimed
 from testbed.control.mover import Mover
 from testbed.control.receiver import Receiver
 from testbed.control.transmitter import Transmitter
@@ -69,15 +70,15 @@ class Agent:
         with ExitStack() as stack:
             for radio in self._radios.values():
                 stack.callback(radio.make_safe)
-            stack.callback(self.stop_stage)
-
-    def stop_stage(self) -> None:
-        """The one method that another thread may call."""
-        if self._mover:
-            self._mover.stage.stop()
+            if self._mover:
+                stack.callback(self._mover.stage.stop)
 
     def close(self) -> None:
         self._opened.close()
+
+    def _claim(self, address: str, driver: object) -> None:
+        if not getattr(driver, "simulated", False):
+            self._opened.enter_context(claimed(address))
 
     def _own(self, data: Data) -> Data:
         """The experiment's data as this node keeps them."""
@@ -99,6 +100,7 @@ class Agent:
         states = {}
         for order in setup.radios:
             spec = RadioSpec.model_validate_json(order.spec_json)
+            self._claim(spec.address, plugins.load("drivers", spec.driver))
             radio = open_radio(spec, bench)
             self._opened.callback(radio.close)
             layers = [radio]
@@ -112,6 +114,8 @@ class Agent:
         if m.SERVER_RADIO in self._radios:
             self._role = Receiver(job, self._radios[m.SERVER_RADIO])
             if experiment.array:
+                port = bench.stage.port or bench.stage.driver
+                self._claim(port, plugins.load("stages", bench.stage.driver))
                 stage = open_stage(
                     bench.stage, experiment.array.rail(job.carrier_hz), experiment.seed
                 )

@@ -138,10 +138,6 @@ class Collect(Message, frozen=True):
     pass
 
 
-class Shutdown(Message, frozen=True):
-    pass
-
-
 Command = (
     Setup
     | Configure
@@ -154,22 +150,11 @@ Command = (
     | Send
     | Listen
     | Collect
-    | Shutdown
 )
-
-
-class Hello(Message, frozen=True):
-    name: str
-    version: str
 
 
 class Done(Message, frozen=True):
     pass
-
-
-class Failed(Message, frozen=True):
-    reason: str
-    bad_input: bool = False
 
 
 class Ready(Message, frozen=True):
@@ -218,4 +203,4 @@ class Summed(Captured, frozen=True):
 
 
 Heard = Captured | Ranged | Sounded | Summed
-Reply = Hello | Done | Failed | Ready | Prepared | Clocked | Moved | Sent | Heard
+Reply = Done | Ready | Prepared | Clocked | Moved | Sent | Heard

@@ -55,6 +55,10 @@ def restrict(allowed: Iterable[str]) -> None:
         raise InputError(f"--allow: {error}") from error
 
 
+def allows(reference: str) -> bool:
+    return _allowed is None or reference in _allowed
+
+
 def load(reference: str, setting: str = "") -> Any:
     """The object that a reference names. ``setting`` is where it was given, for messages."""
     where = f"{setting}: " if setting else ""
@@ -62,7 +66,7 @@ def load(reference: str, setting: str = "") -> Any:
         reference = anchored(checked(reference), Path())
     except ValueError as error:
         raise InputError(f"{where}{error}") from error
-    if _allowed is not None and reference not in _allowed:
+    if not allows(reference):
         raise InputError(
             f"{where}this node runs only the code that it was started with; if you trust "
             f"this code, start the node with --allow {shlex.quote(reference)}"

@@ -1,17 +1,42 @@
 """Opening the radio that a bench describes."""
 
-from testbed.core import plugins
+import hashlib
+import os
+import shlex
+
+from testbed.core import imports, plugins
 from testbed.core.config.bench import Bench, RadioSpec
+from testbed.core.errors import InputError
 from testbed.core.radio import Capabilities, Radio, RadioSettings
 from testbed.core.uplink import Job
+from testbed.drivers.host import INTERPRETER_VARIABLE
 from testbed.drivers.safety import GuardedRadio
 
 
 def open_radio(spec: RadioSpec, bench: Bench) -> Radio:
     """Every radio is held to the bench's safety limits, unless its driver says it is simulated."""
+    _require_trusted_interpreter(spec)
     driver = plugins.load("drivers", spec.driver)
     radio = driver(spec, bench)
     return radio if getattr(driver, "simulated", False) else GuardedRadio(radio, spec, bench.safety)
+
+
+def permits(spec: RadioSpec) -> list[str]:
+    """What a node must be allowed, beyond its driver, to run the interpreter that a radio names."""
+    python = spec.options.get("python")
+    return [f"interpreter:_{hashlib.sha256(repr(python).encode()).hexdigest()}"] if python else []
+
+
+def _require_trusted_interpreter(spec: RadioSpec) -> None:
+    """A bench reaches a node over a socket, so it cannot choose a program for the node to run."""
+    python = spec.options.get("python")
+    if python != os.environ.get(INTERPRETER_VARIABLE) and not all(
+        map(imports.allows, permits(spec))
+    ):
+        raise InputError(
+            "options.python: this node runs only the interpreter that it was started with; if you "
+            f"trust this one, start the node with {INTERPRETER_VARIABLE}={shlex.quote(str(python))}"
+        )
 
 
 def settings_for(spec: RadioSpec, job: Job, capabilities: Capabilities) -> RadioSettings:

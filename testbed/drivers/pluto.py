@@ -38,6 +38,7 @@ class PlutoRadio:
         self._options = options = read_options(spec, bench)
         self._uri = spec.address
         self._name = f"Pluto {spec.address}"
+        self._lease_s = bench.control.lease_s
         self._configured = self._may_radiate = False
         self._scheduled: dict[str, tuple[Flags, int]] = {}
         gr_iio = options.streaming == "gr-iio"
@@ -128,7 +129,13 @@ class PlutoRadio:
     def _open(self) -> tuple[Host, dict[str, Any]]:
         """A child process that holds the silenced radio, and its tuning range and reference."""
         libraries = {name: self._locate(name) for name in ("iio", "adi")}
-        host = Host(self._name, "pluto", self._python, self._options.timeout_s + _WATCHDOG_MARGIN_S)
+        host = Host(
+            self._name,
+            "pluto",
+            self._python,
+            self._options.timeout_s + _WATCHDOG_MARGIN_S,
+            lease_s=self._lease_s,
+        )
         try:
             described = host.call(
                 "open",

@@ -43,6 +43,7 @@ class UsrpRadio:
         arguments, options = read_address(spec.address), read_options(spec)
         identity = arguments.get("addr") or arguments.get("serial") or arguments["resource"]
         self._name = f"USRP {identity}"
+        self._lease_s = bench.control.lease_s
         self._options = options
         self._python = find_interpreter("uhd", options.python)
         # A B210 cannot stream two channels one way and one the other.
@@ -147,7 +148,9 @@ class UsrpRadio:
             self._host.close()
 
     def _open(self) -> dict[str, Any]:
-        self._host = Host(self._name, "usrp", self._python, self._options.timeout_s)
+        self._host = Host(
+            self._name, "usrp", self._python, self._options.timeout_s, lease_s=self._lease_s
+        )
         try:
             return self._host.call("open", extra_s=_OPEN_S, options=self._opening)
         except BaseException:

@@ -81,6 +81,9 @@ def load_bench(source: str, changes: Sequence[Layer] = ()) -> Bench:
         "radios": tuple(with_driver("radios", "drivers", spec) for spec in bench.radios),
         "stage": with_driver("stage", "stages", bench.stage),
     }
+    if keys := bench.control.keys:
+        folder = (_folder_of(source, layers, "control", "keys") / Path(keys).expanduser()).resolve()
+        anchored["control"] = bench.control.model_copy(update={"keys": str(folder)})
     return bench.model_copy(update=anchored)
 
 

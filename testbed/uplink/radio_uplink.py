@@ -15,6 +15,7 @@ from testbed.control.hub import open_hub
 from testbed.core.scheme import LinkStatistics, Scheme
 from testbed.core.units import Array, db
 from testbed.core.uplink import DevicesChanged, Job, Reports, Sum
+from testbed.drivers.opening import permits
 from testbed.uplink.levels import Scale
 from testbed.uplink.rig import RadioRig, require_array
 from testbed.uplink.roster import Loss, Roster, set_up
@@ -85,6 +86,8 @@ class RadioUplink:
     def prepare(self, round_index: int, model: Array, collect: bool) -> Reports:
         shots = self.shots
         while True:
+            if self._virtual and shots.lost_nodes:
+                self._virtual.state()  # If the medium itself has ended, no restart can help.
             self._roster.gather(round_index)
             nodes = [node for node in shots.wiring.device_nodes if node not in shots.lost_nodes]
             try:
@@ -157,7 +160,10 @@ class RadioUplink:
 def open_shots(job: Job, wiring: Wiring) -> Iterator[Shots]:
     """Start the nodes and have them open and configure their radios."""
     nodes = [SERVER_NODE, *wiring.device_nodes]
-    with open_hub(job.bench.control, nodes) as hub:
+    experiment, bench = job.experiment, job.bench
+    allow = experiment.data.references() + experiment.learning.references() + bench.references()
+    allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
+    with open_hub(bench.control, nodes, sorted(set(allow)), bench.name) as hub:
         yield Shots(hub, job, wiring, set_up(hub, job, wiring, nodes))
 
 

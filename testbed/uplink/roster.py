@@ -70,9 +70,13 @@ class Roster:
     def gather(self, round_index: int) -> None:
         """Take back whoever has returned. With the server or every device gone, wait for them."""
         shots = self._shots
-        deadline = time.monotonic() + shots.job.bench.control.timeout_s
-        while shots.absent:
-            for node in shots.hub.returned(0.0 if shots.present_radios else _WAIT_S):
+        hub, deadline = shots.hub, time.monotonic() + shots.job.bench.control.timeout_s
+        while shots.absent or hub.lost:
+            causes = hub.lost
+            returned = hub.returned(0.0 if shots.present_radios else _WAIT_S)
+            for node in sorted({*causes, *returned} - shots.lost_nodes):
+                self.drop(NodesLost(f"{node}: {causes.get(node, 'was restarted')}", [node], {}))
+            for node in returned:
                 pause = min(2 ** self._failures.get(node, 0) - 1, _MAX_PAUSE_ROUNDS)
                 self._waiting[node] = round_index + pause
             try:
@@ -81,8 +85,9 @@ class Roster:
                 self.drop(loss)
             if shots.present_radios:
                 return
-            if not shots.lost_nodes or time.monotonic() > deadline:
-                raise BenchError(f"no device is left to go on with: {self._loss}")
+            hopeless = SERVER_NODE in hub.gone or shots.lost_nodes <= hub.gone
+            if hopeless or time.monotonic() > deadline:
+                raise BenchError(f"the run cannot go on: {self._loss}")
 
     def _take_back(self, round_index: float) -> None:
         shots = self._shots

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from testbed.control import messages as m
 from testbed.control.hub import Hub
 from testbed.control.receiver import frame_samples
-from testbed.core.errors import BenchError
+from testbed.core.errors import BenchError, NodesLost
 from testbed.core.radio import Purpose, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 from testbed.core.uplink import Job
@@ -158,7 +159,12 @@ class Shots:
             SERVER_NODE: m.Listen(shot, frame, tick, self.on_capture is not None)
         }
         orders |= {node: m.Send(shot, frame, bursts) for node, bursts in by_node.items()}
-        self.hub.ask(orders)
+        try:
+            self.hub.ask(orders)
+        except NodesLost as loss:
+            with suppress(NodesLost):  # Let the others' bursts pass, or they would be in the next.
+                self.hub.ask(dict.fromkeys(loss.replies, m.Collect()))
+            raise
         replies = self.hub.ask(dict.fromkeys(orders, m.Collect()))
 
         heard = replies.pop(SERVER_NODE)

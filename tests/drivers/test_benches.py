@@ -55,13 +55,22 @@ def test_the_overlay_holds_with_40_db_between_devices_and_small_gradients(name, 
     assert ours["warnings"] == []
 
 
+def test_free_running_plutos_learn_without_phase(tmp_path):
+    chosen = experiment("scheme=non-coherent", "rounds=8")
+    ours, ideal = beside_ideal(chosen, bench("clock=free", base="emulated-pluto"), tmp_path)
+    print(f"{ours['aggregation_nmse_db']:.2f} dB, ideal {ideal['aggregation_nmse_db']:.2f}")
+    assert ours["aggregation_nmse_db"] == pytest.approx(ideal["aggregation_nmse_db"], abs=1)
+    assert ours["final_loss"] == pytest.approx(ideal["final_loss"], rel=0.03)
+
+
 def test_the_physical_channel_is_measured_and_its_shortfall_reported(tmp_path):
-    chosen = experiment("devices=3", "rounds=2", "learning.gradient_bound=5000")
+    chosen = experiment("devices=3", "rounds=2", "learning.gradient_bound=50000")
     physical = bench("channel=physical", base="emulated-usrp")
     summary = run_experiment(chosen, physical, tmp_path, lambda _: None)
     assert summary["link"]["channel"] == "physical"
     assert np.ptp(summary["link"]["measured_path_gains_db"]) < 1.5, "the cables are all alike"
-    assert any("below one step" in warning for warning in summary["warnings"])
+    noise, faint = summary["warnings"]
+    assert "above the experiment's" in noise and "below one step" in faint
 
 
 class Striking(EqualArrival):
@@ -124,7 +133,7 @@ def test_passing_faults_end_in_a_repeat_and_a_vanished_radio_in_an_error(name):
 
 @pytest.mark.parametrize("name", BENCHES)
 @pytest.mark.parametrize(
-    ("fault", "message"), [("unlock", "reference"), ("reject-frequency", "Hz")]
+    ("fault", "message"), [("unlock", "reference"), ("reject-frequency", "frequency")]
 )
 def test_a_radio_that_cannot_be_set_up_stops_the_run(name, fault, message):
     with serve(named_bench(name), 0) as rack:

@@ -11,9 +11,9 @@ import time
 import numpy as np
 import psutil
 import pytest
-import zmq
 from safetensors.numpy import load_file
 
+from testbed.control.roster import Roster
 from testbed.experiment.training import run_experiment
 from tests.support import COMMAND, bench, cli, cli_json, experiment, rounds_of, sets
 
@@ -71,19 +71,17 @@ def test_error_free_is_the_same_on_every_bench(tmp_path):
 
 @pytest.mark.parametrize("audit", [False, True])
 def test_only_an_audit_brings_gradients_to_the_controller(audit, tmp_path, monkeypatch):
-    received = {}
-    receive = zmq.Socket.recv_multipart
+    messages = []
+    take = Roster._take_reply
 
-    def counting(self, *arguments, **options):
-        frames = receive(self, *arguments, **options)
-        if self.type == zmq.ROUTER:
-            received.setdefault(frames[0], []).append(b"".join(frames[1:]))
-        return frames
+    def counting(self, member, packet):
+        if member.name == "devices-0":
+            messages.append(b"".join(packet.frames))
+        take(self, member, packet)
 
-    monkeypatch.setattr(zmq.Socket, "recv_multipart", counting)
+    monkeypatch.setattr(Roster, "_take_reply", counting)
     chosen = bench(f"audit={str(audit).lower()}")
     summary = run_experiment(experiment("rounds=3"), chosen, tmp_path, lambda _: None)
-    (messages,) = [sent for sent in received.values() if b"devices-0" in sent[0]]
     # No message has even a byte for each entry, and ten devices in three rounds say less in all
     # than one gradient holds.
     assert (max(map(len, messages)) > 7850) == audit
@@ -116,23 +114,22 @@ def test_nodes_started_by_hand_serve_a_run(tmp_path):
     [
         ("", signal.SIGINT, 130),
         ("", signal.SIGKILL, -9),
-        ("devices-0", signal.SIGKILL, 1),
         ("sim_backend.service", signal.SIGKILL, 1),
     ],
 )
 def test_no_process_outlives_a_run(victim, ending, status, tmp_path):
     run = [*COMMAND, "run", "biased-ota", "--rounds", "99999", "--out", tmp_path]
     with subprocess.Popen(run, stderr=subprocess.PIPE, text=True) as controller:
-        while controller.poll() is None and not (
-            (tmp_path / "run.json").exists() and (tmp_path / "rounds.jsonl").stat().st_size
-        ):
+        while controller.poll() is None and not (tmp_path / "checkpoint.safetensors").exists():
             time.sleep(0.05)
         children = psutil.Process(controller.pid).children()
         assert len(children) == 3
         target = next((c for c in children if victim and victim in c.cmdline()), controller)
         target.send_signal(ending)
         # The pipe closes only when the children, who share it, have gone too.
-        assert "Traceback" not in controller.communicate(timeout=120)[1]
+        errors = controller.communicate(timeout=120)[1]
+    assert "Traceback" not in errors
+    assert (f"testbed resume {tmp_path}" in errors) == (status != -9)
     assert controller.returncode == status
 
 

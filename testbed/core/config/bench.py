@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from testbed.core import imports
 from testbed.core.config.calibration import CalibrationUse
-from testbed.core.config.control import Control
+from testbed.core.config.control import Control, NodeName
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.config.fields import (
     FORMAT_VERSION,
@@ -65,10 +65,8 @@ class RadioSpec(Section):
     identity: str | None = setting(
         None, "Names the radio in stored calibration; its address if not given.", max_length=200
     )
-    node: Name | None = setting(
-        None,
-        "The node that hosts a device's radio; by default each has its own, 'devices-0' and so on.",
-        pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$",
+    node: NodeName | None = setting(
+        None, "The node that hosts a device's radio; by default its own, 'devices-0' and so on."
     )
 
 
