@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -91,6 +91,27 @@ def test_a_shot_has_a_row_for_each_device_and_a_plot(taken, tmp_path, purpose):
     assert [row["slot"] for row in found.report()["estimates"]["slots"]] == [0, 1, 2]
     plot_findings(found, tmp_path / "a.png")
     assert (tmp_path / "a.png").stat().st_size > 10_000
+
+
+def test_an_arrays_channels_and_its_beam_are_kept(taken, tmp_path):
+    shot, frame, fired = next(one for one in taken.fired if one[0].purpose == "sounding")
+    steering = np.array([1, 0.5j], np.complex64)
+    samples = steering[:, None] * fired.heard.samples
+    doubled = replace(fired, heard=msgspec.structs.replace(fired.heard, samples=samples))
+    each = msgspec.structs.replace(frame, each_antenna=True)
+    plain = report(metas(taken.folder, "sounding")[0])["estimates"]["slots"][0]
+
+    def kept(shot, frame):
+        Taken(taken.shots, tmp_path, [(shot, frame, doubled)]).again("all", tmp_path)
+        (path,) = metas(tmp_path)
+        assert np.array_equal(sigmf.fromfile(path).read_samples(), samples.T)
+        return report(path)["estimates"]["slots"][0]
+
+    beamed = kept(replace(shot, beam=steering.astype(complex)), frame)
+    assert beamed["full_power_dbfs"] - plain["full_power_dbfs"] == pytest.approx(1.938, abs=0.01)
+    apart = kept(shot, each)
+    assert np.diff(apart["antennas_dbfs"]) == pytest.approx(-6.02, abs=0.01)
+    assert np.diff(apart["antennas_deg"]) % 360 == pytest.approx(90, abs=0.01)
 
 
 def test_the_estimates_come_from_the_samples(taken, tmp_path):

@@ -69,11 +69,18 @@ def describe(heard: m.Heard, sample_rate_hz: float) -> dict[str, Any]:
             }
         case m.Sounded(estimates=estimates):
             powers = np.mean(np.abs(estimates.responses) ** 2, axis=-1)
+            each_antenna = {}
+            if (gains := estimates.antennas) is not None:
+                each_antenna["antennas_dbfs"] = _decibels(np.abs(gains) ** 2)
+                each_antenna["antennas_deg"] = np.angle(gains, deg=True)
             return {"noise_dbfs": db(estimates.noise_power)} | _slots(
                 heard=estimates.heard > 0,
                 full_power_dbfs=_decibels(powers),
                 delay_samples=estimates.delays_samples,
                 error_db=_decibels(estimates.error_powers) - _decibels(powers),
+                offset_hz=estimates.turns_per_sample * sample_rate_hz,
+                offset_sigma_hz=estimates.turns_errors * sample_rate_hz,
+                **each_antenna,
             )
         case m.Summed(grid=grid, checks=checks):
             head, tail = checks

@@ -26,7 +26,9 @@ def as_text(report: dict[str, Any]) -> str:
         parts[-1] += [f"Trouble: {one}" for one in shot["trouble"]]
     if estimates := report["estimates"]:
         parts[-1].append("Estimates, made again from the samples:")
-        parts[-1] += [f"  {key}: {_cell(one)}" for key, one in estimates.items() if key != "slots"]
+        parts[-1] += [
+            f"  {key}: {_cell(one, '.6g')}" for key, one in estimates.items() if key != "slots"
+        ]
         parts[-1] += [f"  {line}" for line in _table(estimates.get("slots", []))]
     elif notes := report["annotations"]:
         shown = [_annotation(note) for note in notes[:_MOST_ANNOTATIONS]]
@@ -61,16 +63,16 @@ def _table(rows: Sequence[dict[str, Any]]) -> list[str]:
     return ["  ".join(map(str.rjust, line, widths)) for line in cells]
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, form: str = "z.2f") -> str:
     match value:
         case None:
             return "-"
         case bool():
             return "yes" if value else "no"
         case float():
-            return f"{value:.2f}" if abs(value) >= 0.005 or not value else f"{value:.1e}"
+            return format(value, form)
         case list():
-            return " ".join(map(_cell, value))
+            return " ".join(_cell(item, form) for item in value)
         case dict():
-            return ", ".join(f"{key} {_cell(item)}" for key, item in value.items())
+            return ", ".join(f"{key} {_cell(item, form)}" for key, item in value.items())
     return str(value)
