@@ -49,8 +49,6 @@ class Probe:
         self.alignments: dict[int, Alignment] = {}
         self.found: dict[int, Detection] = {}
         self._may_back_off = may_back_off
-        self._turned: dict[int, float] = {}
-        """The turns that a radio's frequency correction had taken out at its anchor."""
         self._key = 0
 
     def label(self, radio: int) -> str:
@@ -95,7 +93,7 @@ class Probe:
             offset_samples=guess + search - found.start,
             turns_per_sample=0.0 if small and shots.job.bench.clock == "shared" else turns,
         )
-        self.found[radio], self._turned[radio] = found, 0.0
+        self.found[radio] = found
         return self.alignments[radio]
 
     def find_all(self) -> list[str]:
@@ -199,11 +197,10 @@ class Probe:
         taken_out = []
         for slot, radio in enumerate(self.radios):
             alignment, tick = self.alignments[radio], int(left.ticks[slot])
-            turned = self._turned[radio] + alignment.turns_per_sample * (tick - alignment.anchor)
+            turned = alignment.turns_per_sample * (tick - alignment.anchor)
             taken_out.append((alignment.offset_at(tick), alignment.turns_per_sample, turned))
             if abs(left.turns_per_sample[slot]) > limits[slot]:
                 alignment.adjust(tick, turns=float(left.turns_per_sample[slot]))
-                self._turned[radio] = turned
         offsets, frequencies, phases = np.array(taken_out).T
         return replace(
             left,
