@@ -1,6 +1,8 @@
 """The built-in simulated benches, as the tables that a bench file would hold."""
 
 _PLUTO_OSCILLATOR = {"oscillator_ppm": 25.0, "warm_up_ppm": 2.0, "frequency_wander_ppb": 2.0}
+# Emulators run in real time on the user's own cores, which may be busy.
+_PATIENT = {"max_repeats": 15}
 
 IDEAL = {"name": "ideal", "backend": "ideal"}
 SIM = {"name": "sim", "backend": "sim"}
@@ -11,11 +13,12 @@ SIM_PLUTO = {
     "clock": "free",
     "simulation": _PLUTO_OSCILLATOR | {"loop_latency_s": 0.05, "loop_jitter_s": 0.05},
 }
-EMULATED_USRP = {"name": "emulated-usrp", "backend": "emulated-usrp"}
+EMULATED_USRP = {"name": "emulated-usrp", "backend": "emulated-usrp", "modem": _PATIENT}
 EMULATED_PLUTO = {
     "name": "emulated-pluto",
     "backend": "emulated-pluto",
     "timing": "ranged",
     "simulation": _PLUTO_OSCILLATOR,
+    "modem": _PATIENT,
     "emulation": {"slowdown": 2.0},
 }

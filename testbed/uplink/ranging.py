@@ -66,6 +66,7 @@ class Ranger:
             else:
                 break
 
+        shots.slipped.discard(radio)
         alignment = shots.alignments[radio]
         middle = fired.tick + search + PREAMBLE_SAMPLES // 2
         alignment.anchor, alignment.offset_samples = middle, guess

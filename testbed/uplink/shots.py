@@ -11,7 +11,7 @@ from testbed.control import messages as m
 from testbed.control.hub import Hub
 from testbed.control.receiver import frame_samples
 from testbed.core.errors import BenchError, NodesLost
-from testbed.core.radio import Purpose, RadioSettings, Shot, Ticks
+from testbed.core.radio import Flags, Purpose, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.drivers.corrected import Corrections
@@ -64,6 +64,8 @@ class Shots:
         self.lost_nodes: set[str] = set()
         self.absent: set[int] = set()
         """The radios that are left out."""
+        self.slipped: set[int] = set()
+        """Radios to range again, since their stream or the server's has lost count of samples."""
         self.beam: Array | None = None
         self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
@@ -169,8 +171,11 @@ class Shots:
 
         heard = replies.pop(SERVER_NODE)
         flags = {"the server": heard.flags}
+        self._note_gap(m.SERVER_RADIO, heard.flags)
         for sent in replies.values():
-            flags |= {self.wiring.radios[radio].label: own for radio, own in sent.flags.items()}
+            for radio, own in sent.flags.items():
+                flags[self.wiring.radios[radio].label] = own
+                self._note_gap(radio, own)
         trouble = [
             f"{who} {'was late' if own.late else 'lost samples'}"
             for who, own in flags.items()
@@ -182,6 +187,10 @@ class Shots:
         if self.on_capture:
             self.on_capture(shot, frame, fired)
         return fired
+
+    def _note_gap(self, radio: int, flags: Flags) -> None:
+        if flags.overflowed and self.states[radio].capabilities.timing == "ranged":
+            self.slipped.update(self.present_radios if radio == m.SERVER_RADIO else [radio])
 
 
 class Attempts:

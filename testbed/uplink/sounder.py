@@ -98,6 +98,8 @@ class Sounder:
             margin *= _FADE_MARGIN * math.sqrt(self._array.antennas)
         while True:
             self.tracker.follow()
+            for radio in sorted(shots.slipped - shots.absent):
+                self.ranger.range(radio)
             frame = m.SoundingFrame(symbols, self._amplitudes, each_antenna)
             parts = [m.Part(k, k, float(self._amplitudes[k])) for k in shots.present_devices]
             level = margin * float(np.max(self._amplitudes * self.mean_reach)) or None
