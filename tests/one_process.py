@@ -26,6 +26,8 @@ class _DirectClient:
 
 
 class _DirectHub:
+    lost = ()
+
     def __init__(self, nodes, world, compute_s):
         self.agents = {node: Agent() for node in nodes}
         self._world, self._compute_s = world, compute_s
