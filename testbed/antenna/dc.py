@@ -8,6 +8,7 @@ they fall short of J, and a bisection then finds how many of them one beam can s
 
 import warnings
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class _Lifted:
 
     def __init__(self, channels: Array) -> None:
         try:
-            import cvxpy
+            cvxpy = import_module("cvxpy")
         except ImportError as error:
             raise InputError(
                 "the dc solver needs cvxpy; install it with: pip install 'ota-testbed[dc]'"

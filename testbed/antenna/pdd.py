@@ -152,7 +152,7 @@ class Lagrangian:
         def slope(log_level: float) -> float:
             level = math.exp(log_level)
             pressure = level * needs @ np.maximum(level * needs - sizes, 0) / self.penalty
-            return pressure - 2 / (bias * level**2 + 1)
+            return float(pressure) - 2 / (bias * level**2 + 1)
 
         low = math.log(max(float((sizes / needs).min()), 1e-9 / needs.max())) - 1e-6
         high = math.log((sizes.max() + 2 * math.sqrt(self.penalty)) / needs.max())

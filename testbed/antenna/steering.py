@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from testbed.antenna.averaging import averaged
 from testbed.antenna.fitting import Fit, fit_scan
 from testbed.antenna.problem import Design, Field, Objective, Problem, beam_gains, fixed_positions
 from testbed.antenna.scan import Scan, scan, stops_m
@@ -20,8 +21,10 @@ from testbed.core.uplink import Job
 
 _WARM_EFFORT = 0.15
 """Of the first solve's effort, for the later ones, which start from the last design."""
-_STALE = 1.05
+_STALE = 1.02
 """On a still channel a design is kept until its r has grown by this."""
+_FIT_WORTH = 4
+"""A fit's prediction counts for this many soundings."""
 _LEAST_GAIN = 1e-30
 
 
@@ -64,6 +67,7 @@ class Steering:
         self.positions_m = rig.positions_m
         self.beam: Array = np.eye(array.antennas, dtype=complex)[0]
         self._design: Design | None = None
+        self._belief: ArraySounding | None = None
         self._statistics = (np.zeros(0), 0.0)
 
     def start(self) -> tuple[Array, float]:
@@ -82,7 +86,7 @@ class Steering:
         if not self._moves:
             self._move(fixed_positions(self._rail, self._wavelength_m))
         if self.steers:
-            heard = self.scan.channels if self.scan else self._rig.sound(None).channels[:, None]
+            heard = self.scan.channels if self.scan else self._sound(None).channels[:, None]
             gains, rician_k = np.mean(np.abs(heard) ** 2, axis=(1, 2)), self._rician_k
         else:
             gains, rician_k = self._aim_from_statistics()
@@ -97,24 +101,30 @@ class Steering:
         details: dict[str, Any] = {}
         if self.steers:
             steering = cast(SteeringScheme, scheme)
-            counts = steering.sample_counts.astype(float)
+            present = steering.sample_counts > 0
+            counts = steering.sample_counts[present].astype(float)
             objective = Objective(counts, steering.noise_to_power)
-            self._design, moved_s = self._redesign(round_index, objective)
-            self.beam, travel_s = self._design.beam, travel_s + moved_s
-            details = {"selected": int(self._design.selected.sum()), "r": self._design.r}
+            design, moved_s = self._redesign(round_index, objective, present)
+            selected = present.copy()
+            selected[present] = design.selected
+            self._design = replace(design, selected=selected)
+            self.beam, travel_s = design.beam, travel_s + moved_s
+            details = {"selected": int(selected.sum()), "r": design.r}
             if self._solver.selects:
-                scheme = steering.scheduling(self._design.selected)
+                scheme = steering.scheduling(selected)
         details |= {"positions_m": self.positions_m.tolist(), "travel_s": travel_s}
         return Aim(self.beam, scheme, details)
 
     def state(self) -> dict[str, Any]:
-        fit, design, (gains, rician_k) = self.fit, self._design, self._statistics
+        fit, design, belief = self.fit, self._design, self._belief
+        gains, rician_k = self._statistics
         return {
             "positions_m": self.positions_m.tolist(),
             "beam": _pairs(self.beam),
             "path_gains": gains.tolist(),
             "rician_k": None if math.isinf(rician_k) else rician_k,
             "design": design and {"selected": design.selected.tolist(), "r": design.r},
+            "belief": belief and [_pairs(belief.channels), belief.error_powers.tolist()],
             "fit": fit
             and {
                 "amplitudes": _pairs(fit.field.amplitudes),
@@ -126,7 +136,9 @@ class Steering:
     def restore(self, state: dict[str, Any]) -> tuple[Array, float]:
         """In place of ``start``. It moves nothing: the next ``aim`` does, if need be."""
         self.positions_m, self.beam = np.array(state["positions_m"]), _complex(state["beam"])
-        self._design = self.fit = None
+        self._design = self._belief = self.fit = None
+        if belief := state["belief"]:
+            self._belief = ArraySounding(_complex(belief[0]), np.array(belief[1]))
         if design := state["design"]:
             selected = np.array(design["selected"])
             self._design = Design(self.positions_m, self.beam, selected, design["r"])
@@ -137,12 +149,15 @@ class Steering:
         self._statistics = (np.array(state["path_gains"]), rician_k)
         return self._statistics
 
-    def _redesign(self, round_index: int, objective: Objective) -> tuple[Design, float]:
-        """The round's design, for the positions really reached, and the time spent travelling."""
-        last, still = self._design, math.isinf(self._rician_k)
-        sounding = self._rig.sound(round_index)
-        here = self._held(objective, sounding.channels[:, None])
-        if last and still:
+    def _redesign(
+        self, round_index: int, objective: Objective, present: Array
+    ) -> tuple[Design, float]:
+        """The design for those present and the positions really reached, and the travel time."""
+        last = self._design and replace(self._design, selected=self._design.selected[present])
+        still = math.isinf(self._rician_k)
+        sounding = self._sound(round_index)
+        here = self._held(objective, sounding.channels[present, None])
+        if last and still and last.selected.any():
             r = objective.value(beam_gains(here.channels, last.beam), last.selected)
             if r <= _STALE * last.r:
                 return last, 0.0
@@ -155,16 +170,28 @@ class Steering:
 
         assert self.fit is not None
         turns = self.fit.chains / np.abs(self.fit.chains)
-        field = self._field(round_index, sounding)
+        field = self._field(round_index, sounding).of(present)
         anywhere = replace(here, channels=field.at(self.positions_m), field=field)
         warm = [replace(stay, beam=stay.beam / turns)] if stay else []
         target = solver.solve(anywhere, self._seed, round_index, 1, warm=warm)
         if stay and not self._worth_moving(stay, target):
             return stay, 0.0
         travel_s = self._move(target.positions_m)
-        there = self._held(objective, self._rig.sound(round_index).channels[:, None])
+        there = self._held(objective, self._sound(round_index).channels[present, None])
         warm = [replace(target, beam=target.beam * turns)]
         return solver.solve(there, self._seed, round_index, 2, warm=warm), travel_s
+
+    def _sound(self, round_index: int | None) -> ArraySounding:
+        """On a still channel, earlier soundings from here and the fit improve on a new one."""
+        raw, belief = self._rig.sound(round_index), self._belief
+        sounding = ArraySounding(raw.channels.astype(complex), raw.error_powers.astype(float))
+        if not math.isinf(self._rician_k):
+            return sounding
+        if belief is None and self.fit:
+            predicted = self.fit.field.at(self.positions_m)[:, 0] * self.fit.chains
+            belief = ArraySounding(predicted, sounding.error_powers / _FIT_WORTH)
+        self._belief = averaged(belief, sounding)
+        return self._belief
 
     def _worth_moving(self, stay: Design, target: Design) -> bool:
         """Spent on repeating the sums, the travel time would cut their noise in proportion. So a
@@ -190,7 +217,7 @@ class Steering:
             self._move(target.positions_m)
             warm = [replace(target, beam=target.beam / self.fit.chains.conj())]
         if self.fit is None or math.isinf(self._rician_k):
-            modes = self._rig.sound(None).channels[:, None]
+            modes = self._sound(None).channels[:, None]
         else:
             modes = self.fit.faded(self._rician_k).at(self.positions_m) * self.fit.chains
         self.beam = solver.solve(self._for_all(modes), self._seed, 0, 2, warm=warm).beam
@@ -205,11 +232,11 @@ class Steering:
         return self._held(Objective(np.ones(len(modes)), 1.0), modes)
 
     def _held(self, objective: Objective, modes: Array) -> Problem:
-        return Problem(objective, self._rail, self.positions_m, modes.astype(complex))
+        return Problem(objective, self._rail, self.positions_m, modes)
 
     def _move(self, positions_m: Array) -> float:
         start_m = self._rig.positions_m
-        self.positions_m = self._rig.move_to(positions_m)
+        self.positions_m, self._belief = self._rig.move_to(positions_m), None
         return self._rig.travel_s(start_m, self.positions_m)
 
 

@@ -12,7 +12,8 @@ from testbed.antenna.solvers import Solver
 from testbed.core.config.array import MAX_ANTENNAS, MAX_PATHS, MAX_REGION_WAVELENGTHS
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.config.fields import FORMAT_VERSION, Number, Section, Version, Whole
-from testbed.core.stage import MAX_LENGTH_M, Rail
+from testbed.core.config.stage import MAX_LENGTH_M
+from testbed.core.stage import Rail
 from testbed.experiment.design_files import Positive, read_json
 
 _MAX_FILE_BYTES = 16_000_000

@@ -8,6 +8,7 @@ import pytest
 from scipy.special import j0
 
 from sim_backend.array_channel import ArrayChannel
+from testbed.antenna.averaging import averaged
 from testbed.antenna.fitting import fit_scan
 from testbed.antenna.problem import Objective
 from testbed.antenna.scan import scan, stops_m
@@ -19,6 +20,7 @@ from testbed.core.errors import InputError
 from testbed.core.scheme import ChannelKnowledge, Trials
 from testbed.core.stage import NotHomed
 from testbed.schemes.joint import Joint
+from testbed.schemes.present import among
 from tests.antenna.rigs import DriftingRig, array_job
 from tests.support import bench, opened
 
@@ -157,3 +159,24 @@ def test_a_stall_ends_the_run_and_an_impossible_geometry_is_refused():
         uplink.carry(1, Joint(uplink.statistics))
     with pytest.raises(InputError, match="leaves no room"):
         array_job("array.antennas=13")
+
+
+@pytest.mark.parametrize("solver", ["default", "select-all"])
+def test_a_device_that_drops_out_is_left_out_until_it_returns(solver):
+    _, steering, statistics = steered(f"array.solver={solver}", "devices=6", known=True)
+    for index, absent in enumerate([[2], [0, 2], []], 1):
+        present = ~np.isin(np.arange(6), absent)
+        aim = steering.aim(index, among(Joint, statistics, present))
+        plan = aim.scheme.plan(ChannelKnowledge(index, np.full(6, 1e-4)))
+        assert aim.details["selected"] == present.sum() and np.isfinite(aim.details["r"])
+        assert np.array_equal(plan.weights > 0, present)
+
+
+def test_soundings_of_a_still_channel_average_until_it_changes():
+    rig, belief = DriftingRig(array_job()), None
+    for _ in range(16):
+        belief = averaged(belief, sounding := rig.sound(None))
+    true = rig.channel.coefficients(None, rig.positions_m) * rig.chains
+    assert np.median(errors_db(sounding.channels, true) - errors_db(belief.channels, true)) > 9
+    moved = rig.channel.coefficients(None, rig.move_to(rig.positions_m + 0.3)) * rig.chains
+    assert np.median(errors_db(averaged(belief, rig.sound(None)).channels, moved)) < -18
