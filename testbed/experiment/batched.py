@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from testbed.core import plugins
+from testbed.core import imports, plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
@@ -16,6 +16,7 @@ from testbed.experiment.designing import informed
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.objective import Objective
 from testbed.learning.task import Task
+from testbed.schemes.guarded import guarded
 
 _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of --seed"
 
@@ -39,6 +40,8 @@ class Setting:
     def variant(self, scheme: str, step_size: float) -> Variant:
         statistics = informed(self.uplink.statistics, self.objective, step_size)
         factory = plugins.load("schemes", scheme)
+        if imports.is_reference(scheme):
+            factory = guarded(factory, scheme)
         if self.experiment.array is not None and getattr(factory, "steers", False):
             raise InputError(f"'{scheme}' aims the array in every round, and so {_ONE_AT_A_TIME}")
         made = factory(statistics)

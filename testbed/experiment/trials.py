@@ -7,6 +7,7 @@ the scheme's own draws. Trial 0 has those of a plain run.
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from testbed.core.scheme import Trials
 from testbed.core.units import Array
 from testbed.experiment.batched import BatchedTraining, Setting, open_setting
 from testbed.experiment.confidence import mean_and_interval
+from testbed.experiment.thresholds import failed_thresholds, require_measurable
 from testbed.experiment.training import Record, describe_run
 from testbed.records.run_folder import RunFolder, model_sha256, require_unused
 from testbed.records.run_plot import plot_run
@@ -75,18 +77,28 @@ def run_trials(
 ) -> Record:
     """As ``run_experiment``, with means for results. The model that is kept is trial 0's."""
     require_unused(out)
-    folder = RunFolder(out)
-    with open_setting(experiment, bench) as setting:
-        ensemble = _Ensemble(setting, trials)
-        description = describe_run(setting.task, bench, setting.uplink) | {"trials": trials}
-        folder.start(experiment, bench, description)
-        for record in ensemble.rounds():
-            folder.add_round(record)
-            on_round(record)
+    require_measurable(experiment, bench, trials=True)
+    with closing(RunFolder(out)) as folder, open_setting(experiment, bench) as setting:
+        return _train(setting, bench, trials, folder, on_round)
+
+
+def _train(
+    setting: Setting,
+    bench: Bench,
+    trials: int,
+    folder: RunFolder,
+    on_round: Callable[[Record], None],
+) -> Record:
+    experiment, ensemble = setting.experiment, _Ensemble(setting, trials)
+    description = describe_run(setting.task, bench, setting.uplink) | {"trials": trials}
+    folder.start(experiment, bench, description)
+    for record in ensemble.rounds():
+        folder.add_round(record)
+        on_round(record)
     finals = zip(range(trials), ensemble.losses, ensemble.accuracies, strict=True)
-    write_csv(out / "trials.csv", ("trial", "final_loss", "final_accuracy"), finals)
+    write_csv(folder.path / "trials.csv", ("trial", "final_loss", "final_accuracy"), finals)
     model = ensemble.blocks[0].models.flat()[0, 0]
-    results = {
+    results: Record = {
         "rounds": experiment.rounds,
         **_with_interval("final_loss", ensemble.losses),
         **_with_interval("final_accuracy", ensemble.accuracies),
@@ -96,13 +108,13 @@ def run_trials(
         "participation": ensemble.participation.tolist(),
         "warnings": [],
     }
-    summary = folder.finish(setting.task.named_parameters(model), results | description)
+    results["thresholds_failed"] = failed_thresholds(experiment.thresholds, results)
     title = (
         f"{experiment.name}: {experiment.scheme} on {bench.name}, seed {experiment.seed}, "
         f"mean of {trials} trials"
     )
-    plot_run(folder, title, summary["participation"])
-    return summary
+    plot_run(folder, title, results["participation"])
+    return folder.finish(setting.task.named_parameters(model), results | description)
 
 
 def _with_interval(key: str, values: Array) -> Record:

@@ -75,16 +75,17 @@ def test_the_bound_refuses_a_task_that_is_not_convex(tmp_path):
 
 
 def test_a_curve_crosses_between_its_points():
-    curve = Curve(np.array([0, 10, 100]), np.array([3.0, 2.0, 1.0]), np.zeros(3))
+    curve = Curve(np.array([0, 10, 100]), np.array([3.0, 2.0, 1.0]))
     assert (curve.final, curve.rounds_to(0.9)) == (1, np.inf)
     assert curve.rounds_to(1.5) == pytest.approx(55)
-    assert replace(curve, mean=-curve.mean).rounds_to(-2.5, rising=True) == pytest.approx(5)
+    assert replace(curve, average=-curve.average).rounds_to(-2.5, rising=True) == pytest.approx(5)
 
 
 def test_both_proposed_schemes_need_at_most_half_of_vanillas_airtime():
     with open_setting(experiment(), bench(base="ideal")) as setting:
         result = compare(setting, replace(biased_ota.QUICK, accuracy_tests=2))
-    assert max(result.airtime_share(name) for name in ("min-variance", "zero-bias")) <= 0.5
+    for name in ("min-variance", "zero-bias"):
+        assert max(result.airtime_share(name, "mean"), result.airtime_share(name, "median")) <= 0.5
     assert result.step_sizes[0] < result.outcomes["vanilla"].step_size < result.step_sizes[-1]
 
 

@@ -19,7 +19,7 @@ PRINTED_LOSS_DB = 40.0
 NOISY_LOSS_DB = 80.0
 
 FULL = Effort(
-    deployments=7,
+    deployments=5,
     step_sizes=19,
     search_trials=4,
     trials=32,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from testbed.experiment.confidence import mean_and_interval
 PROPOSED = ("min-variance", "zero-bias")
 BASELINES = ("vanilla", "bb-alternating", "bb-interior")
 SCHEMES = (*PROPOSED, "optimized", *BASELINES)
+
+Average = Literal["mean", "median"]
+AVERAGES: tuple[Average, ...] = ("mean", "median")
 
 _STEP_SIZE_RANGE = (0.003125, 1.6)
 _SEARCH_BLOCK = 1
@@ -35,19 +39,19 @@ class Effort:
 
 @dataclass(frozen=True)
 class Curve:
-    """A mean over trials, after each of ``rounds``. The last tenth gives its final value."""
+    """An average over trials, after each of ``rounds``. The last tenth gives its final value."""
 
     rounds: Array
-    mean: Array
-    half_width: Array
+    average: Array
+    half_width: Array | None = None
 
     @property
     def final(self) -> float:
-        return float(self.mean[in_final_share(self.rounds)].mean())
+        return float(self.average[in_final_share(self.rounds)].mean())
 
     def rounds_to(self, target: float, rising: bool = False) -> float:
-        """When the mean first gets there, by interpolation; infinite if it never does."""
-        gaps = (target - self.mean if rising else self.mean - target) - 1e-12
+        """When it first gets there, by interpolation; infinite if it never does."""
+        gaps = (target - self.average if rising else self.average - target) - 1e-12
         if not (gaps <= 0).any():
             return math.inf
         first = int(np.argmax(gaps <= 0))
@@ -60,7 +64,9 @@ class Outcome:
     step_size: float
     searched_losses: Array
     """``[step sizes]``."""
-    loss: Curve
+    losses: dict[Average, Curve]
+    """The paper plots means. But full inversion's noise, as 1 / min |h|^2, has no finite mean
+    under Rayleigh fading, and one deep fade in one trial can decide a baseline's."""
     accuracy: Curve
     """Over that of the minimiser."""
     participation: Array
@@ -79,10 +85,10 @@ class Comparison:
     step_sizes: Array
     outcomes: dict[str, Outcome]
 
-    def loss_speedup(self, scheme: str) -> float:
+    def loss_speedup(self, scheme: str, average: Average) -> float:
         """Vanilla's time to its own final loss, over this scheme's; 0 if it never gets there."""
-        vanilla = self.outcomes["vanilla"].loss
-        needed = self.outcomes[scheme].loss.rounds_to(vanilla.final)
+        vanilla = self.outcomes["vanilla"].losses[average]
+        needed = self.outcomes[scheme].losses[average].rounds_to(vanilla.final)
         return vanilla.rounds_to(vanilla.final) / needed
 
     def accuracy_speedup(self, scheme: str) -> float:
@@ -90,10 +96,12 @@ class Comparison:
         needed = self.outcomes[scheme].accuracy.rounds_to(vanilla.final, rising=True)
         return vanilla.rounds_to(vanilla.final, rising=True) / needed
 
-    def airtime_share(self, scheme: str) -> float:
+    def airtime_share(self, scheme: str, average: Average) -> float:
         """Of vanilla's whole run, until this scheme reaches vanilla's final loss."""
-        vanilla = self.outcomes["vanilla"].loss
-        return self.outcomes[scheme].loss.rounds_to(vanilla.final) / int(vanilla.rounds[-1])
+        vanilla = self.outcomes["vanilla"].losses[average]
+        return self.outcomes[scheme].losses[average].rounds_to(vanilla.final) / int(
+            vanilla.rounds[-1]
+        )
 
 
 def in_final_share(rounds: Array) -> Array:
@@ -130,7 +138,10 @@ def compare(setting: Setting, effort: Effort) -> Comparison:
         name: Outcome(
             step_size=best[k],
             searched_losses=searched[k],
-            loss=Curve(every, *mean_and_interval(loss[k])),
+            losses={
+                "mean": Curve(every, *mean_and_interval(loss[k])),
+                "median": Curve(every, np.median(loss[k], axis=-1)),
+            },
             accuracy=Curve(tested, *mean_and_interval(accuracy[k])),
             participation=participation[k],
             first_trial_losses=loss[k, :, 0],

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from testbed.core.units import db
-from testbed.experiment.reproduce.biased_ota.comparison import SCHEMES, Comparison, Curve
+from testbed.experiment.reproduce.biased_ota.comparison import AVERAGES, SCHEMES, Comparison, Curve
 from testbed.experiment.reproduce.biased_ota.on_sim import SimRun, final_mean
 from testbed.experiment.reproduce.biased_ota.theorem import BoundCheck
 from testbed.records.figures import save_figure
@@ -27,7 +27,7 @@ def write_figure_2(out: Path, result: Comparison) -> None:
     order = np.argsort(result.path_gains)
     places, width = np.arange(len(order)), 0.85 / len(SCHEMES)
     for index, (name, outcome) in enumerate(result.outcomes.items()):
-        _band(loss, outcome.loss, round_ms, name, f"{name}, step {outcome.step_size:.2g}")
+        _band(loss, outcome.losses["mean"], round_ms, name, f"{name}, step {outcome.step_size:.2g}")
         _band(accuracy, outcome.accuracy, round_ms, name)
         offset = (index + 0.5 - len(SCHEMES) / 2) * width
         shares.bar(places + offset, outcome.participation[order], width, color=_COLOURS[name])
@@ -39,17 +39,30 @@ def write_figure_2(out: Path, result: Comparison) -> None:
     shares.set_xticks(places[:: -(-len(order) // 12)], order[:: -(-len(order) // 12)])
     _finish(figure, out, f"comparison-{suffix}")
 
-    for key in ("loss", "accuracy"):
-        curves: dict[str, Curve] = {name: getattr(o, key) for name, o in result.outcomes.items()}
-        write_csv(
-            out / f"{key}-{suffix}.csv",
-            ("scheme", "round", "airtime_s", "mean", "half_width_95"),
-            (
-                (name, index, index * result.round_airtime_s, mean, half)
-                for name, curve in curves.items()
-                for index, mean, half in zip(*astuple(curve), strict=True)
-            ),
-        )
+    outcomes, header = (
+        result.outcomes.items(),
+        ("scheme", "round", "airtime_s", "mean", "half_width_95"),
+    )
+    write_csv(
+        out / f"loss-{suffix}.csv",
+        (*header, "median"),
+        (
+            (name, index, index * result.round_airtime_s, *values)
+            for name, outcome in outcomes
+            for index, *values in zip(
+                *astuple(outcome.losses["mean"]), outcome.losses["median"].average, strict=True
+            )
+        ),
+    )
+    write_csv(
+        out / f"accuracy-{suffix}.csv",
+        header,
+        (
+            (name, index, index * result.round_airtime_s, *values)
+            for name, outcome in outcomes
+            for index, *values in zip(*astuple(outcome.accuracy), strict=True)
+        ),
+    )
     write_csv(
         out / f"participation-{suffix}.csv",
         ("scheme", "device", "path_gain_db", "participation"),
@@ -62,10 +75,12 @@ def write_figure_2(out: Path, result: Comparison) -> None:
 
 
 def write_deployments(out: Path, budgets: Sequence[Sequence[Comparison]]) -> None:
-    figure, panels = _panels(len(budgets), "Final loss in each deployment")
+    figure, panels = _panels(
+        len(budgets), "Final loss in each deployment, as the median of the trials"
+    )
     for axes, results in zip(panels, budgets, strict=True):
         for index, name in enumerate(SCHEMES):
-            excess = [r.outcomes[name].loss.final / r.optimal_loss - 1 for r in results]
+            excess = [r.outcomes[name].losses["median"].final / r.optimal_loss - 1 for r in results]
             places = np.arange(len(results)) + 0.08 * (index - len(SCHEMES) / 2)
             axes.semilogy(places, excess, "o", color=_COLOURS[name], label=name)
         axes.set_xticks(range(len(results)), [str(result.seed) for result in results])
@@ -74,23 +89,11 @@ def write_deployments(out: Path, budgets: Sequence[Sequence[Comparison]]) -> Non
     _finish(figure, out, "deployments")
 
     cases = [(r, *pair) for results in budgets for r in results for pair in r.outcomes.items()]
-    keys = ("reference_loss_db", "seed", "scheme", "step_size", "final_loss")
-    more = ("least_loss", "final_normalized_accuracy", "loss_speedup", "accuracy_speedup")
-    write_csv(
-        out / "deployments.csv",
-        (*keys, *more, "airtime_share"),
-        (
-            (
-                *(r.reference_loss_db, r.seed, name, outcome.step_size, outcome.loss.final),
-                *(r.optimal_loss, outcome.accuracy.final, r.loss_speedup(name)),
-                *(r.accuracy_speedup(name), r.airtime_share(name)),
-            )
-            for r, name, outcome in cases
-        ),
-    )
+    rows = [_finals(result, name) for result, name, _ in cases]
+    write_csv(out / "deployments.csv", list(rows[0]), (list(row.values()) for row in rows))
     write_csv(
         out / "step-sizes.csv",
-        (*keys, "chosen"),
+        ("reference_loss_db", "seed", "scheme", "step_size", "final_loss", "chosen"),
         (
             (r.reference_loss_db, r.seed, name, step, loss, step == outcome.step_size)
             for r, name, outcome in cases
@@ -144,6 +147,26 @@ def write_sim(out: Path, runs: dict[str, SimRun], ideal: Comparison) -> None:
     write_csv(out / "sim-summary.csv", ("scheme", *keys), finals)
 
 
+def _finals(result: Comparison, name: str) -> dict[str, Any]:
+    outcome = result.outcomes[name]
+    row = {
+        "reference_loss_db": result.reference_loss_db,
+        "seed": result.seed,
+        "scheme": name,
+        "step_size": outcome.step_size,
+        "final_normalized_accuracy": outcome.accuracy.final,
+        "accuracy_speedup": result.accuracy_speedup(name),
+        "least_loss": result.optimal_loss,
+    }
+    for average in AVERAGES:
+        row |= {
+            f"final_{average}_loss": outcome.losses[average].final,
+            f"{average}_loss_speedup": result.loss_speedup(name, average),
+            f"{average}_airtime_share": result.airtime_share(name, average),
+        }
+    return row
+
+
 def _style(name: str) -> dict[str, Any]:
     """zero-bias is drawn wide, as optimized often lies on top of it."""
     return {"color": _COLOURS[name], "lw": 2.6 if name == "zero-bias" else 1.2}
@@ -160,9 +183,10 @@ def _panels(count: int, title: str) -> tuple[Figure, list[Axes]]:
 
 
 def _band(axes: Axes, curve: Curve, round_ms: float, name: str, label: str | None = None) -> None:
+    assert curve.half_width is not None
     times_ms, colour = curve.rounds * round_ms, _COLOURS[name]
-    axes.plot(times_ms, curve.mean, label=label, **_style(name))
-    low, high = curve.mean - curve.half_width, curve.mean + curve.half_width
+    axes.plot(times_ms, curve.average, label=label, **_style(name))
+    low, high = curve.average - curve.half_width, curve.average + curve.half_width
     axes.fill_between(times_ms, low, high, color=colour, alpha=0.2, lw=0)
 
 

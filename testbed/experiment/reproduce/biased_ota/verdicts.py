@@ -7,7 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from testbed.experiment.reproduce.biased_ota.comparison import BASELINES, PROPOSED, Comparison
+from testbed.experiment.reproduce.biased_ota.comparison import (
+    AVERAGES,
+    BASELINES,
+    PROPOSED,
+    Average,
+    Comparison,
+)
 from testbed.experiment.reproduce.biased_ota.on_sim import SimRun
 from testbed.experiment.reproduce.biased_ota.theorem import BoundCheck
 from testbed.experiment.reproduce.claims import Claim
@@ -28,14 +34,14 @@ class _Rule:
 
 
 def _ranked(first: Sequence[str], among: Sequence[str], result: Comparison) -> Verdict:
-    finals = {name: result.outcomes[name].loss.final for name in among}
+    finals = {name: result.outcomes[name].losses["mean"].final for name in among}
     order = sorted(among, key=finals.__getitem__)
     text = " < ".join(f"{name} {finals[name]:.4f}" for name in order)
     return text, order[: len(first)] == list(first)
 
 
 def _lowest_two(result: Comparison) -> Verdict:
-    finals = {name: result.outcomes[name].loss.final for name in _PAPERS_SCHEMES}
+    finals = {name: result.outcomes[name].losses["mean"].final for name in _PAPERS_SCHEMES}
     ratio = max(finals[name] for name in PROPOSED) / min(finals[name] for name in BASELINES)
     return ratio, ratio < 1
 
@@ -56,9 +62,12 @@ def _equal_shares(result: Comparison) -> Verdict:
     return deviation, deviation <= _EQUAL_WITHIN
 
 
-def _faster(scheme: str, goal: str, times: float) -> _Rule:
+def _faster(scheme: str, times: float, loss: Average | None = None) -> _Rule:
+    """To the same loss, averaged so, or else to the same accuracy."""
+    goal = f"{loss} loss" if loss else "accuracy"
+
     def judge(result: Comparison) -> Verdict:
-        ratio = (result.loss_speedup if goal == "loss" else result.accuracy_speedup)(scheme)
+        ratio = result.loss_speedup(scheme, loss) if loss else result.accuracy_speedup(scheme)
         return ratio, ratio >= _ALMOST * times
 
     return _Rule(
@@ -69,12 +78,12 @@ def _faster(scheme: str, goal: str, times: float) -> _Rule:
     )
 
 
-def _in_half_the_airtime(scheme: str) -> _Rule:
+def _in_half_the_airtime(scheme: str, average: Average) -> _Rule:
     def judge(result: Comparison) -> Verdict:
-        share = result.airtime_share(scheme)
+        share = result.airtime_share(scheme, average)
         return share, share <= 0.5
 
-    claim = f"{scheme} reaches vanilla's final loss in at most half of vanilla's whole airtime"
+    claim = f"{scheme} reaches vanilla's final {average} loss in at most half of its whole airtime"
     return _Rule(claim, "implied by its speed-ups", judge)
 
 
@@ -96,10 +105,10 @@ _RULES = (
     ),
     _Rule("zero-bias has the best final accuracy", "zero-bias", _most_accurate),
     _Rule("zero-bias ends with 98% of the minimiser's accuracy", 0.98, _accurate),
-    _faster("zero-bias", "loss", 2.5),
-    _faster("zero-bias", "accuracy", 2),
-    _faster("min-variance", "accuracy", 4),
-    *map(_in_half_the_airtime, PROPOSED),
+    *(_faster("zero-bias", 2.5, average) for average in AVERAGES),
+    _faster("zero-bias", 2),
+    _faster("min-variance", 4),
+    *(_in_half_the_airtime(name, average) for name in PROPOSED for average in AVERAGES),
     _Rule(
         f"zero-bias and vanilla give every device an equal share, within {_EQUAL_WITHIN:.0%}",
         0.0,
