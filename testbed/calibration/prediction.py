@@ -28,6 +28,7 @@ MAX_STOP_CHANCE = 1e-3
 _NOISE_SIGMAS = 4.0
 _SURE_SIGMAS = 3.0
 _REPLAY_STARTS = 8
+_AMPLE_SNR = 1e4
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,12 @@ class Prediction:
 
 
 def what_would_work(shots: Shots) -> str:
-    reference = "a shared reference for all radios, with clock = 'shared'"
+    reference = "a shared reference for all radios (clock = 'shared')"
     if shots.job.bench.clock == "shared":
         reference = "a shared reference that really reaches every radio (check its cables)"
     simulated = shots.wiring.channel == "simulated"
     lead = "simulation.loop_latency_s" if simulated else "the radios' options.lead_s"
-    return f"use --scheme non-coherent, {reference}, or a shorter loop ({lead})"
+    return f"use --scheme non-coherent, or {reference}, or a shorter loop ({lead})"
 
 
 def predict(measured: list[tuple[Probe, Record]]) -> Prediction:
@@ -113,15 +114,14 @@ class _Loop:
 
     def error(self) -> float:
         kept = [
-            errors
+            powers
             for steps in self._steps
             for way in (steps, steps.reversed())
             for start in range(_REPLAY_STARTS)
-            for errors in self._replay(way, start)
+            for powers in self._replay(way, start)
         ]
-        powers = np.mean(np.square(kept or self._first_tries), axis=0)
-        # Noise that a check refuses is missing from the kept shots, but hardly any is refused.
-        return max(float((powers - self._noise) @ self._shares), 0.0)
+        powers = np.mean(kept or self._first_tries**2 - self._noise, axis=0)
+        return max(float(powers @ self._shares), 0.0)
 
     def pass_chance(self) -> float:
         """Errors are taken as Gaussian, and drift counts only where it stands clear of noise."""
@@ -132,8 +132,8 @@ class _Loop:
     def distortion(self) -> float:
         """Strong links show it best, so they count most; what noise could be is left out."""
         values = np.array([reading.distortions for reading in self._readings])
-        weights = np.mean([reading.snrs for reading in self._readings], axis=0)
-        means = values @ np.minimum(weights, 1e4) ** 2 / np.sum(np.minimum(weights, 1e4) ** 2)
+        snrs = np.mean([reading.snrs for reading in self._readings], axis=0)
+        means = np.average(values, axis=1, weights=np.minimum(snrs, _AMPLE_SNR) ** 2)
         unsure = means.std(ddof=1) / math.sqrt(len(means))
         return float(means.mean()) if means.mean() > _SURE_SIGMAS * unsure else 0.0
 
@@ -143,10 +143,15 @@ class _Loop:
         return np.abs(arriving - np.exp(1j * np.angle(arriving @ self._shares))[..., None])
 
     def _replay(self, steps: Steps, start: int) -> Iterator[Array]:
-        """The misalignments of the shots that would be kept. Every shot takes one reading."""
+        """The squared misalignments of the shots that would be kept, less the readings' noise.
+
+        Every shot takes one reading. A settled tracker of gain g passes 1 / (2 - g) of the noise
+        that a fresh frequency estimate does.
+        """
         frequencies = np.zeros(len(self.devices))
         index, failures, afresh = start, 0, self._tracked
         while index + 2 * afresh < len(steps.turns):
+            noise = self._noise / (2 - TRACKING_GAIN if self._tracked and not afresh else 1)
             if afresh:
                 frequencies = steps.turns[index] / steps.samples[index]
                 index += 2
@@ -158,7 +163,7 @@ class _Loop:
                 failures += 1
             else:
                 failures = 0
-                yield errors
+                yield errors**2 - noise
             if self._tracked and not failed:
                 frequencies = frequencies + TRACKING_GAIN * gained / steps.samples[index]
             index += 2

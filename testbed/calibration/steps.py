@@ -48,8 +48,7 @@ def calibrate(
     shots = uplink.shots
     store, keys = Store.of(shots), {radio: Key.of(shots, radio) for radio in all_radios(shots)}
     if store:
-        for key in keys.values():  # A damaged file is refused before the measurements, not after.
-            store.read(key)
+        store.require_usable(keys.values())
     found: dict[int, dict[str, Figures]] = defaultdict(dict)
     corrections = {}
     probe = Probe(shots, range(len(shots.wiring.radios)), may_back_off=False)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -140,6 +140,14 @@ class Store:
             raise InputError(f"{path}: holds the results of another radio or setting; {remedy}")
         return entry
 
+    def require_usable(self, keys: Iterable[Key]) -> None:
+        """Refuse now what would otherwise lose the measurements once they are made."""
+        for key in keys:
+            self.read(key)
+            nearest = next(folder for folder in self.path(key).parents if folder.exists())
+            if not os.access(nearest, os.W_OK):
+                raise InputError(f"cannot write in {nearest}; choose another calibration.folder")
+
     def add(self, key: Key, steps: dict[str, Result]) -> Path:
         """Steps that were not run again keep their results, and their dates."""
         path, entry = self.path(key), Entry(radio=key, steps=self.read(key).steps | steps)
@@ -198,5 +206,5 @@ def _warnings(problems: dict[str, list[str]]) -> Iterator[str]:
             more = f" and {len(radios) - _NAMED} more" if radios[_NAMED:] else ""
             yield (
                 f"the calibration {problem} {', '.join(radios[:_NAMED])}{more}; "
-                "run `testbed calibrate` with this bench and --experiment"
+                "run `testbed calibrate` with the same bench and experiment"
             )
