@@ -4,6 +4,9 @@ INSTALLED := .venv/.installed
 RADIO_STACK := gnuradio python3-zmq libiio-utils uhd-host iproute2
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
+# Tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench install radio-stack
 
 demo: $(INSTALLED)

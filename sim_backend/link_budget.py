@@ -17,6 +17,6 @@ def rx_full_scale_dbm(job: Job) -> float:
     """Room for all devices at full power. Gradients may add in phase; test vectors do not."""
     link = job.experiment.link
     gains = deployment.path_gains(job.experiment)
-    total = np.sqrt(gains).sum() ** 2 if job.payload == "gradients" else gains.sum()
+    total = np.sqrt(gains).sum() ** 2 if job.payload != "gaussian" else gains.sum()
     energy_j = link.symbol_energy_j * max(total, 4 * gains.max()) + 4 * link.noise_psd_w_per_hz
     return dbm(energy_j * job.sample_rate_hz) + job.bench.modem.backoff_db

@@ -1,9 +1,52 @@
 """A hardware-in-the-loop controller for over-the-air federated learning.
 
-Only the names in ``__all__`` are public; the modules beneath are internal.
+Only the names in ``__all__`` and the suites in ``testbed.testing`` are public. They load when first
+used, so that the command starts quickly.
 """
 
+from importlib import import_module
 from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from testbed.api import *  # noqa: F403
 
 __version__ = version("ota-testbed")
-__all__ = ["__version__"]
+__all__ = [  # noqa: F405
+    "Air",
+    "Bench",
+    "BenchError",
+    "Capabilities",
+    "Capture",
+    "ChannelKnowledge",
+    "Experiment",
+    "Flags",
+    "InputError",
+    "LinkStatistics",
+    "NotHomed",
+    "Plan",
+    "Radio",
+    "RadioSettings",
+    "Rail",
+    "Result",
+    "Scheme",
+    "Shot",
+    "Stage",
+    "Ticks",
+    "__version__",
+    "load_bench",
+    "load_experiment",
+    "load_run",
+    "open_air",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'testbed' has no attribute '{name}'")
+    return getattr(import_module("testbed.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -16,7 +16,8 @@ from testbed.core.errors import BenchError
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme, Trials
 from testbed.core.units import Array
 
-Payload = Literal["gradients", "gaussian"]
+Payload = Literal["gradients", "gaussian", "given"]
+"""With "given", what is sent down in place of a model is the vectors themselves."""
 
 
 @dataclass(frozen=True)

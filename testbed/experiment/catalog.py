@@ -53,7 +53,7 @@ def assignments(texts: Sequence[str]) -> tuple[list[Layer], list[Layer]]:
     return experiment, bench
 
 
-def load_experiment(source: str, changes: Sequence[Layer] = ()) -> Experiment:
+def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> Experiment:
     layers = [*_layers("experiment", source, builtin_experiments()), *changes]
     experiment = _resolve(Experiment, layers)
     _require_plugin(layers, "scheme", "schemes", experiment.scheme)
@@ -66,7 +66,7 @@ def load_experiment(source: str, changes: Sequence[Layer] = ()) -> Experiment:
     return experiment.model_copy(update=anchored)
 
 
-def load_bench(source: str, changes: Sequence[Layer] = ()) -> Bench:
+def load_bench(source: str | Bench, changes: Sequence[Layer] = ()) -> Bench:
     layers = [*_layers("bench", source, builtin_benches()), *changes]
     bench = _resolve(Bench, layers)
     _require_plugin(layers, "backend", "backends", bench.backend)
@@ -87,9 +87,10 @@ def load_bench(source: str, changes: Sequence[Layer] = ()) -> Bench:
     return bench.model_copy(update=anchored)
 
 
-def _folder_of(source: str, layers: Sequence[Layer], *location: str) -> Path:
+def _folder_of(source: object, layers: Sequence[Layer], *location: str) -> Path:
     """A path in a file starts from that file's folder, and any other from the current one."""
-    return Path(source).parent if _origin(layers, location) == source else Path()
+    origin = _origin(layers, location)
+    return Path(origin).parent if origin == source else Path()
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
@@ -97,7 +98,9 @@ def _files_in(folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in paths}
 
 
-def _layers(kind: str, source: str, builtins: Builtins) -> list[Layer]:
+def _layers(kind: str, source: str | Experiment | Bench, builtins: Builtins) -> list[Layer]:
+    if not isinstance(source, str):
+        return [Layer(f"the {kind} '{source.name}'", source.model_dump())]
     if source.lower() in builtins:
         table = dict(builtins[source.lower()]())
     elif Path(source).exists() or Path(source).suffix or "/" in source:

@@ -21,6 +21,8 @@ from testbed.schemes.present import among
 Record = dict[str, Any]
 
 _SPARE_TRIES = 10
+_DIVERGED = 1e4
+"""Times the first loss. Clipped gradients keep a diverging model finite, so NaN may never come."""
 
 
 class Training:
@@ -73,7 +75,7 @@ class Training:
             reports = self._prepare(index + 1)
             record = {
                 "round": index,
-                "loss": float(self._shares() @ np.where(self._present, reports.losses, 0)),
+                "loss": self._loss(reports),
                 "accuracy": self._task.accuracy(self.model)
                 if self._task.accuracy_due(index)
                 else None,
@@ -104,7 +106,7 @@ class Training:
         present = ~np.isin(np.arange(len(self._present)), reports.absent)
         broken = present & ~np.isfinite(reports.losses + reports.norms)
         if not np.isfinite(self.model).all() or 2 * broken.sum() > present.sum():
-            raise BenchError(_divergence(index - 1))
+            raise BenchError(_divergence(index - 1, "is no longer finite"))
         earlier, self._broken = self._broken, set(np.flatnonzero(broken).tolist())
         self._events += [
             f"left out device {device}: its gradient is not finite; check its data"
@@ -114,7 +116,14 @@ class Training:
         if (present != self._present).any():
             self._present = present
             self._scheme = among(self._make_scheme, self._link, present)
+        loss = self._loss(reports)
+        self.totals.first_loss = self.totals.first_loss or max(loss, 1.0)
+        if loss > _DIVERGED * self.totals.first_loss:
+            raise BenchError(_divergence(index - 1, f"has grown to {loss:.3g}"))
         return reports
+
+    def _loss(self, reports: Reports) -> float:
+        return float(self._shares() @ np.where(self._present, reports.losses, 0))
 
     def _shares(self) -> Array:
         sizes = self._sizes * self._present
@@ -128,10 +137,9 @@ def _exact_sum(index: int, scheme: Scheme, reports: Reports) -> Sum:
     return Sum(estimate, plan, airtime_s=0.0)
 
 
-def _divergence(round_index: int) -> str:
+def _divergence(round_index: int, symptom: str) -> str:
     if round_index == 0:
         return "the first losses or gradients are not finite; check the data and the model"
     return (
-        f"the model diverged in round {round_index}: its losses are no longer finite; "
-        "lower learning.step_size"
+        f"the model diverged in round {round_index}: its loss {symptom}; lower learning.step_size"
     )

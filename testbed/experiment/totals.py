@@ -16,6 +16,7 @@ class Totals:
 
     def __init__(self, devices: int) -> None:
         self.rounds = 0
+        self.first_loss = 0.0
         self._sums = dict.fromkeys(("airtime_s", "error", "signal", "excess_noise", "repeats"), 0.0)
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
@@ -42,6 +43,7 @@ class Totals:
     def state(self) -> dict[str, Any]:
         return {
             "rounds": self.rounds,
+            "first_loss": self.first_loss,
             "sums": dict(self._sums),
             "weights": self._weights.tolist(),
             "absences": self._absences.tolist(),
@@ -50,6 +52,7 @@ class Totals:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.rounds, self._sums, self._faint = state["rounds"], state["sums"], set(state["faint"])
+        self.first_loss = state["first_loss"]
         self._weights, self._absences = np.array(state["weights"]), np.array(state["absences"])
 
     def summary(self) -> dict[str, Any]:

@@ -26,7 +26,14 @@ class GaussianVectors:
         return rng.standard_normal(self._job.dimension, dtype=np.float32), 0.0
 
 
+class GivenVectors:
+    def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
+        return model[device], 0.0
+
+
 def workload_for(job: Job) -> Workload:
+    if job.payload == "given":
+        return GivenVectors()
     if job.payload == "gaussian":
         return GaussianVectors(job)
     from testbed.learning.task import Task
@@ -42,4 +49,5 @@ def make_vectors(
     vectors = np.array([vector for vector, _ in made])
     losses = np.array([loss for _, loss in made])
     norms = np.sqrt([energy(vector) for vector in vectors])
+    vectors[~np.isfinite(norms)] = 0  # Its norm tells on it, and it cannot spoil a sum.
     return vectors, Reports(losses, norms, vectors if collect else None)

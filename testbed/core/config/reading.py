@@ -61,6 +61,10 @@ def parse_assignment(text: str) -> Table:
         value = tomllib.loads(f"value = {raw}")["value"]
     except tomllib.TOMLDecodeError:
         value = raw
+    return nested(key, value)
+
+
+def nested(key: str, value: Any) -> Table:
     for part in reversed(key.split(".")):
         value = {part: value}
     return value

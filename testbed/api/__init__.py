@@ -1,0 +1,39 @@
+"""The public Python API, which ``testbed`` itself exports."""
+
+from testbed.api.air import Air, open_air
+from testbed.api.runs import Result, load_run, run
+from testbed.api.settings import load_bench, load_experiment
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import BenchError, InputError
+from testbed.core.radio import Capabilities, Capture, Flags, Radio, RadioSettings, Shot, Ticks
+from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
+from testbed.core.stage import NotHomed, Rail, Stage
+
+__all__ = [
+    "Air",
+    "Bench",
+    "BenchError",
+    "Capabilities",
+    "Capture",
+    "ChannelKnowledge",
+    "Experiment",
+    "Flags",
+    "InputError",
+    "LinkStatistics",
+    "NotHomed",
+    "Plan",
+    "Radio",
+    "RadioSettings",
+    "Rail",
+    "Result",
+    "Scheme",
+    "Shot",
+    "Stage",
+    "Ticks",
+    "load_bench",
+    "load_experiment",
+    "load_run",
+    "open_air",
+    "run",
+]
