@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from testbed.cli.options import BenchName, Json, Settings
+from testbed.cli.options import BenchName, Force, Json, Settings
 
 
 def sweep(
@@ -35,6 +35,7 @@ def sweep(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Run an experiment for every combination of some settings and seeds."""
@@ -52,7 +53,7 @@ def sweep(
         print(f"{len(points) - left}/{len(points)}  {label}: {result}{missed}", file=sys.stderr)
 
     try:
-        rows = run_sweep(points, out, show, workers, scheduler)
+        rows = run_sweep(points, out, show, workers, scheduler, force)
     except KeyboardInterrupt:
         print("Interrupted. Finished points are kept; the same command goes on.", file=sys.stderr)
         raise

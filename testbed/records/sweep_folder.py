@@ -12,7 +12,7 @@ from testbed.core.errors import InputError
 from testbed.records.run_folder import FORMAT_VERSION, claim, write_json, write_whole
 from testbed.records.tables import write_csv
 
-ERROR_FILE = "error.txt"
+_ERROR_FILE = "error.txt"
 _RESULTS = (
     "final_loss",
     "final_accuracy",
@@ -39,7 +39,7 @@ def read_record(path: Path) -> Row:
 
 
 class SweepFolder:
-    """A point is finished when its folder has a summary and no error."""
+    """A point is finished when its folder has a summary."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -81,10 +81,11 @@ class SweepFolder:
             finally:
                 self.write_table()
 
-    def make_room(self, name: str) -> Path:
-        """What an earlier attempt left of a point is set aside."""
+    def make_room(self, name: str, resuming: bool = False) -> Path:
+        """Set aside what an earlier attempt left, unless it was only interrupted and can go on."""
         folder = self.point(name)
-        if folder.exists():
+        interrupted = (folder / "checkpoint.safetensors").exists() and not read_error(folder)
+        if folder.exists() and not (resuming and interrupted):
             places = (self.path / "attempts" / f"{name}-{number}" for number in count(1))
             aside = next(place for place in places if not place.exists())
             aside.parent.mkdir(exist_ok=True)
@@ -95,7 +96,7 @@ class SweepFolder:
         """Note that a point has ended."""
         if error:
             self.point(name).mkdir(parents=True, exist_ok=True)
-            write_whole(self.point(name) / ERROR_FILE, f"{error}\n".encode())
+            write_whole(self.point(name) / _ERROR_FILE, f"{error}\n".encode())
         self.rows[name] |= self._results(name)
         return self.rows[name]
 
@@ -117,5 +118,7 @@ class SweepFolder:
 
 
 def read_error(run: Path) -> str:
-    path = run / ERROR_FILE
-    return path.read_text(encoding="utf-8", errors="replace").strip() if path.exists() else ""
+    """Why a point failed, unless it has been finished since."""
+    path = run / _ERROR_FILE
+    failed = path.exists() and not (run / "summary.json").exists()
+    return path.read_text(encoding="utf-8", errors="replace").strip() if failed else ""

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
-from testbed.core.config.fields import AnyCase, Name, Number, Section, Whole, setting
+from testbed.core.config.fields import AnyCase, Number, Plugin, Section, Whole, setting
 
 MAX_CARRIAGES = 256
 MAX_LENGTH_M = 1000.0
@@ -19,7 +19,7 @@ class StageFault(Section):
 
 
 class StageSpec(Section):
-    driver: Name = setting("sim", "The stage's driver; `testbed list` names them all.")
+    driver: Plugin = setting("sim", "'sim', 'grbl', or your own 'path/file.py:name'.")
     port: str | None = setting(
         None, "The controller's serial port. Nothing is ever discovered.", min_length=1
     )

@@ -42,7 +42,9 @@ def connect(address: str) -> Any:
     return client
 
 
-def run_on_cluster(client: Any, points: Sequence[Point], folder: SweepFolder) -> Endings:
+def run_on_cluster(
+    client: Any, points: Sequence[Point], folder: SweepFolder, force: bool
+) -> Endings:
     """Dask gives a lost worker's point to another. Closing the client drops those not begun."""
     paths = sorted({path for point in points for path in _inputs(point)})
     with warnings.catch_warnings():
@@ -54,7 +56,7 @@ def run_on_cluster(client: Any, points: Sequence[Point], folder: SweepFolder) ->
     for turn, point in enumerate(points):
         inputs = {path: sent[path] for path in _inputs(point)}
         future = client.submit(
-            run_remotely, point.settings, inputs, __version__, pure=False, priority=-turn
+            run_remotely, point.settings, inputs, force, __version__, pure=False, priority=-turn
         )
         names[future.key] = point.name
         ending.add(future)
@@ -70,7 +72,9 @@ def run_on_cluster(client: Any, points: Sequence[Point], folder: SweepFolder) ->
         yield names[future.key], error
 
 
-def run_remotely(settings: str, inputs: Files, version: str) -> tuple[Files, str | None]:
+def run_remotely(
+    settings: str, inputs: Files, force: bool, version: str
+) -> tuple[Files, str | None]:
     """In a process of its own, as the worker's threads would share torch's generator."""
     from distributed import get_worker
 
@@ -85,20 +89,20 @@ def run_remotely(settings: str, inputs: Files, version: str) -> tuple[Files, str
                 copies[_escaped(path)] = _escaped(str(copy))
                 settings = settings.replace(json.dumps(path)[:-1], json.dumps(str(copy))[:-1])
         out = Path(scratch, "run")
-        [(_, error)] = run_locally([Order("", settings, out)], 1)
+        [(_, error)] = run_locally([Order("", settings, out, force)], 1)
         files = {
             path.relative_to(out).as_posix(): path.read_bytes()
             for path in out.rglob("*")
             if path.is_file()
         }
-    for name in files.keys() & {"experiment.toml"}:
+    for name in files.keys() & {"experiment.toml", "run.json", "summary.json"}:
         for original, used in copies.items():
             files[name] = files[name].replace(used, original)
     return files, error
 
 
 def _escaped(path: str) -> bytes:
-    """As it stands between the quotes of a TOML string."""
+    """As it stands between the quotes of a TOML or JSON string."""
     return json.dumps(path, ensure_ascii=False)[1:-1].encode()
 
 

@@ -16,6 +16,8 @@ class Order(NamedTuple):
     name: str
     settings: str
     out: Path
+    """If it exists, the run there goes on."""
+    force: bool
 
 
 Endings = Generator[tuple[str, str | None], None, None]
@@ -33,7 +35,7 @@ def run_locally(orders: Iterable[Order], workers: int) -> Endings:
                     idle.append(stack.enter_context(child(f"{__package__}.worker", piped=True)))
                 worker = idle.pop()
                 assert worker.stdin and worker.stdout
-                line = json.dumps([order.settings, str(order.out)]) + "\n"
+                line = json.dumps([order.settings, str(order.out), order.force]) + "\n"
                 with suppress(BrokenPipeError):
                     os.write(worker.stdin.fileno(), line.encode())
                 busy.register(worker.stdout, selectors.EVENT_READ, (order.name, worker))

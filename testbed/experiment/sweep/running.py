@@ -23,6 +23,7 @@ def run_sweep(
     on_point: Callable[[Row, int], None],
     workers: int | None = None,
     scheduler: str | None = None,
+    force: bool = False,
 ) -> list[Row]:
     """Return the table's rows. ``on_point`` gets each new one, and how many are still to come."""
     if workers and scheduler is not None:
@@ -40,10 +41,13 @@ def run_sweep(
         stack.enter_context(folder.opened({point.name: point.columns for point in points}))
         left = [point for point in points if folder.rows[point.name]["status"] != "finished"]
         if client is None:
-            orders = (Order(p.name, p.settings, folder.make_room(p.name)) for p in left)
+            orders = (
+                Order(p.name, p.settings, folder.make_room(p.name, resuming=True), force)
+                for p in left
+            )
             endings = run_locally(orders, workers)
         else:
-            endings = run_on_cluster(client, left, folder)
+            endings = run_on_cluster(client, left, folder, force)
         written_at = 0.0
         for ended, (name, error) in enumerate(stack.enter_context(closing(endings)), 1):
             row = folder.record(name, error)

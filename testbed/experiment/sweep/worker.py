@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import closing
 from pathlib import Path
 
 from testbed.core.config.bench import Bench
@@ -16,13 +17,18 @@ from testbed.core.processes import unwind_on_termination
 
 
 def _run(order: str) -> str | None:
-    from testbed.experiment.training import run_experiment
+    from testbed.experiment.training import StoredRun, run_experiment
 
-    settings, out = json.loads(order)
+    settings, out, force = json.loads(order)
     both = json.loads(settings)
     try:
-        experiment = Experiment.model_validate(both["experiment"])
-        run_experiment(experiment, Bench.model_validate(both["bench"]), Path(out), lambda _: None)
+        if Path(out).exists():
+            with closing(StoredRun(Path(out))) as stored:
+                stored.finish(lambda _: None, force)
+        else:
+            experiment = Experiment.model_validate(both["experiment"])
+            bench = Bench.model_validate(both["bench"])
+            run_experiment(experiment, bench, Path(out), lambda _: None, force)
     except (UserFacingError, OSError) as error:
         return str(error)
     except Exception as error:

@@ -84,7 +84,8 @@ def _carrier(run: Run) -> tuple[str, ...]:
         radios = f"emulated, under the {backend.removeprefix('emulated-')} driver"
     else:
         radios = {"ideal": "none", "sim": "simulated"}.get(backend, backend)
-    channel, stage = str(link.get("channel", "not recorded")), str(link.get("stage") or "none")
+    channel = str(link.get("channel", "not recorded"))
+    stage = str(link.get("stage") or ("sim" if run.moves and backend == "ideal" else "none"))
     return (
         str(run.settings.get("bench.name")),
         radios,

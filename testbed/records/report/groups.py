@@ -46,16 +46,14 @@ class Group:
 
     def result(self, key: str) -> tuple[float, float]:
         """A number from the summaries of the finished runs."""
-        mean, half = self.mean(
-            lambda run: np.array([run.summary.get(key) if run.finished else None], dtype=float)
-        )
+        mean, half = self.mean(lambda run: np.array([run.summary.get(key)], dtype=float))
         if self.seeds == 1 and (interval := self.runs[0].summary.get(f"{key}_ci95")):
             half = np.diff(interval) / 2
         return float(mean[0]), float(half[0])
 
 
 def grouped(runs: Sequence[Run]) -> list[Group]:
-    """Each is labelled with its scheme, and with just enough settings to tell it from the rest."""
+    """Each is labelled with the names that differ, and just enough settings to tell it apart."""
     alike = defaultdict(list)
     for run in runs:
         alike[repr(sorted(run.settings.items()))].append(run)
@@ -64,8 +62,8 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
     def kinds(keys: list[str]) -> int:
         return len({repr([each.get(key) for key in keys]) for each in settings})
 
-    telling = ["scheme"]
-    for key in dict.fromkeys([*_NAMES, *(key for each in settings for key in each)]):
+    telling = [key for key in _NAMES if key == "scheme" or kinds([key]) > 1]
+    for key in dict.fromkeys(key for each in settings for key in each):
         if kinds([*telling, key]) > kinds(telling):
             telling.append(key)
     groups = []

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return bool(self.summary) and not self.error
+        return bool(self.summary)
 
     @property
     def participation(self) -> Array:
@@ -81,7 +82,7 @@ class Run:
 
     def _lines(self) -> Iterator[_Round]:
         decoder = msgspec.json.Decoder(_Round)
-        with (self.path / "rounds.jsonl").open("rb") as file:
+        with suppress(FileNotFoundError), (self.path / "rounds.jsonl").open("rb") as file:
             for number, text in enumerate(file, 1):
                 try:
                     yield decoder.decode(text.removeprefix(b"\xef\xbb\xbf"))

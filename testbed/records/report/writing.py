@@ -100,16 +100,16 @@ def _compose(runs: list[Run], unborn: list[tuple[Path, str]], mark: str, scratch
         "aggregation-error",
         plots.errors(drawn),
         "The received sum against the devices' mean gradient. Bias is what the plan's weights "
-        "cost, noise is the receiver's, and misalignment is the rest. A part that is zero or was "
-        "not recorded has no line.",
+        "cost. Of the error against the planned sum, noise is what the receiver's noise explains, "
+        "and misalignment is the rest. A part that is zero or was not recorded has no line.",
         "None was recorded: the runs had no audit, or no error.",
     )
     page.section("Sent against received")
     show(
         "sent-received",
         plots.samples(drawn),
-        "Entries of the latest audited sum, in each group's first run. A perfect link keeps them "
-        "on the line.",
+        "Entries of a late sum, as planned and as received, in each group's first run. A perfect "
+        "link keeps them on the line.",
         "No sum was audited.",
     )
     if antennas := plots.positions(drawn):
