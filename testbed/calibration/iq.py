@@ -31,8 +31,10 @@ _SAMPLES = (2**14, 2**17)
 _BLOCK = 1024
 _SIGNIFICANT = 2.0
 """An estimate under this many standard errors would add about as much as it takes out."""
-_WORSE_SIGMAS = 5.0
-_LARGEST = 0.5
+_SURE_SIGMAS = 4.0
+_MAX_PASSES = 3
+"""An echo scales each estimate a little, so what is left shrinks with every pass."""
+_LARGEST = 0.4
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Estimate:
     def significant(self) -> Array:
         return self.values * (np.abs(self.values) ** 2 > _SIGNIFICANT**2 * self.variances)
 
+    @property
+    def settled(self) -> bool:
+        limits = np.maximum(_SURE_SIGMAS**2 * self.variances, from_db(_TARGET_DB))
+        return bool(np.all(np.abs(self.values) ** 2 < limits))
+
     def levels_db(self, reference: float = 1.0) -> list[dict[str, float]]:
         """No level is given as lower than the measurement's own floor."""
         powers = np.maximum(np.abs(self.values) ** 2, self.variances)
@@ -68,18 +75,23 @@ def calibrate_iq(probe: Probe) -> dict[int, tuple[Figures, Impairment]]:
     """Measure, correct, and measure what is left. The corrections stay in place."""
     shots = probe.shots
     with _server_tuned_away(probe):
-        before = _measure_all(probe)
-        impairments = {
-            radio: Impairment(dc.significant, image.significant)
-            for radio, (dc, image) in before.items()
-        }
-        shots.correct(
-            {
-                radio: Corrections(rx=own) if radio == SERVER_RADIO else Corrections(tx=own)
-                for radio, own in impairments.items()
-            }
-        )
-        after = _measure_all(probe)
+        before = after = _measure_all(probe)
+        impairments = dict.fromkeys(before, Impairment(np.zeros(1), np.zeros(1)))
+        for _ in range(_MAX_PASSES):
+            for radio, (dc, image) in after.items():
+                own = impairments[radio]
+                impairments[radio] = Impairment(
+                    own.dc + dc.significant, own.image + image.significant
+                )
+            shots.correct(
+                {
+                    radio: Corrections(rx=own) if radio == SERVER_RADIO else Corrections(tx=own)
+                    for radio, own in impairments.items()
+                }
+            )
+            after = _measure_all(probe)
+            if all(part.settled for chain in after.values() for part in chain):
+                break
     results = {}
     for radio, impairment in impairments.items():
         who = "the server" if radio == SERVER_RADIO else probe.label(radio)
@@ -174,7 +186,7 @@ def _server_tuned_away(probe: Probe) -> Iterator[None]:
 
 def _require_better(who: str, before: Chain, after: Chain) -> None:
     for name, first, second in zip(("DC", "image"), before, after, strict=True):
-        unsure = _WORSE_SIGMAS * np.sqrt(first.variances + second.variances)
+        unsure = _SURE_SIGMAS * np.sqrt(first.variances + second.variances)
         worse = np.abs(second.values) > np.abs(first.values) + unsure
         if worse.any() or (np.abs(first.significant) > _LARGEST).any():
             raise BenchError(

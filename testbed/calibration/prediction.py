@@ -33,7 +33,7 @@ _AMPLE_SNR = 1e4
 
 @dataclass(frozen=True)
 class Prediction:
-    """Errors are powers, relative to the sum's."""
+    """Errors are powers, relative to the sum's; 0 where the noise hides them."""
 
     drift_error: float
     distortion: float
@@ -55,8 +55,8 @@ class Prediction:
     def describe(self) -> dict[str, Any]:
         return {
             "coherent_ok": self.coherent_ok,
-            "drift_error_db": db(self.drift_error),
-            "distortion_db": db(self.distortion),
+            "drift_error_db": db(self.drift_error) if self.drift_error else None,
+            "distortion_db": db(self.distortion) if self.distortion else None,
             "repeat_chance": self.repeat_chance,
             "loop_latency_s": self.latency_s,
         }

@@ -69,8 +69,9 @@ class Probe:
         while True:
             self._key += 1
             guess, search = search_window(shots, radio)
+            unaligned = Alignment(1.0, offset_samples=guess + search)
             template = preamble(shots.ofdm, self._key) * self.amplitudes[radio]
-            fired = self.send(radio, template, PREAMBLE_SAMPLES + 2 * search, guess + search)
+            fired = self.send(radio, template, PREAMBLE_SAMPLES + 2 * search, unaligned)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
@@ -108,12 +109,14 @@ class Probe:
         self.radios = [radio for radio in heard if self.found[radio].match > _USABLE_MATCH]
         return problems
 
-    def send(self, radio: int, samples: Array, capture: int, ticks_after: int) -> Fired:
-        """One radio's samples, sent this many of its ticks after the capture's first."""
+    def send(self, radio: int, samples: Array, count: int, alignment: Alignment) -> Fired:
+        """One radio's samples. They start with the capture, to the nearest tick, and are not bent."""
         burst = samples.astype(np.complex64)
-        return self.fire(
-            capture, lambda tick: [m.Burst(radio, Placement(tick + ticks_after), [], burst)]
-        )
+
+        def bursts_at(tick: int) -> list[m.Burst]:
+            return [m.Burst(radio, Placement(tick + round(alignment.offset_at(tick))), [], burst)]
+
+        return self.fire(count, bursts_at)
 
     def capture(self, radio: int, samples: Array, may_clip: bool = False) -> tuple[Array, Array]:
         """Send samples as they are, from a radio that has just been found.
@@ -124,14 +127,13 @@ class Probe:
         attempts = Attempts(self.shots, "a measurement")
         while True:
             alignment = self.find(radio)
-            offset = round(alignment.offset_samples)
-            fired = self.send(radio, samples, len(samples), offset)
+            fired = self.send(radio, samples, len(samples), alignment)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped and not may_clip:
                 raise _clipped(fired)
             else:
-                start = alignment.offset_at(fired.tick) - offset
+                start = math.remainder(alignment.offset_at(fired.tick), 1)
                 return fired.heard.samples, start + np.arange(len(samples)) * (1 + alignment.drift)
 
     def record(self, count: int, earlier: Record | None = None) -> Record:

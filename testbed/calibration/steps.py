@@ -66,7 +66,7 @@ def calibrate(
         on_step("linearity")
         for radio in probe.radios:
             found[radio]["linearity"] = levels.linear_range(probe, radio)
-    overall = {}
+    overall: Figures = {}
     if following := [step for step in STEPS if step in steps and step in _FROM_A_RECORD]:
         on_step(", ".join(following))
         overall |= _follow(shots, following, found)

@@ -64,6 +64,11 @@ def test_measurements_match_the_hidden_truth(name, seed):
     assert all(errors[key] <= limit for key, limit in LIMITS.items()), errors
 
 
+def test_an_echo_does_not_spoil_the_corrections():
+    errors = calibration_errors(bench("simulation.echoes=[{delay_s=3.3e-6, power_db=-6}]"), 2, 0)
+    assert max(errors["dc_dbc"], errors["image_dbc"]) < -57
+
+
 def test_oscillators_at_opposite_limits_are_acquired():
     with in_one_process(job_on("simulation.warm_up_ppm=0", base="sim-pluto")) as (uplink, world):
         for station, ppm in zip(world.medium.stations, (-25, 25, -25), strict=True):
