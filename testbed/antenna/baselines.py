@@ -1,6 +1,6 @@
 """What the paper compares with: random positions, positions from a grid, and a matched beam."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _HEAT = 0.3
 _STEPS = 32
 _SWEEPS = 6
 _MATCHINGS = 8
+_FIRST_SHARES = (0.1, 0.3, 1.0)
 
 
 def random_antennas(problem: Problem, rng: np.random.Generator, effort: float) -> Design:
@@ -44,7 +45,7 @@ def alternating_positions(problem: Problem, rng: np.random.Generator, effort: fl
     return _sweeps(problem, start, best_point, renewed)
 
 
-def matched_beam(problem: Problem) -> Design:
+def matched_beam(problem: Problem, warm: Sequence[Design]) -> Design:
     """MRT: the beam lies along the strongest direction of the selected users' channels. If the
     antennas can move, each in turn takes the grid point that suits such a beam best."""
 
@@ -62,7 +63,10 @@ def matched_beam(problem: Problem) -> Design:
         others_m = np.delete(design.positions_m, antenna)
         return best_of(matched(np.sort(np.append(others_m, x)), design.selected) for x in points_m)
 
-    start = renewed(matched(problem.positions_m, np.ones(len(problem.channels), bool)))
+    ranks = np.argsort(np.argsort(problem.objective.costs(problem.mean_gains)))
+    selections = [ranks < share * len(ranks) for share in _FIRST_SHARES]
+    selections += [design.selected for design in warm]
+    start = best_of(renewed(matched(problem.positions_m, one)) for one in selections)
     return _sweeps(problem, start, best_point, renewed) if problem.field else start
 
 

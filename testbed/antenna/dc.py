@@ -13,6 +13,7 @@ from importlib import import_module
 import numpy as np
 
 from testbed.antenna.problem import Design, Problem, beam_gains, best_of
+from testbed.antenna.search import search
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 
@@ -20,7 +21,8 @@ MAX_ANTENNAS = 16
 _STEPS = 6
 _RANK_ONE = 1e-3
 _RANK_WEIGHT = 0.3
-_QUANTILES = (0.25, 0.5, 0.7, 0.85, 1.0)
+_GUIDE_EFFORT = 0.1
+_AROUND = (1.02, 1.25, 1.6, 2.5)
 _SLACK = 1.01
 
 
@@ -75,8 +77,11 @@ class _Lifted:
         return beam
 
 
-def difference_of_convex(problem: Problem, threshold: float | None) -> Design:
-    """Without a threshold, several are tried and the lowest r wins."""
+def difference_of_convex(
+    problem: Problem, rng: np.random.Generator, threshold: float | None
+) -> Design:
+    """Without a threshold it is tuned: several are tried, from the worst cost that the default
+    solver accepts upwards, and the lowest r wins."""
     channels = problem.channels[:, 0]
     if channels.shape[1] > MAX_ANTENNAS:
         raise InputError(f"the dc solver takes at most {MAX_ANTENNAS} antennas; choose another")
@@ -114,7 +119,8 @@ def difference_of_convex(problem: Problem, threshold: float | None) -> Design:
         r = problem.objective.value(beam_gains(problem.channels, design.beam), selected)
         return replace(design, selected=selected, r=float(r))
 
-    # A beam that serves many gives each about the power of one antenna.
-    typical = costs / powers[heard] * channels.shape[1]
-    limits = [threshold] if threshold else np.quantile(typical, _QUANTILES) * _SLACK
-    return best_of(map(most_users, limits))
+    if threshold:
+        return most_users(threshold)
+    guide = search(problem, rng, _GUIDE_EFFORT)
+    worst = problem.objective.costs(beam_gains(problem.channels, guide.beam))[guide.selected].max()
+    return best_of(most_users(max(worst, (costs / powers[heard]).min()) * k) for k in _AROUND)

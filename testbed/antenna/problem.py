@@ -143,6 +143,10 @@ class Problem:
         selected, r = self.objective.select(beam_gains(self.channels_at(positions_m), beam))
         return Design(positions_m, beam, selected, float(r))
 
+    def adopted(self, design: Design) -> Design:
+        """An earlier design, judged on this problem."""
+        return self.judged(design.positions_m if self.field else self.positions_m, design.beam)
+
 
 def movable(objective: Objective, rail: Rail, field: Field) -> Problem:
     """With the antennas where fixed ones would be."""

@@ -29,10 +29,7 @@ def search(
 ) -> Design:
     """The time is in proportion to ``effort``. The result is no worse than any warm start."""
     landscape = Landscape(problem)
-    starts = [
-        problem.judged(one.positions_m if problem.field else problem.positions_m, one.beam)
-        for one in warm
-    ]
+    starts = [problem.adopted(design) for design in warm]
     broods = [_founders(landscape, rng) for _ in range(math.ceil(_FIRST_BROODS * effort))]
     if starts:
         positions_m = np.array([start.positions_m for start in starts])

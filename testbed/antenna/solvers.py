@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from testbed.antenna import baselines
 from testbed.antenna.dc import difference_of_convex
 from testbed.antenna.pdd import pdd
-from testbed.antenna.problem import Design, Problem
+from testbed.antenna.problem import Design, Problem, best_of
 from testbed.antenna.search import search
 from testbed.core.config.array import SolverName
 from testbed.core.seeds import generator
@@ -36,11 +36,11 @@ class Solver:
             problem = problem.held_at(problem.positions_m)
         match self.name:
             case "pdd":
-                return pdd(problem, rng, self.effort)
+                return best_of([pdd(problem, rng, self.effort), *map(problem.adopted, warm)])
             case "dc":
-                return difference_of_convex(problem, self.dc_threshold)
+                return difference_of_convex(problem, rng, self.dc_threshold)
             case "mrt":
-                return baselines.matched_beam(problem)
+                return baselines.matched_beam(problem, warm)
             case "rma" if problem.field:
                 return baselines.random_antennas(problem, rng, self.effort)
             case "aps" if problem.field:

@@ -95,7 +95,7 @@ def _curves(
         axes.fill_between(rounds, mean - half, mean + half, color=_colour(method), alpha=0.15, lw=0)
     axes.plot(rounds, results.error_free[measure], "k--", lw=1, label="error-free")
     axes.set(
-        xlabel="round", ylabel=_LABELS[measure], ylim=(0, 1 if measure == "accuracy" else None)
+        xlabel="round", ylabel=_LABELS[measure], ylim=(0, 1) if measure == "accuracy" else None
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
