@@ -5,11 +5,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from testbed import __version__
 from testbed.core.errors import BenchError, InputError
 from testbed.experiment.sweep.grid import Point
 from testbed.experiment.sweep.local import Endings, Order, run_locally
@@ -18,6 +18,7 @@ from testbed.records.sweep_folder import SweepFolder
 
 MAX_SENT_BYTES = 100_000_000
 _CONNECT_S = 10
+_VERSION = version("ota-testbed")
 
 Files = dict[str, bytes]
 
@@ -56,7 +57,7 @@ def run_on_cluster(
     for turn, point in enumerate(points):
         inputs = {path: sent[path] for path in _inputs(point)}
         future = client.submit(
-            run_remotely, point.settings, inputs, force, __version__, pure=False, priority=-turn
+            run_remotely, point.settings, inputs, force, _VERSION, pure=False, priority=-turn
         )
         names[future.key] = point.name
         ending.add(future)
@@ -73,13 +74,13 @@ def run_on_cluster(
 
 
 def run_remotely(
-    settings: str, inputs: Files, force: bool, version: str
+    settings: str, inputs: Files, force: bool, wanted: str
 ) -> tuple[Files, str | None]:
     """In a process of its own, as the worker's threads would share torch's generator."""
     from distributed import get_worker
 
-    if version != __version__:
-        return {}, f"a worker has ota-testbed {__version__}; install {version} there"
+    if wanted != _VERSION:
+        return {}, f"a worker has ota-testbed {_VERSION}; install {wanted} there"
     with TemporaryDirectory(dir=get_worker().local_directory) as scratch:
         copies = {}
         for number, (path, content) in enumerate(inputs.items()):

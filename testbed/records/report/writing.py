@@ -4,12 +4,12 @@ import hashlib
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from matplotlib.figure import Figure
 
-from testbed import __version__
 from testbed.core.errors import InputError
 from testbed.records.figures import save_figure
 from testbed.records.report import facts, plots
@@ -65,7 +65,8 @@ def _compose(runs: list[Run], unborn: list[tuple[Path, str]], mark: str, scratch
                 name, *((scratch / f"{name}.{kind}").read_bytes() for kind in ("png", "pdf"))
             )
 
-    page.say(f"Written by ota-testbed {__version__} at {datetime.now(UTC):%Y-%m-%d %H:%M} UTC.")
+    now = datetime.now(UTC)
+    page.say(f"Written by ota-testbed {version('ota-testbed')} at {now:%Y-%m-%d %H:%M} UTC.")
     if unfinished := len(unborn) + sum(not run.finished for run in runs):
         page.say(
             f"Unfinished runs: {unfinished} of {len(runs) + len(unborn)}. The results leave them "
