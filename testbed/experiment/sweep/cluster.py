@@ -1,6 +1,7 @@
 """Points on the workers of a Dask scheduler, which need not see the client's files."""
 
 import json
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ def connect(address: str) -> Any:
         dask = import_module("distributed")
     except ImportError as error:
         raise InputError("--scheduler needs Dask; pip install 'ota-testbed[cluster]'") from error
+    # It logs a traceback on losing its scheduler, which the sweep reports in one line.
+    logging.getLogger("distributed.client").disabled = True
     try:
         if not address.strip():
             raise ValueError("it is empty")
