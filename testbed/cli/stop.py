@@ -1,5 +1,6 @@
 """``testbed stop``."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testbed.cli.options import Settings, bench_alone
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import BenchError, InputError, UserFacingError
 
 if TYPE_CHECKING:
     from testbed.control.line import Address
@@ -45,31 +46,36 @@ def stop(
         runs = local_runs(chosen.name if chosen else None)
     steps = [partial(_stop, run) for run in runs]
     if not runs:
-        print(f"No run{f' of {chosen.name}' if chosen else ''} is going on this computer.")
+        which = f" of {chosen.name}" if chosen else ""
+        print(f"No run{which} is going on this computer; for one elsewhere, give --controller.")
         if chosen:
             steps = [partial(_silence, spec, chosen) for spec in _own_radios(chosen)]
+    # All at once: a silent node or an unplugged radio must not keep the others on the air.
+    with ThreadPoolExecutor(len(steps) or 1) as pool:
+        outcomes = [pool.submit(step) for step in steps]
     problems = []
-    for step in steps:
+    for outcome in outcomes:
         try:
-            step()
-        except BenchError as error:
+            print(outcome.result())
+        except UserFacingError as error:
             problems.append(str(error))
     if problems:
         raise BenchError("\n".join(problems))
 
 
-def _stop(run: "Address") -> None:
+def _stop(run: "Address") -> str:
     from testbed.control.session import printable
     from testbed.control.stopping import label, stop_run
 
     report = stop_run(run)
     silent = printable(", ".join(report.silenced)) or "none"
-    print(f"Stopped the run at {label(run)}. Silent nodes: {silent}.")
+    said = f"Stopped the run at {label(run)}. Silent nodes: {silent}."
     if report.unconfirmed:
         raise BenchError(
-            f"{printable(', '.join(report.unconfirmed))} did not confirm; "
+            f"{said} But {printable(', '.join(report.unconfirmed))} did not confirm; "
             "the lease is over, but check those radios"
         )
+    return said
 
 
 def _own_radios(bench: "Bench") -> "list[RadioSpec]":
@@ -79,8 +85,8 @@ def _own_radios(bench: "Bench") -> "list[RadioSpec]":
     return [spec for name, spec in specs.items() if spec and (spec.node or name) not in manual]
 
 
-def _silence(spec: "RadioSpec", bench: "Bench") -> None:
+def _silence(spec: "RadioSpec", bench: "Bench") -> str:
     from testbed.control.stopping import silence_radio
 
     silence_radio(spec, bench)
-    print(f"Turned down {spec.address}.")
+    return f"Turned down {spec.address}."

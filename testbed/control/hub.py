@@ -56,8 +56,8 @@ class Hub:
         """
         asked = [self._members[name] for name in commands]
         with self._lock:
-            self._require_present(asked)
-            if not self._all_quiet():
+            if self.roster.troubled:
+                self._require_present(asked)
                 self._serve_until(self._all_quiet)
                 self._require_present(asked)
             if self._faults.waiting:

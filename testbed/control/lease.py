@@ -114,12 +114,13 @@ class Lease:
         self._tend_at_s = now_s + s.TICK_S
 
     def _take(self, message: s.Packet | s.ToNode | None) -> None:
+        if isinstance(message, s.Packet):
+            if message.sequence > self._sequence:
+                self._pending, self._sequence, self._answer = message, message.sequence, None
+            elif self._answer and message.sequence == self._sequence:
+                self._line.send(*self._answer)
+            return
         match message:
-            case s.Packet(_, sequence, _):
-                if sequence > self._sequence:
-                    self._pending, self._sequence, self._answer = message, sequence, None
-                elif self._answer and sequence == self._sequence:
-                    self._line.send(*self._answer)
             case s.Renew(asked_at_s):
                 self._trusted_until_s, self._dropped_at_s = asked_at_s + self.terms.trust_s, None
             case s.Dismissed(reason, finished):

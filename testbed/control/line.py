@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
+from zmq.utils.monitor import parse_monitor_message
 
 from testbed.control import session as s
 from testbed.control.keys import ClientKeys
@@ -88,7 +88,7 @@ class Line:
     def dropped(self) -> bool:
         """Whether the connection has just dropped. What it had not delivered is discarded."""
         while self._monitor.poll(0):
-            event = recv_monitor_message(self._monitor)["event"]
+            event = parse_monitor_message(self._monitor.recv_multipart())["event"]
             if event == zmq.EVENT_CONNECTED:
                 self._connected_at_s = s.now_s()
             elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
@@ -126,7 +126,8 @@ class Line:
         self.terms.apply(self._socket)
         if self._address.keys:
             self._address.keys.apply(self._socket)
-        self._monitor = self._socket.get_monitor_socket(_EVENTS, f"inproc://{secrets.token_hex(8)}")
+        events = f"inproc://{secrets.token_hex(8)}"
+        self._monitor: s.Socket = self._socket.get_monitor_socket(_EVENTS, events)
         self._socket.connect(self._address.endpoint)
 
     def _hang_up(self) -> None:

@@ -19,8 +19,6 @@ from testbed.control.shift import Shift, Worker
 from testbed.core.imports import restrict
 from testbed.core.processes import end_with_parent
 
-_FIRST_PAUSE_S = 0.25
-_LONGEST_PAUSE_S = 30.0
 _REFUSED_PAUSE_S = 5.0
 
 
@@ -31,42 +29,33 @@ def serve(
     limits: Limits | None = None,
     stay: bool = False,
 ) -> None:
-    """Serve until a run ends as it should, or with ``stay`` for ever. For the main thread."""
-    pause_s, said = _FIRST_PAUSE_S, ""
+    """Serve until a run ends as it should, or with ``stay`` for ever. For the main thread.
+
+    After a session the process replaces itself with a new one of the same command line. So no
+    half-finished import, and no old version of a user's code or of a key, reaches the next.
+    """
 
     def say(text: str) -> None:
-        nonlocal said
-        if text != said:
-            print(f"{name}: {text}", file=sys.stderr, flush=True)
-        said = text
+        print(f"{name}: {text}", file=sys.stderr, flush=True)
 
     say(f"waiting for the controller at {address.endpoint}")
-    while True:
+    ending, refused = None, ""
+    while ending is None:
         try:
             with closing(Line(address, Terms())) as line:
                 lease = Lease(line)
                 lease.join(name)
                 say("joined a run")
-                joined_at_s = time.monotonic()
-                shift = Shift(lease, make_agent(), limits, _start_afresh)
-                ending = shift.work()
+                ending = Shift(lease, make_agent(), limits, _start_afresh).work()
         except TurnedAway as refusal:
             if not stay:
                 raise
-            say(str(refusal))
+            if str(refusal) != refused:
+                say(refused := str(refusal))
             time.sleep(_REFUSED_PAUSE_S)
-            continue
-        say(ending.reason)
-        if ending.finished and not stay:
-            return
-        if shift.interrupted:
-            _start_afresh()
-        # A radio that fails at once, again and again, must not hold up every round.
-        if ending.finished or time.monotonic() - joined_at_s > _LONGEST_PAUSE_S:
-            pause_s = _FIRST_PAUSE_S
-        say("waiting to join again")
-        time.sleep(pause_s)
-        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+    say(ending.reason)
+    if stay or not ending.finished:
+        _start_afresh()
 
 
 def _start_afresh() -> NoReturn:

@@ -41,6 +41,8 @@ class Roster:
         self.members = {name: Member(name) for name in names}
         self.awaited: set[str] = set()
         """The members with a command."""
+        self.troubled = False
+        """Whether any session has ever ended."""
         self.closed: s.Dismissed | None = None
         self.stop_askers: dict[bytes, Caller] = {}
         self._door = door
@@ -110,10 +112,11 @@ class Roster:
         member.cause, member.bad_input, member.confirmed = cause, False, False
         member.quiet_at_s = (member.dropped_at_s or s.now_s()) + self._terms.lease_s
         self.awaited.discard(member.name)
+        self.troubled = True
 
     def close(self, dismissal: s.Dismissed) -> None:
         """End every session, and admit nobody."""
-        self.closed = self.closed or dismissal
+        self.closed, self.troubled = self.closed or dismissal, True
         for member in self.members.values():
             self.lose(member, self.closed.reason)
 

@@ -12,7 +12,7 @@ connection that misses them is dropped, and that starts the clock on both sides:
 import struct
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 import zmq
@@ -31,6 +31,9 @@ MAX_TEXT = 4000
 _ENVELOPE = struct.Struct(f">{TOKEN_BYTES}sQ")
 # Plain integers, since arithmetic on pyzmq's enums costs more than sending does.
 _MORE, _NOW = int(zmq.SNDMORE | zmq.DONTWAIT), int(zmq.DONTWAIT)
+
+now_s = partial(time.clock_gettime, time.CLOCK_BOOTTIME)
+"""Unlike ``time.monotonic``, it runs on while a laptop sleeps."""
 
 Socket = zmq.Socket[bytes]
 Word = Annotated[str, Meta(max_length=100)]
@@ -78,8 +81,8 @@ class Terms(Message, frozen=True):
         socket.setsockopt(zmq.LINGER, 0)
 
     def fits(self, frames: Sequence[bytes]) -> bool:
-        within_frame = len(frames[0]) < MAX_FRAME_BYTES - 1024
-        return within_frame and sum(map(len, frames)) <= self.max_message_mb * 10**6
+        size = sum(map(len, frames))
+        return size <= self.max_message_mb * 10**6 and len(frames[0]) < MAX_FRAME_BYTES - 1024
 
     def require_fit(self, message: object, frames: Sequence[bytes]) -> None:
         if not self.fits(frames):
@@ -163,14 +166,17 @@ class Packet(NamedTuple):
 
 def send(socket: Socket, packet: Packet, route: bytes | None = None) -> None:
     """Never blocks: a peer that has stopped reading loses the message, and soon its connection."""
-    last = _ENVELOPE.pack(packet.token, packet.sequence) + packet.frames[0]
-    with suppress(zmq.Again):
+    token, sequence, (header, *body) = packet
+    last = _ENVELOPE.pack(token, sequence) + header
+    try:
         if route is not None:
             socket.send(route, _MORE)
-        for frame in packet.frames[1:]:
+        for frame in body:
             socket.send(last, _MORE)
             last = frame
         socket.send(last, _NOW)
+    except zmq.Again:
+        return
 
 
 def read_rest(socket: Socket, last: zmq.Frame) -> list[bytes]:
@@ -187,11 +193,6 @@ def unwrap(frames: Sequence[bytes]) -> Packet:
         raise Malformed("malformed message: it is too short")
     token, sequence = _ENVELOPE.unpack_from(frames[0])
     return Packet(token, sequence, [frames[0][_ENVELOPE.size :], *frames[1:]])
-
-
-def now_s() -> float:
-    """Unlike ``time.monotonic``, it runs on while a laptop sleeps."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def printable(text: str) -> str:

@@ -42,13 +42,11 @@ class Shift:
     def __init__(
         self, lease: Lease, agent: Worker, limits: Limits | None, abandon: Callable[[], NoReturn]
     ) -> None:
-        self.interrupted = False
-        """A command was cut short, perhaps in an import, so the process is not fit for more."""
         self._lease = lease
         self._agent = agent
         self._limits = limits
         self._abandon = abandon
-        self._busy = False
+        self._busy = self._interrupted = False
         self._unwound = threading.Event()
         self._leaving = threading.Lock()
 
@@ -105,8 +103,8 @@ class Shift:
                 self._abandon()
 
     def _interrupt(self, _number: int, _frame: object) -> None:
-        if self._busy and self._lease.ended and not self.interrupted:
-            self.interrupted = True
+        if self._busy and self._lease.ended and not self._interrupted:
+            self._interrupted = True
             raise _Interrupted
 
     def _leave(self, left: s.Left) -> None:

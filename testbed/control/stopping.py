@@ -37,14 +37,18 @@ def stop_run(address: Address) -> s.Stopped:
             if isinstance(answer := line.receive(wait=True), s.Stopped):
                 return answer
             line.dropped()
+            if line.objection and address.endpoint.startswith("ipc:"):
+                raise TurnedAway(
+                    f"the run at {label(address)} is another user's; ask them, or root"
+                )
             if line.objection:
                 raise TurnedAway(f"the controller at {label(address)} refused: {line.objection}")
             if line.up and s.now_s() >= ask_at_s:
                 deadline_s, ask_at_s = started_at_s + _ANSWER_S, s.now_s() + _REPEAT_S
                 line.tell(s.Stop())
     raise BenchError(
-        f"no answer from a controller at {label(address)}; check the address, and that the run is "
-        "yours. If it is dead or frozen, its nodes fall silent within their lease"
+        f"no answer from a controller at {label(address)}; check the address. "
+        "If it is dead or frozen, its nodes fall silent within their lease"
     )
 
 

@@ -1,6 +1,5 @@
 """Typed messages as ZeroMQ frames: a MessagePack header, then the raw bytes of its arrays."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from testbed.core.errors import BenchError
 from testbed.core.units import Array
 
 _DTYPES = {name: np.dtype(name) for name in ("<f4", "<f8", "<c8", "<c16", "<i8", "|b1")}
+_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _ALIGNMENT = 16
 _MAX_AXES = 8
 # ZeroMQ's heartbeats pass only between frames, so a large model must not be a single one.
@@ -63,15 +63,22 @@ class Codec:
         if isinstance(value, np.generic):
             return value.item()
         offset, content = self._size, value.tobytes()
-        content += bytes(-len(content) % _ALIGNMENT)
+        if spare := -len(content) % _ALIGNMENT:
+            content += bytes(spare)
         self._arrays.append(content)
-        self._size += len(content)
-        return value.dtype.str, value.shape, offset
+        self._size = offset + len(content)
+        return _NAMES[value.dtype], value.shape, offset
 
     def _restore(self, _kind: type, reference: Any) -> Array:
-        dtype, shape, offset = reference
-        if dtype not in _DTYPES:
-            raise ValueError(f"arrays of type {dtype!r:.20} are not accepted")
-        if len(shape) > _MAX_AXES or not all(type(n) is int and n >= 0 for n in shape):
+        name, shape, offset = reference
+        if name not in _DTYPES:
+            raise ValueError(f"arrays of type {name!r:.20} are not accepted")
+        if type(shape) is not list or len(shape) > _MAX_AXES:
             raise ValueError("an array has no valid shape")
-        return np.frombuffer(self._body, _DTYPES[dtype], math.prod(shape), offset).reshape(shape)
+        count = 1
+        for size in shape:
+            if type(size) is not int or size < 0:
+                raise ValueError("an array has no valid shape")
+            count *= size
+        array = np.frombuffer(self._body, _DTYPES[name], count, offset)
+        return array if len(shape) == 1 else array.reshape(shape)

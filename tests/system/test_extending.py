@@ -141,3 +141,28 @@ def test_changes_are_checked_like_a_file():
 
 def test_every_public_name_exists():
     assert {*testbed.__all__} == {*testbed.api.__all__, "__version__"}
+
+
+def toml_block(page, folder):
+    (folder / "block.toml").write_text(
+        re.search(r"```toml\n(.*?)```", (DOCS / page).read_text(), re.S)[1]
+    )
+    return folder / "block.toml"
+
+
+def test_the_manuals_thresholds_are_met(tmp_path):
+    assert testbed.load_experiment(toml_block("files.md", tmp_path)).devices == 20
+    check = testbed.load_experiment(toml_block("ci.md", tmp_path))
+    assert (
+        check.thresholds.min_accuracy
+        and testbed.run(check, "ideal").summary["thresholds_failed"] == []
+    )
+
+
+def test_the_manuals_faults_strike(tmp_path):
+    everyone = {"rounds": 9, "scheme": "vanilla", "channel.reference_loss_db": 60}
+    result = testbed.run(
+        testbed.load_experiment("biased-ota", everyone), toml_block("faults.md", tmp_path)
+    )
+    assert all(result.rounds["repeats"][1:5]) and result.rounds["absent"][4] == [6]
+    assert result.rounds["absent"][7] == [5, 6, 7, 8, 9]
