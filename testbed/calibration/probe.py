@@ -110,7 +110,7 @@ class Probe:
         return problems
 
     def send(self, radio: int, samples: Array, count: int, alignment: Alignment) -> Fired:
-        """One radio's samples. They start with the capture, to the nearest tick, and are not bent."""
+        """One radio's samples, not bent. They start with the capture, to the nearest tick."""
         burst = samples.astype(np.complex64)
 
         def bursts_at(tick: int) -> list[m.Burst]:

@@ -50,8 +50,9 @@ class Transmitter:
 
     def send(self, command: m.Send) -> None:
         shot, frame = command.shot, command.frame
-        plain = isinstance(frame, m.RawFrame | m.RangingFrame)
-        build = None if plain else self._builder(shot, frame)
+        build = (
+            self._builder(shot, frame) if isinstance(frame, m.SoundingFrame | m.DataFrame) else None
+        )
         for burst in command.bursts:
             if burst.samples is not None:
                 samples = burst.samples[None]

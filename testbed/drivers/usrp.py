@@ -59,7 +59,7 @@ class UsrpRadio:
         self._armed = self._configured = False
         self._burst: _Scheduled | None = None
         self._capture: _Scheduled | None = None
-        ranges = self._open()
+        ranges: dict[str, Any] = {name: tuple(limits) for name, limits in self._open().items()}
         self._capabilities = Capabilities(
             timing="timed",
             clock=bench.clock,
@@ -69,7 +69,7 @@ class UsrpRadio:
             converter_bits=_CONVERTER_BITS[arguments["type"]],
             min_lead_s=options.lead_s,
             tick_uncertainty_s=0.0,
-            **{name: tuple(limits) for name, limits in ranges.items()},
+            **ranges,
         )
 
     @property
