@@ -1,19 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-RADIO_STACK := gnuradio python3-zmq libiio-utils uhd-host iproute2
+WORKERS ?= 2
+BENCH ?= *
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench install radio-stack
+.PHONY: demo test lint bench install radio-stack test-tools
 
 demo: $(INSTALLED)
 	$(BIN)/testbed run biased-ota
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -22,15 +23,17 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/pytest -s tests/benchmarks/bench_*.py $(ARGS)
+	$(BIN)/pytest -s tests/benchmarks/bench_$(BENCH).py $(ARGS)
 
 install: $(INSTALLED)
 
-# GNU Radio, libiio and UHD, on Debian or Ubuntu.
-radio-stack:
-	dpkg -s $(RADIO_STACK) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
+# System packages, on Debian or Ubuntu: GNU Radio, libiio and UHD, and what only tests use.
+radio-stack: PACKAGES := gnuradio python3-zmq libiio-utils uhd-host iproute2
+test-tools: PACKAGES := chromium nftables
+radio-stack test-tools:
+	dpkg -s $(PACKAGES) >/dev/null 2>&1 || { $(SUDO) apt-get update && \
 	  $(SUDO) env DEBIAN_FRONTEND=noninteractive \
-	  apt-get install --yes --no-install-recommends $(RADIO_STACK); }
+	  apt-get install --yes --no-install-recommends $(PACKAGES); }
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
