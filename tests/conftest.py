@@ -38,12 +38,21 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--bench"):
         items[:] = [item for item in items if "bench_name" in item.fixturenames]
     drivers = [item for item in items if item.get_closest_marker("radio_stack")]
+    for item in items:
+        group = "radios" if item in drivers else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
     try:
         for component in ("iio", "uhd") if drivers else ():
             find_interpreter(component)
     except BenchError as error:
         for item in drivers:
             item.add_marker(pytest.mark.skip(reason=f"driver tests: {error}"))
+
+
+def pytest_runtest_setup(item):
+    """Emulated radios run in real time, so they have one worker, and the others give way to it."""
+    if "PYTEST_XDIST_WORKER" in os.environ and not item.get_closest_marker("radio_stack"):
+        os.nice(max(0, 10 - os.nice(0)))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -31,7 +31,7 @@ from testbed.cli import (
     sweep,
 )
 from testbed.core.errors import UserFacingError
-from testbed.core.processes import unwind_on_termination
+from testbed.core.processes import collect_less, unwind_on_termination
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -78,6 +78,7 @@ def _root(
 def main() -> None:
     # NumPy's matrices are small here, and its idle threads would spin on torch's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_less()
     unwind_on_termination()
     signal.signal(signal.SIGINT, _interrupted)
     try:

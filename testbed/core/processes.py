@@ -1,5 +1,7 @@
 """Child processes that do not outlive their parent, however the parent ends."""
 
+import atexit
+import gc
 import os
 import signal
 import subprocess
@@ -17,8 +19,9 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THR
 def child(module: str, *arguments: str, piped: bool = False) -> Iterator["subprocess.Popen[str]"]:
     """Run ``python -m module``, which must call ``end_with_parent``.
 
-    The child has a session of its own, so Ctrl-C reaches only the parent, which then stops its
-    children in order. Unless ``piped``, its output goes to stderr and leaves stdout to results.
+    The child has a process group of its own, so Ctrl-C reaches only the parent, which then stops
+    its children in order. A session of its own would escape ``nice``, which Linux applies within
+    sessions. Unless ``piped``, its output goes to stderr and leaves stdout to results.
     """
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
@@ -26,7 +29,7 @@ def child(module: str, *arguments: str, piped: bool = False) -> Iterator["subpro
         stdout=subprocess.PIPE if piped else 2,
         text=True,
         env=os.environ | _ONE_THREAD,
-        start_new_session=True,
+        process_group=0,
     )
     with process:
         try:
@@ -38,6 +41,12 @@ def child(module: str, *arguments: str, piped: bool = False) -> Iterator["subpro
                 process.wait(_GRACE_S)
             except subprocess.TimeoutExpired:
                 process.kill()
+
+
+def collect_less() -> None:
+    """Save a second of each process's life, which the collector spends on torch's own objects."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 def unwind_on_termination() -> None:
@@ -55,6 +64,7 @@ def unwind_on_termination() -> None:
 
 def end_with_parent() -> None:
     """Unwind when the parent's end of stdin closes, as it does even on SIGKILL."""
+    collect_less()
     unwind_on_termination()
     main_thread = threading.get_ident()
 
