@@ -13,6 +13,8 @@ Taps = tuple[tuple[float, complex], ...]
 
 _TAIL = 64
 _BLOCK_FFT = 2048
+_FFT_LANES = 4
+"""SciPy transforms this many rows in one go, and a remainder one by one."""
 _SERIES_ERROR = 5e-3
 """At half the sample rate and a block's end; the rms over an OFDM signal is below -60 dB."""
 
@@ -26,8 +28,10 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
     64 samples from a block's ends, which leaves an error near -58 dB.
     """
     spill = 2 * _TAIL + math.ceil(max(delay for delay, _ in taps))
-    size = fft.next_fast_len(min(len(samples) + spill, max(_BLOCK_FFT, 2 * spill)), real=True)
-    length = min(size - spill, len(samples))
+    length = len(samples)
+    if length > (longest := max(_BLOCK_FFT - spill, spill)):
+        length = math.ceil(length / _FFT_LANES / math.ceil(length / _FFT_LANES / longest))
+    size = fft.next_fast_len(length + spill, real=True)
     whole, rest = divmod(len(samples), length)
     blocks = np.zeros((whole + bool(rest), size), np.complex64)
     blocks[:whole, _TAIL : _TAIL + length] = samples[: whole * length].reshape(whole, length)
@@ -40,7 +44,9 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
     omega, response = _response(size, taps)
     steady = np.ptp(shifts) < 1e-6
     spectra = fft.fft(blocks, overwrite_x=True)
-    spectra *= response * phasors(np.multiply.outer(-shifts[: 1 if steady else None], omega))
+    ramps = phasors(np.multiply.outer(-shifts[: 1 if steady else None], omega))
+    ramps *= response
+    spectra *= ramps
     blocks = fft.ifft(spectra)
 
     reach = math.pi * abs(stretch - 1) * length / 2
@@ -50,7 +56,9 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
         drift = np.arange(size, dtype=np.float32) - (_TAIL + 0.5 + length / 2)
         power = power * drift * np.float32((1 / stretch - 1) / order)
         spectra *= 1j * omega
-        blocks += power * fft.ifft(spectra)
+        term = fft.ifft(spectra)
+        term *= power
+        blocks += term
         order += 1
 
     result = np.zeros(offsets[-1] + size, np.complex64)

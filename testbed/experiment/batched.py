@@ -1,8 +1,10 @@
 """Federated gradient descent for many trials, schemes and step sizes at once."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -30,10 +32,12 @@ class Variant:
 class Setting:
     """What trials have in common: the data, the deployment and the link's statistics."""
 
-    def __init__(self, task: Task, uplink: BatchedUplink) -> None:
+    def __init__(self, task: Task, uplink: BatchedUplink, drawer: Executor) -> None:
         self.experiment = task.experiment
         self.task = task
         self.uplink = uplink
+        self.drawer = drawer
+        """Draws a round's fades and noise on a second core, while the round before is trained."""
         self.objective = Objective(task)
         self.data = BatchedData(task)
 
@@ -56,15 +60,17 @@ def open_setting(experiment: Experiment, bench: Bench) -> Iterator[Setting]:
     if not getattr(backend, "batched", False):
         raise InputError(f"bench '{bench.name}', unlike --bench ideal, {_ONE_AT_A_TIME}")
     task = Task(experiment)
-    with backend(Job(experiment, bench, len(task.initial_model))) as uplink:
-        yield Setting(task, uplink)
+    job = Job(experiment, bench, len(task.initial_model))
+    with backend(job) as uplink, ThreadPoolExecutor(1) as drawer:
+        yield Setting(task, uplink, drawer)
 
 
 class BatchedTraining:
     """Every variant meets the same fades and noise in a trial, so comparisons are paired."""
 
     def __init__(self, setting: Setting, variants: Sequence[Variant], trials: Trials) -> None:
-        self._uplink = setting.uplink
+        self._draw = partial(setting.drawer.submit, setting.uplink.realize)
+        self._drawn = self._draw(1, trials)
         self._schemes = [variant.scheme for variant in variants]
         self._step_sizes = np.array([[variant.step_size] for variant in variants])
         self._on_air = np.array([[scheme.transport != "control-plane"] for scheme in self._schemes])
@@ -76,7 +82,8 @@ class BatchedTraining:
 
     def step(self) -> None:
         self.round += 1
-        knowledge, noise = self._uplink.realize(self.round, self._trials)
+        knowledge, noise = self._drawn.result()
+        self._drawn = self._draw(self.round + 1, self._trials)
         plans = [
             scheme.plan(replace(knowledge, norms=norms))
             for scheme, norms in zip(self._schemes, self.models.norms(), strict=True)

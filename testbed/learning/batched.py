@@ -24,7 +24,8 @@ class BatchedData:
         by_device = torch.from_numpy(features)
         # The samples are X = C Q^T, with orthonormal columns in Q.
         basis, coordinates = torch.linalg.qr(by_device.flatten(0, 1).T.double())
-        self.basis = self.tensor(basis.numpy().T)
+        self.host_basis = np.ascontiguousarray(basis.numpy().T, np.float32)
+        self.basis = self.tensor(self.host_basis)
         self.coordinates = self.tensor(coordinates.numpy().T)
         # F^T F = X X^T for each device, with no more rows than X has.
         self.factors = torch.linalg.qr(by_device.mT, mode="r").R.to(task.torch_device)
@@ -80,10 +81,12 @@ class BatchedModels:
         data, scales = self._data, self._data.tensor(noise_scales)
         clipped = data.tensor(shares.reshape(-1, data.devices).T) * self._clipping
         decay = (1 - self._learning.regularization * clipped.sum(dim=0)).view(scales.shape)
-        added = data.tensor(data.task.as_matrix(noise).swapaxes(0, 1))
+        added = data.task.as_matrix(noise)
         self._drift.mul_(decay[..., None, None])
-        self._drift.addcmul_(scales[..., None, None], added.transpose(0, 1), value=-1)
-        projected = (data.basis @ added.flatten(0, 1).T).view(-1, data.classes, 1, len(noise))
+        self._drift.addcmul_(scales[..., None, None], data.tensor(added), value=-1)
+        # The noise is drawn by NumPy, whose product is also twice as fast as torch's on AMD cores.
+        product = data.host_basis @ added.reshape(-1, added.shape[-1]).T
+        projected = data.tensor(product.reshape(-1, 1, *added.shape[:2]).transpose(0, 3, 1, 2))
         for part in (self._drift_in_span, self._in_span):
             part.mul_(decay).addcmul_(scales, projected, value=-1)
         weighted = self._residuals.mul_(clipped[:, None, None]).flatten(2).flatten(0, 1)

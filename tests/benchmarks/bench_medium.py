@@ -32,7 +32,7 @@ def test_ten_links_render_twice_as_fast(clock, ppm, tmp_path):
         taps = [0.9, 0, 0, 0.45j]
         return gnu_radio_channel(tmp_path, samples, taps, 2400 * drift, 1 + drift, 10, 1e-3)[1]
 
-    ours_s, theirs_s = (min(run() for _ in range(3)) for run in (ours, theirs))
+    ours_s, theirs_s = np.median([(ours(), theirs()) for _ in range(7)], axis=0)
     ratio = theirs_s / ours_s
     print(f"\n{clock}: medium {ours_s:.2f} s, GNU Radio {theirs_s:.2f} s, {ratio:.1f} times")
     assert ratio >= 2

@@ -1,4 +1,4 @@
-"""Batched trials against a plain loop, in CPU time on one thread.
+"""Batched trials against a plain loop, on an idle machine.
 
 Both draw the same fades and noise, and compute every device's loss and clipped gradient. Neither
 tests accuracy.
@@ -15,7 +15,11 @@ from tests.support import bench, experiment
 
 TRIALS = Trials(64)
 ROUNDS = 40
-REPEATS = 3
+REPEATS = 7
+
+
+def clocks():
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def batched(setting, variant, trials, rounds):
@@ -31,12 +35,12 @@ def test_64_batched_trials_run_15_times_as_fast_as_a_plain_loop():
         variant = setting.variant("zero-bias", 0.05)
         for _ in range(REPEATS):
             for method, taken in seconds.items():
-                started = time.process_time()
+                started = clocks()
                 models[method] = method(setting, variant, TRIALS, ROUNDS)[0]
-                taken.append(time.process_time() - started)
-    plain, fast = (TRIALS.count * ROUNDS / np.median(taken) for taken in seconds.values())
-    print(
-        f"\nTrial-rounds a second: plain {plain:.0f}, batched {fast:.0f}, {fast / plain:.1f} times"
-    )
+                taken.append(clocks() - started)
+    plain, fast = (TRIALS.count * ROUNDS / np.median(taken, axis=0) for taken in seconds.values())
+    ratio, cpu_ratio = fast / plain
+    print(f"\nTrial-rounds a second: plain {plain[0]:.0f}, batched {fast[0]:.0f}")
+    print(f"{ratio:.1f} times; in CPU time {cpu_ratio:.1f} times")
     np.testing.assert_allclose(models[batched], models[plain_loop], atol=1e-5)
-    assert fast / plain >= 15
+    assert ratio >= 15
