@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -69,12 +68,11 @@ class BatchedTraining:
     """Every variant meets the same fades and noise in a trial, so comparisons are paired."""
 
     def __init__(self, setting: Setting, variants: Sequence[Variant], trials: Trials) -> None:
-        self._draw = partial(setting.drawer.submit, setting.uplink.realize)
-        self._drawn = self._draw(1, trials)
+        self._drawer, self._realize, self._trials = setting.drawer, setting.uplink.realize, trials
+        self._drawn = self._drawer.submit(self._realize, 1, trials)
         self._schemes = [variant.scheme for variant in variants]
         self._step_sizes = np.array([[variant.step_size] for variant in variants])
         self._on_air = np.array([[scheme.transport != "control-plane"] for scheme in self._schemes])
-        self._trials = trials
         self.models = BatchedModels(setting.data, len(variants), trials.count)
         self.round = 0
         self.weights = np.zeros((len(variants), trials.count, setting.experiment.devices))
@@ -83,7 +81,7 @@ class BatchedTraining:
     def step(self) -> None:
         self.round += 1
         knowledge, noise = self._drawn.result()
-        self._drawn = self._draw(self.round + 1, self._trials)
+        self._drawn = self._drawer.submit(self._realize, self.round + 1, self._trials)
         plans = [
             scheme.plan(replace(knowledge, norms=norms))
             for scheme, norms in zip(self._schemes, self.models.norms(), strict=True)
