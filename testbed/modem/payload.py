@@ -13,6 +13,10 @@ from scipy import fft
 from testbed.core.units import Array
 from testbed.modem.ofdm import Ofdm, pilots
 
+# A transform whose length has a large prime factor takes four times as long. Past this many
+# symbols that dominates a round, and padding to a fast length costs under 2.3% of the airtime.
+_PADDED_PAST_SYMBOLS = 1000
+
 
 class Scrambler:
     """The same for all devices in one round."""
@@ -20,7 +24,10 @@ class Scrambler:
     def __init__(self, ofdm: Ofdm, dimension: int, values_per_symbol: int, round_index: int):
         self._dimension = dimension
         self._paired = values_per_symbol == 2
-        self.shape = (-(-dimension // (values_per_symbol * ofdm.width)), ofdm.width)
+        symbols = -(-dimension // (values_per_symbol * ofdm.width))
+        if symbols > _PADDED_PAST_SYMBOLS:
+            symbols = fft.next_fast_len(symbols)
+        self.shape = (symbols, ofdm.width)
         self._before, self._after = pilots("scrambler", round_index, (2, math.prod(self.shape)))
 
     def scramble(self, vector: Array) -> Array:

@@ -41,6 +41,15 @@ def test_scrambling_is_linear_reversible_and_keeps_energy(dimension, per_symbol,
     assert energy(scrambler.scramble(a)) == pytest.approx(energy(a) / per_symbol, rel=1e-4)
 
 
+@pytest.mark.parametrize(("needed", "sent"), [(997, 997), (1009, 1024), (20_869, 21_000)])
+def test_only_a_large_model_is_padded_to_a_fast_transform_and_comes_back_whole(needed, sent):
+    vector = np.random.default_rng(0).normal(size=needed * OFDM.width).astype(np.float32)
+    scrambler = Scrambler(OFDM, len(vector), 1, 1)
+    grid = scrambler.scramble(vector)
+    assert len(grid) == sent
+    np.testing.assert_allclose(scrambler.unscramble(grid), vector, atol=1e-4)
+
+
 @pytest.mark.parametrize("support", [1, 785, 7850], ids=["spike", "one class", "constant"])
 def test_structured_vectors_at_full_power_clip_only_without_scrambling(support):
     vector = np.zeros(7850, np.float32)
