@@ -23,21 +23,21 @@ class Faults:
 
     def __init__(self, faults: Sequence[Fault] = ()) -> None:
         self._waiting = list(faults)
-        self._slip_samples = 0
+        self.slip_samples = 0
         self._degrees = 0.0
         self._bursts_left = {"silence": 0, "late": 0}
 
     def state(self) -> dict[str, Any]:
         return {
             "waiting": [fault.model_dump() for fault in self._waiting],
-            "slip_samples": self._slip_samples,
+            "slip_samples": self.slip_samples,
             "degrees": self._degrees,
             "bursts_left": self._bursts_left,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._waiting = [Fault(**fault) for fault in state["waiting"]]
-        self._slip_samples, self._degrees = state["slip_samples"], state["degrees"]
+        self.slip_samples, self._degrees = state["slip_samples"], state["degrees"]
         self._bursts_left = state["bursts_left"]
 
     def strike(self, shot: Shot) -> Effect:
@@ -46,7 +46,7 @@ class Faults:
             for fault in [fault for fault in self._waiting if fault.round <= shot.round]:
                 self._waiting.remove(fault)
                 if fault.kind == "slip":
-                    self._slip_samples += fault.samples
+                    self.slip_samples += fault.samples
                 elif fault.kind == "phase-jump":
                     self._degrees += fault.degrees
                 else:
@@ -54,4 +54,4 @@ class Faults:
         left = self._bursts_left
         self._bursts_left = {kind: max(count - 1, 0) for kind, count in left.items()}
         rotation = cmath.rect(1, math.radians(self._degrees))
-        return Effect(self._slip_samples, rotation, left["silence"] > 0, left["late"] > 0)
+        return Effect(self.slip_samples, rotation, left["silence"] > 0, left["late"] > 0)

@@ -128,6 +128,8 @@ class World:
         port, station = self._configured(radio), self.medium.stations[radio]
         tx = station.tick_at(station.tx, self.time_s + port.hidden_s[0])
         rx = station.tick_at(station.rx, self.time_s + port.hidden_s[1])
+        if self._capabilities.timing == "ranged":
+            tx -= port.faults.slip_samples  # The converter paces a stream, so its count slips too.
         return Ticks(port.origin.tx + math.ceil(tx), port.origin.rx + math.ceil(rx))
 
     def transmit(self, radio: int, shot: Shot, tick: int, samples: Array) -> None:

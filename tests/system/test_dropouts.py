@@ -57,6 +57,16 @@ def test_a_radio_that_falls_silent_is_left_out_and_taken_back():
     assert "Devices [2] were left out" in result.summary["warnings"][0]
 
 
+def test_a_stream_that_slips_further_than_ranging_searches_is_still_found():
+    slips = [
+        {"kind": "slip", "device": device, "round": 2, "samples": samples}
+        for device, samples in ((1, 50_000), (3, -50_000))
+    ]
+    result = run(bench={"timing": "ranged", "simulation.faults": slips})
+    assert_every_sum_is_a_mean_of_those_present(result)
+    assert result.summary["repeated_shots"] and not any(result.summary["absent_rounds"])
+
+
 def test_a_bench_can_ask_to_stop_instead():
     with pytest.raises(testbed.BenchError, match="device 2 was not heard"):
         run(bench=SILENCE | {"dropouts": "stop"})
