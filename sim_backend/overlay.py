@@ -106,8 +106,7 @@ class OverlayRadio(RadioWrapper):
     def _common_gain(self, shot: Shot) -> float:
         strongest = np.abs(self._channels.coefficients(None)).max() if not shot.level else 0.0
         strongest *= self._digital_gain * self._full_power
-        headroom = self._full_power * min(self._measured().weakest_link_gain, 1.0)
-        return headroom / (shot.level or float(strongest))
+        return self._measured().headroom(self._full_power) / (shot.level or float(strongest))
 
     def _measured(self) -> OverlayLevels:
         if self._levels is None:

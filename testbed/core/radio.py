@@ -152,6 +152,10 @@ class OverlayLevels:
     weakest_link_gain: float
     noise_power: float
 
+    def headroom(self, full_power: float) -> float:
+        """The amplitude at the server's radio to which the overlay lifts every shot."""
+        return full_power * min(self.weakest_link_gain, 1.0)
+
 
 @dataclass(frozen=True)
 class Pose:

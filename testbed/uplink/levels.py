@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.control.messages import SERVER_RADIO
+from testbed.control.messages import SERVER_RADIO, Level
 from testbed.core.units import Array, watts
 from testbed.uplink.shots import Shots
 
@@ -29,6 +29,20 @@ class Scale:
 
     def noise_psd_w_per_hz(self, noise_power: float) -> float:
         return noise_power / self.per_sqrt_joule**2
+
+
+def data_noise_psd_w_per_hz(shots: Shots, sounded_noise_power: float, level: float) -> float:
+    """The noise in a data shot of this level.
+
+    The overlay lifts each shot by a gain of its own, so there a sounding's noise says nothing about
+    it: it is the experiment's, unless the radio's own, as ranging measured it, is more.
+    """
+    scale, levelled = Scale.of(shots), shots.instructions.get(Level)
+    if not isinstance(levelled, Level):
+        return scale.noise_psd_w_per_hz(sounded_noise_power)
+    server = levelled.levels[SERVER_RADIO]
+    own = server.noise_power * (level / server.headroom(shots.ofdm.full_power)) ** 2
+    return max(scale.noise_psd_w_per_hz(own), shots.job.experiment.link.noise_psd_w_per_hz)
 
 
 def below_one_step(shots: Shots, devices: Array, shares: Array) -> list[int]:

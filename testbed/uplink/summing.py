@@ -13,7 +13,7 @@ from testbed.core.uplink import Sum
 from testbed.modem.checks import judge, symbols_needed
 from testbed.modem.sounding import Estimates
 from testbed.uplink.codings import Amplitudes, Coding, Energies
-from testbed.uplink.levels import Scale, below_one_step
+from testbed.uplink.levels import Scale, below_one_step, data_noise_psd_w_per_hz
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
 from testbed.uplink.sounder import Sounder
 from testbed.uplink.tracking import Sounding, tracks_frequency
@@ -34,6 +34,7 @@ class _Segment:
     remedy: str
     misalignment: float
     below_one_step: list[int]
+    level: float = 0.0
 
 
 class Summing:
@@ -74,7 +75,8 @@ class Summing:
             attempts = Attempts(shots, "data")
 
         link = job.experiment.link
-        noise_psd = scale.noise_psd_w_per_hz(sounding.estimates.noise_power)
+        level = segments[-1].level
+        noise_psd = data_noise_psd_w_per_hz(shots, sounding.estimates.noise_power, level)
         details = {
             "verified": not any(segment.problems for segment in segments),
             "misalignment_db": db(max(segment.misalignment for segment in segments)),
@@ -143,7 +145,7 @@ class Summing:
         elif not problems and coding.coherent and tracks_frequency(shots):
             self._track(devices, checks[0], fired.tick - sounding.ticks[devices], fired.tick)
         faint = below_one_step(shots, devices, arriving / reach)
-        return _Segment(fired.heard.grid, problems, remedy, verdict.misalignment, faint)
+        return _Segment(fired.heard.grid, problems, remedy, verdict.misalignment, faint, level)
 
     def _equalizers(self, estimates: Estimates, devices: Array) -> Array:
         """1 / response for each device, less the corrections that are switched off."""

@@ -55,6 +55,17 @@ def test_the_overlay_holds_with_40_db_between_devices_and_small_gradients(name, 
     assert ours["warnings"] == []
 
 
+def test_the_overlay_reports_a_radio_that_is_noisier_than_the_experiment(tmp_path):
+    quiet = experiment(
+        "devices=3", "rounds=1", "channel.fading=none", "link.noise_psd_dbm_per_hz=-235"
+    )
+    rounds = []
+    summary = run_experiment(quiet, bench(base="emulated-pluto"), tmp_path, rounds.append)
+    assert "above the experiment's" in summary["warnings"][0]
+    assert rounds[0]["excess_noise_db"] > 10
+    assert rounds[0]["noise_error"] < rounds[0]["aggregation_error"], "and not overstated"
+
+
 def test_free_running_plutos_learn_without_phase(tmp_path):
     chosen = experiment("scheme=non-coherent", "rounds=8")
     ours, ideal = beside_ideal(chosen, bench("clock=free", base="emulated-pluto"), tmp_path)
