@@ -12,7 +12,6 @@ from testbed.core.radio import Shot
 
 @dataclass(frozen=True)
 class Effect:
-    slip_samples: int
     rotation: complex
     silent: bool
     late: bool
@@ -54,4 +53,4 @@ class Faults:
         left = self._bursts_left
         self._bursts_left = {kind: max(count - 1, 0) for kind, count in left.items()}
         rotation = cmath.rect(1, math.radians(self._degrees))
-        return Effect(self.slip_samples, rotation, left["silence"] > 0, left["late"] > 0)
+        return Effect(rotation, left["silence"] > 0, left["late"] > 0)

@@ -138,7 +138,7 @@ class World:
         if effect.late or tick < self.now(radio).tx:
             port.sent = (Flags(late=True), self.time_s)
             return
-        tick += effect.slip_samples - port.origin.tx
+        tick += port.faults.slip_samples - port.origin.tx
         clipped = not effect.silent and self.medium.emit(
             radio, tick, samples[0] * effect.rotation, shot.round if shot.faded else None
         )
