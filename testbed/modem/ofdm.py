@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
 from testbed.core.config.bench import Modem
+from testbed.core.fourier import fft, ifft
 from testbed.core.seeds import generator
 from testbed.core.units import Array, amplitude, phasors
 
@@ -48,7 +48,7 @@ class Ofdm:
         ramp = self.delay_ramp(placement.delay_samples if delays is None else delays)
         bins = np.zeros((*grid.shape[:-1], self.fft_size), np.complex64)
         bins[..., self.subcarriers] = grid * (ramp * self.full_power)
-        bodies = fft.ifft(bins, norm="ortho", overwrite_x=True)
+        bodies = ifft(bins, out=bins)
         symbols = np.concatenate([bodies[..., -self.prefix :], bodies], axis=-1)
         samples = symbols.reshape(*grid.shape[:-2], -1)
         if placement.turns_per_sample:
@@ -64,7 +64,7 @@ class Ofdm:
         early = self.prefix // 2
         start = self.prefix - early
         bodies = samples.reshape(-1, self.symbol_samples)[:, start : start + self.fft_size]
-        return fft.fft(bodies, norm="ortho")[:, self.subcarriers] * self.delay_ramp(-early)
+        return fft(bodies)[:, self.subcarriers] * self.delay_ramp(-early)
 
 
 def pilots(purpose: str, shot_id: int, shape: tuple[int, ...], *indices: int) -> Array:

@@ -8,8 +8,8 @@ of every shot, which is what keeps structured gradients from clipping.
 import math
 
 import numpy as np
-from scipy import fft
 
+from testbed.core.fourier import fast_length, fft, ifft
 from testbed.core.units import Array
 from testbed.modem.ofdm import Ofdm, pilots
 
@@ -26,7 +26,7 @@ class Scrambler:
         self._paired = values_per_symbol == 2
         symbols = -(-dimension // (values_per_symbol * ofdm.width))
         if symbols > _PADDED_PAST_SYMBOLS:
-            symbols = fft.next_fast_len(symbols)
+            symbols = fast_length(symbols)
         self.shape = (symbols, ofdm.width)
         self._before, self._after = pilots("scrambler", round_index, (2, math.prod(self.shape)))
 
@@ -37,10 +37,10 @@ class Scrambler:
             symbols.view(np.float32)[: self._dimension] = vector / math.sqrt(2)
         else:
             symbols[: self._dimension] = vector
-        return (fft.fft(symbols * self._before, norm="ortho") * self._after).reshape(self.shape)
+        return (fft(symbols * self._before) * self._after).reshape(self.shape)
 
     def unscramble(self, grid: Array) -> Array:
         spread = grid.ravel().astype(np.complex64) * self._after.conj()
-        symbols = fft.ifft(spread, norm="ortho") * self._before.conj()
+        symbols = ifft(spread) * self._before.conj()
         values = symbols.view(np.float32) * math.sqrt(2) if self._paired else symbols.real
         return np.ascontiguousarray(values[: self._dimension])

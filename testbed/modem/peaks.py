@@ -1,8 +1,8 @@
 """Finding a tone's frequency, or a path's delay, between the bins of a transform."""
 
 import numpy as np
-from scipy import fft
 
+from testbed.core.fourier import fast_length, fft
 from testbed.core.units import Array
 
 _OVERSAMPLING = 8
@@ -10,9 +10,9 @@ _OVERSAMPLING = 8
 
 def strongest_tone(values: Array, within: float = 0.5) -> Array:
     """The nu in +-within that maximises |sum over n of values[..., n] exp(-j 2 pi nu n)|."""
-    size = fft.next_fast_len(_OVERSAMPLING * values.shape[-1])
-    magnitudes = np.abs(fft.fft(values, size))
-    allowed = magnitudes if within >= 0.5 else magnitudes * (abs(fft.fftfreq(size)) <= within)
+    size = fast_length(_OVERSAMPLING * values.shape[-1])
+    magnitudes = np.abs(fft(values, size))
+    allowed = magnitudes if within >= 0.5 else magnitudes * (abs(np.fft.fftfreq(size)) <= within)
     peak = allowed.argmax(axis=-1)
     around = (peak[..., None] + np.arange(-1, 2)) % size
     before, at, after = np.moveaxis(np.take_along_axis(magnitudes, around, axis=-1), -1, 0)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
+from testbed.core.fourier import fast_length, fft, ifft
 from testbed.core.units import Array, energy, phasors
 from testbed.modem.ofdm import Ofdm, pilots
 from testbed.modem.peaks import strongest_tone
@@ -32,7 +32,7 @@ def preamble(ofdm: Ofdm, shot_id: int) -> Array:
     half = PREAMBLE_SAMPLES * ofdm.width // ofdm.fft_size // 2
     bins = np.zeros(PREAMBLE_SAMPLES, np.complex64)
     bins[np.r_[-half:0, 1 : half + 1]] = pilots("preamble", shot_id, (2 * half,))
-    return fft.ifft(bins, norm="ortho") * ofdm.full_power
+    return ifft(bins) * ofdm.full_power
 
 
 def find_bursts(
@@ -73,24 +73,25 @@ def _lag_products(samples: Array) -> Array:
 def _match(samples: Array, template: Array) -> Array:
     """|correlation|^2 over the energies of window and template, at each start."""
     length = len(template)
-    size = fft.next_fast_len(len(samples), real=True)
-    correlation = fft.ifft(fft.fft(samples, size) * fft.fft(template, size).conj())
+    size = fast_length(len(samples), (3, 5))
+    correlation = ifft(fft(samples, size) * fft(template, size).conj())
     running = np.concatenate([[0], np.cumsum(np.abs(samples) ** 2, dtype=np.float64)])
     windows = running[length:] - running[:-length]
     windows = np.maximum(windows, 1e-6 * windows.max() + 1e-300)
-    return np.abs(correlation[: len(windows)]).astype(float) ** 2 / (windows * energy(template))
+    powers = size * np.abs(correlation[: len(windows)]).astype(float) ** 2
+    return powers / (windows * energy(template))
 
 
 def _refine(window: Array, template: Array, start: int) -> Detection:
     """Estimate frequency and fractional delay in turn; each sharpens the other."""
-    spectrum = fft.fft(template)
-    frequencies = fft.fftfreq(len(template))
+    spectrum = fft(template)
+    frequencies = np.fft.fftfreq(len(template))
     shifted = template
     for _ in range(2):
         offset = float(strongest_tone(window * shifted.conj()))
         steady = window * phasors(-2 * np.pi * (offset * np.arange(len(window)) % 1))
-        cross = fft.fftshift(fft.fft(steady) * spectrum.conj())
+        cross = np.fft.fftshift(fft(steady) * spectrum.conj())
         delay = -float(strongest_tone(cross, _REFINE_SAMPLES / len(template))) * len(template)
-        shifted = fft.ifft(spectrum * phasors(-2 * np.pi * frequencies * delay))
+        shifted = ifft(spectrum * phasors(-2 * np.pi * frequencies * delay))
     gain = float(abs(np.vdot(shifted, steady))) / energy(shifted)
     return Detection(start + delay, offset, gain, gain**2 * energy(shifted) / energy(window))
