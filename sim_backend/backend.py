@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from sim_backend import link_budget, service
+from sim_backend import client, link_budget, service
 from sim_backend.identity import identity
-from sim_backend.world import FULL_SCALE_DBM, SERVER
+from sim_backend.world import FULL_SCALE_DBM
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
 from testbed.core.uplink import Job
@@ -15,18 +15,18 @@ from testbed.uplink.wiring import Wiring, spread
 
 
 class _Clockwork:
-    def __init__(self, job: Job, world: service.Client) -> None:
+    def __init__(self, job: Job, world: client.Client) -> None:
         self._compute_s = job.bench.simulation.compute_s
         self._world = world
 
     def computed(self) -> None:
-        self._world.call(service.Elapse(self._compute_s))
+        self._world.call(client.Elapse(self._compute_s))
 
     def state(self) -> Any:
-        return self._world.call(service.State()).state
+        return self._world.call(client.State()).state
 
     def restore(self, state: Any) -> None:
-        self._world.call(service.State(state))
+        self._world.call(client.State(state))
 
 
 def sim_wiring(job: Job, address: str) -> Wiring:
@@ -41,7 +41,7 @@ def sim_wiring(job: Job, address: str) -> Wiring:
         common.model_copy(
             update={"options": {"index": index}, "identity": identity(seed, job.bench, index)}
         )
-        for index in range(SERVER, devices + 1)
+        for index in range(client.SERVER, devices + 1)
     )
     return Wiring(server, spread(specs, devices, job.bench.control.processes), "simulated")
 
@@ -56,7 +56,7 @@ def open_sim(job: Job) -> Iterator[RadioUplink]:
             )
     with (
         service.running_world(job.experiment, job.bench) as address,
-        closing(service.Client(address)) as world,
+        closing(client.Client(address)) as world,
         open_radio_uplink(job, sim_wiring(job, address), _Clockwork(job, world)) as uplink,
     ):
         yield uplink

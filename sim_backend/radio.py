@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from sim_backend import service
-from sim_backend.world import SERVER
+from sim_backend import client
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings, Shot, Ticks
@@ -15,35 +14,35 @@ class SimRadio:
 
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
         self._index: int = spec.options["index"]
-        self._world = service.Client(spec.address)
-        described = self._world.call(service.Describe(self._index))
+        self._world = client.Client(spec.address)
+        described = self._world.call(client.Describe(self._index))
         self.capabilities: Capabilities = described.capabilities
 
     def configure(self, settings: RadioSettings) -> RadioSettings:
-        return self._world.call(service.Configure(self._index, settings)).settings
+        return self._world.call(client.Configure(self._index, settings)).settings
 
     def now(self) -> Ticks:
-        return self._world.call(service.Now(self._index)).ticks
+        return self._world.call(client.Now(self._index)).ticks
 
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
-        self._world.call(service.Transmit(self._index, shot, tick, samples))
+        self._world.call(client.Transmit(self._index, shot, tick, samples))
 
     def wait_transmitted(self) -> Flags:
-        return self._world.call(service.WaitTransmitted(self._index)).flags
+        return self._world.call(client.WaitTransmitted(self._index)).flags
 
     def receive(self, shot: Shot, tick: int, count: int) -> None:
-        self._world.call(service.Receive(self._index, tick, count))
+        self._world.call(client.Receive(self._index, tick, count))
 
     def wait_received(self) -> Capture:
-        return self._world.call(service.WaitReceived(self._index)).capture
+        return self._world.call(client.WaitReceived(self._index)).capture
 
     def place(self, pose: Pose) -> None:
-        if self._index == SERVER:
-            self._world.call(service.Place(pose))
+        if self._index == client.SERVER:
+            self._world.call(client.Place(pose))
 
     def make_safe(self) -> None:
         with suppress(BenchError):  # A world that has ended is silent already.
-            self._world.call(service.MakeSafe(self._index))
+            self._world.call(client.MakeSafe(self._index))
 
     def close(self) -> None:
         self.make_safe()

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sim_backend.channels import Channels
+from sim_backend.client import SERVER
 from sim_backend.faults import Faults
 from sim_backend.front_end import Tuning
 from sim_backend.medium import Medium
@@ -22,7 +23,6 @@ from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
-SERVER = 0
 FULL_SCALE_DBM = 0.0
 """At a gain of 0 dB, in both directions."""
 

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from sim_backend import service
+from sim_backend import client, service
 from sim_backend.backend import sim_wiring
 from sim_backend.world import World
 from testbed.control import messages as m
@@ -51,6 +51,6 @@ def in_one_process(job):
     with ExitStack() as stack:
         for agent in hub.agents.values():
             stack.callback(agent.close)
-        with patch.object(service, "Client", lambda _address: _DirectClient(world)):
+        with patch.object(client, "Client", lambda _address: _DirectClient(world)):
             states = set_up(hub, job, wiring, nodes)
         yield RadioUplink(Shots(hub, job, wiring, states)), world

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sim_backend.backend import sim_wiring
-from sim_backend.emulators.backend import running_rack
+from sim_backend.emulators.process import running_rack
 from sim_backend.front_end import Tuning
 from sim_backend.medium import Medium
 from sim_backend.service import running_world

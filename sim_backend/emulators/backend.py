@@ -1,32 +1,13 @@
 """The emulated benches: a rack in a process of its own, used as a lab uses its radios."""
 
-import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from sim_backend.emulators.rack import serve
-from testbed.core.config.bench import Bench
-from testbed.core.errors import BenchError, InputError, UserFacingError
-from testbed.core.processes import child, end_with_parent
+from sim_backend.emulators.process import running_rack
 from testbed.core.uplink import Job
 from testbed.uplink.lab import open_lab
 from testbed.uplink.radio_uplink import RadioUplink
-
-
-@contextmanager
-def running_rack(bench: Bench, seed: int) -> Iterator[Bench]:
-    """Start the rack's process, and give the bench that lists its radios."""
-    if bench.simulation.faults:
-        raise InputError("simulation.faults strike simulated radios only; use the bench 'sim'")
-    with child("sim_backend.emulators.backend", str(seed), piped=True) as process:
-        assert process.stdin and process.stdout
-        print(bench.model_dump_json(), file=process.stdin, flush=True)
-        answer = process.stdout.readline().strip()
-        if not answer.startswith("{"):
-            raise BenchError(answer or "the emulators did not start")
-        yield Bench.model_validate_json(answer)
 
 
 @contextmanager
@@ -36,18 +17,3 @@ def open_emulated(job: Job) -> Iterator[RadioUplink]:
         open_lab(replace(job, bench=bench)) as uplink,
     ):
         yield uplink
-
-
-def _main() -> None:
-    bench = Bench.model_validate_json(sys.stdin.readline())
-    end_with_parent()
-    try:
-        with serve(bench, int(sys.argv[1])) as rack:
-            print(rack.bench.model_dump_json(), flush=True)
-            signal.pause()
-    except UserFacingError as error:
-        print(error, flush=True)
-
-
-if __name__ == "__main__":
-    _main()

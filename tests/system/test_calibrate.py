@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sim_backend.emulators.backend import running_rack
+from sim_backend.emulators.process import running_rack
 from testbed.calibration.steps import calibrate
 from testbed.experiment.design_files import read_path_gains
 from testbed.experiment.link_test import link_job
