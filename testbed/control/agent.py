@@ -18,6 +18,7 @@ from testbed.core.uplink import Job
 from testbed.drivers.corrected import CorrectedRadio
 from testbed.drivers.opening import open_radio, settings_for
 from testbed.drivers.stages import open_stage
+from testbed.learning.workloads import workload_for
 
 
 class Agent:
@@ -97,6 +98,9 @@ class Agent:
             experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
         bench = Bench.model_validate_json(setup.bench_json)
         job = Job(experiment, bench, setup.dimension, setup.payload)
+        # Loading a task takes seconds, in which radios that were already open would stream.
+        serves = any(order.radio == m.SERVER_RADIO for order in setup.radios)
+        workload = None if serves else workload_for(job)
         states = {}
         for order in setup.radios:
             spec = RadioSpec.model_validate_json(order.spec_json)
@@ -111,7 +115,7 @@ class Agent:
             self._radios[order.radio] = radio
             settings = settings_for(spec, job, radio.capabilities)
             states[order.radio] = self._configure(order.radio, settings)
-        if m.SERVER_RADIO in self._radios:
+        if workload is None:
             self._role = Receiver(job, self._radios[m.SERVER_RADIO])
             if experiment.array:
                 port = bench.stage.port or bench.stage.driver
@@ -123,5 +127,5 @@ class Agent:
                 self._mover = Mover(stage)
         else:
             devices = {order.radio: order.devices for order in setup.radios}
-            self._role = Transmitter(job, self._radios, devices)
+            self._role = Transmitter(job, workload, self._radios, devices)
         return m.Ready(states)

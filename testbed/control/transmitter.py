@@ -8,7 +8,7 @@ from testbed.control import messages as m
 from testbed.core.radio import Radio, Shot
 from testbed.core.units import Array
 from testbed.core.uplink import Job
-from testbed.learning.workloads import make_vectors, workload_for
+from testbed.learning.workloads import Workload, make_vectors
 from testbed.modem.checks import CheckPilots
 from testbed.modem.energy import EnergyCode
 from testbed.modem.ofdm import Ofdm
@@ -22,11 +22,15 @@ Builder = Callable[[m.Part], Array]
 
 class Transmitter:
     def __init__(
-        self, job: Job, radios: Mapping[int, Radio], devices: Mapping[int, list[int]]
+        self,
+        job: Job,
+        workload: Workload,
+        radios: Mapping[int, Radio],
+        devices: Mapping[int, list[int]],
     ) -> None:
         self._job = job
         self._ofdm = Ofdm(job.bench.modem)
-        self._workload = workload_for(job)
+        self._workload = workload
         self._radios = radios
         self._devices = devices
         self._round = 0
