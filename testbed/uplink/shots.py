@@ -171,26 +171,29 @@ class Shots:
 
         heard = replies.pop(SERVER_NODE)
         flags = {"the server": heard.flags}
-        self._note_gap(m.SERVER_RADIO, heard.flags)
+        hurried = self._react(m.SERVER_RADIO, heard.flags)
         for sent in replies.values():
             for radio, own in sent.flags.items():
                 flags[self.wiring.radios[radio].label] = own
-                self._note_gap(radio, own)
+                hurried |= self._react(radio, own)
         trouble = [
             f"{who} {'was late' if own.late else 'lost samples'}"
             for who, own in flags.items()
             if own.late or own.overflowed
         ]
-        factor = self._lead_factor * (_LEAD_GROWTH if trouble else _LEAD_DECAY)
+        factor = self._lead_factor * (_LEAD_GROWTH if hurried else _LEAD_DECAY)
         self._lead_factor = min(max(factor, 1.0), _MAX_LEAD_FACTOR)
         fired = Fired(tick, heard, trouble, [who for who, own in flags.items() if own.clipped])
         if self.on_capture:
             self.on_capture(shot, frame, fired)
         return fired
 
-    def _note_gap(self, radio: int, flags: Flags) -> None:
+    def _react(self, radio: int, flags: Flags) -> bool:
+        """Whether a longer lead would help. A gap in a running stream calls for ranging instead."""
         if flags.overflowed and self.states[radio].capabilities.timing == "ranged":
             self.slipped.update(self.present_radios if radio == m.SERVER_RADIO else [radio])
+            return flags.late
+        return flags.late or flags.overflowed
 
 
 class Attempts:

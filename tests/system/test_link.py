@@ -1,4 +1,4 @@
-"""Sums through real processes and the sample-level medium."""
+"""Sums through the sample-level medium: by the command's processes, and variants in one."""
 
 import math
 
@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 
 from testbed.core.errors import BenchError
+from testbed.core.radio import Flags
 from testbed.core.units import db, energy
-from testbed.experiment.link_test import EqualArrival, link_job, link_test
-from tests.support import bench, cli, cli_json, opened, sets
+from testbed.experiment.link_test import EqualArrival, link_job, link_test, measure_link
+from tests.one_process import in_one_process
+from tests.support import bench, cli, cli_json, sets
 
 
 def nmse_db(*settings, devices=10, snr_db=20.0, shots=6):
-    return link_test(bench(*settings), devices, snr_db, shots, seed=1)["nmse_db"]
+    with in_one_process(link_job(bench(*settings), devices, snr_db, seed=1)) as (uplink, _):
+        return measure_link(uplink, snr_db, shots)["nmse_db"]
 
 
 @pytest.mark.parametrize(("snr_db", "floor_db", "target_db"), [(10, -20, -18.5), (20, -30, -26.5)])
@@ -69,7 +72,7 @@ def test_the_sum_collapses_without_each_correction(missing):
 )
 def test_a_fault_between_sounding_and_data_is_caught_and_the_shot_repeated(fault, reason):
     faulty = bench("timing=ranged", f"simulation.faults=[{{{fault}, device=3, round=2}}]")
-    with opened(link_job(faulty, 10, 20.0, 0)) as uplink:
+    with in_one_process(link_job(faulty, 10, 20.0, 0)) as (uplink, _):
         scheme = EqualArrival(math.sqrt(100 * uplink.statistics.noise_psd_w_per_hz))
         for index in (1, 2, 3):
             expected = uplink.prepare(index, np.zeros(0), collect=True).vectors.sum(axis=0)
@@ -77,6 +80,29 @@ def test_a_fault_between_sounding_and_data_is_caught_and_the_shot_repeated(fault
             assert db(energy(result.estimate - expected) / energy(expected)) < -25
             repeats = result.details["repeats"]
             assert reason in repeats[0] if index == 2 else not repeats
+
+
+@pytest.mark.parametrize(
+    ("timing", "flags", "grows"),
+    [
+        ("timed", Flags(late=True), True),
+        ("timed", Flags(overflowed=True), True),
+        ("ranged", Flags(late=True), True),
+        ("ranged", Flags(overflowed=True), False),
+    ],
+)
+def test_the_lead_grows_unless_the_trouble_is_a_gap_in_a_stream(timing, flags, grows):
+    with in_one_process(link_job(bench(f"timing={timing}"), 2, 20.0, 0)) as (uplink, world):
+        assert measure_link(uplink, 20.0, 1)["repeats"] == []
+        pending, wait = [flags], world.wait_transmitted
+
+        def troubled_once(radio):
+            own = wait(radio)
+            return pending.pop() if pending else own
+
+        world.wait_transmitted = troubled_once
+        assert len(measure_link(uplink, 20.0, 1)["repeats"]) == 1
+        assert (uplink.shots.state()["lead_factor"] > 1) == grows
 
 
 def test_an_unchecked_slip_would_spoil_the_sum():
