@@ -26,11 +26,13 @@ def quantize(samples: Array, bits: int) -> tuple[Array, bool]:
     """Round I and Q to a two's-complement converter's steps; also says if any was out of range."""
     steps = 2 ** (bits - 1)
     rails = np.array(samples, np.complex64).view(np.float32)
-    clipped = bool(rails.size and max(rails.max(), -rails.min()) > 1)
+    peak = float(max(rails.max(), -rails.min())) if rails.size else 0.0
     rails *= steps
-    np.clip(np.rint(rails, out=rails), -steps, steps - 1, out=rails)
-    rails /= steps
-    return rails.view(np.complex64), clipped
+    np.rint(rails, out=rails)
+    if peak * steps > steps - 1:
+        np.clip(rails, -steps, steps - 1, out=rails)
+    rails *= 1 / steps
+    return rails.view(np.complex64), peak > 1
 
 
 class Chain:
@@ -60,7 +62,9 @@ class Chain:
         """What the antenna sends for these samples, and whether the DAC clipped."""
         converted, clipped = quantize(samples, self.bits)
         scale = math.sqrt(watts(self.tuning.full_scale_dbm + self.gain_error_db))
-        return self._impair(converted) * scale, clipped
+        radiated = self._impair(converted)
+        radiated *= scale
+        return radiated, clipped
 
     def digitize(self, field: Array) -> tuple[Array, bool]:
         """The samples for what the antenna hears, and whether the ADC clipped."""

@@ -8,6 +8,7 @@ import cmath
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,6 +28,12 @@ _NOISE_BLOCK = 4096
 _PHASE_BLOCK = 64
 _RATE_MISMATCH = 1e-3
 _BURST_MARGIN_S = 0.01
+
+
+@lru_cache(maxsize=32)
+def _noise_block(seed: int, purpose: str, listener: int, block: int) -> Array:
+    """Kept, since a span mostly starts in the block where the last one ended."""
+    return complex_normal(generator(seed, purpose, listener, block), _NOISE_BLOCK)
 
 
 class Station:
@@ -166,7 +173,8 @@ class Medium:
         )
         per_sample = (turns[-1] - turns[0]) / (ticks[-1] - ticks[0])
         within = phasors(math.tau * per_sample * np.arange(_PHASE_BLOCK))
-        samples *= np.outer(phasors(math.tau * (turns % 1)), within).ravel()[: len(samples)]
+        samples *= phasors(math.tau * (turns - np.rint(turns))).repeat(_PHASE_BLOCK)[: len(samples)]
+        samples *= within[None].repeat(blocks, axis=0).ravel()[: len(samples)]
         return first, samples
 
     def _taps(self, listener: int, burst: _Burst) -> Taps:
@@ -192,7 +200,7 @@ class Medium:
         first, skip = divmod(tick, _NOISE_BLOCK)
         purpose = f"noise {channel}" if channel else "noise"
         blocks = [
-            complex_normal(generator(self._seed, purpose, listener, block), _NOISE_BLOCK)
+            _noise_block(self._seed, purpose, listener, block)
             for block in range(first, (tick + count - 1) // _NOISE_BLOCK + 1)
         ]
         rate_hz = self.stations[listener].rx.tuning.sample_rate_hz

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import count, pairwise
 
 import numpy as np
 from scipy import fft
@@ -15,6 +16,8 @@ _TAIL = 64
 _BLOCK_FFT = 2048
 _FFT_LANES = 4
 """SciPy transforms this many rows in one go, and a remainder one by one."""
+_FFT_GRAIN = 128
+"""Multiples of this transform a fifth faster than other lengths with small factors."""
 _SERIES_ERROR = 5e-3
 """At half the sample rate and a block's end; the rms over an OFDM signal is below -60 dB."""
 
@@ -31,40 +34,45 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
     length = len(samples)
     if length > (longest := max(_BLOCK_FFT - spill, spill)):
         length = math.ceil(length / _FFT_LANES / math.ceil(length / _FFT_LANES / longest))
-    size = fft.next_fast_len(length + spill, real=True)
+    size = _FFT_GRAIN * fft.next_fast_len(math.ceil((length + spill) / _FFT_GRAIN))
     whole, rest = divmod(len(samples), length)
     blocks = np.zeros((whole + bool(rest), size), np.complex64)
     blocks[:whole, _TAIL : _TAIL + length] = samples[: whole * length].reshape(whole, length)
     blocks[whole:, _TAIL : _TAIL + rest] = samples[whole * length :]
 
     first = math.floor(start)
-    starts = start - first + length * stretch * np.arange(len(blocks))
-    offsets = starts.astype(int)
-    shifts = (starts - offsets + (stretch - 1) * length / 2).astype(np.float32)
+    pitch = length * stretch
+    offsets = [int(start - first + pitch * block) for block in range(len(blocks))]
     omega, response = _response(size, taps)
-    steady = np.ptp(shifts) < 1e-6
     spectra = fft.fft(blocks, overwrite_x=True)
-    ramps = phasors(np.multiply.outer(-shifts[: 1 if steady else None], omega))
-    ramps *= response
-    spectra *= ramps
-    blocks = fft.ifft(spectra)
+    ramp = response * phasors(omega * (first - start - (pitch - length) / 2))
+    spectra[0] *= ramp
+    # From block to block the fractional delay takes one of two steps, so few ramps are computed.
+    hops = [after - before for before, after in pairwise(offsets)]
+    steps = {hop: phasors(omega * (hop - pitch)) for hop in set(hops)}
+    for spectrum, hop in zip(spectra[1:], hops, strict=True):
+        ramp *= steps[hop]
+        spectrum *= ramp
 
     reach = math.pi * abs(stretch - 1) * length / 2
-    order = 1
-    power: Array | float = 1.0
-    while reach**order / math.factorial(order) > _SERIES_ERROR:
-        drift = np.arange(size, dtype=np.float32) - (_TAIL + 0.5 + length / 2)
-        power = power * drift * np.float32((1 / stretch - 1) / order)
-        spectra *= 1j * omega
-        term = fft.ifft(spectra)
-        term *= power
+    terms = next(n for n in count(1) if reach**n / math.factorial(n) <= _SERIES_ERROR)
+    blocks = fft.ifft(spectra, overwrite_x=terms == 1)
+    for order in range(1, terms):
+        spectra *= omega * np.complex64(1j * (1 / stretch - 1) / order)
+        term = fft.ifft(spectra, overwrite_x=order == terms - 1)
+        term *= _time_powers(size, length, order)
         blocks += term
-        order += 1
 
     result = np.zeros(offsets[-1] + size, np.complex64)
-    for offset, block in zip(offsets.tolist(), blocks, strict=True):
+    for offset, block in zip(offsets, blocks, strict=True):
         result[offset : offset + size] += block
     return first - _TAIL, result[: math.ceil(len(samples) * stretch) + spill]
+
+
+@lru_cache(maxsize=256)
+def _time_powers(size: int, length: int, order: int) -> Array:
+    """Each sample's distance from the middle of its block, to a power."""
+    return ((np.arange(size) - (_TAIL + 0.5 + length / 2)) ** order).astype(np.complex64)
 
 
 @lru_cache(maxsize=256)

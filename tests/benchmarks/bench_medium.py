@@ -1,5 +1,6 @@
-"""The medium beside ten of GNU Radio's ``channel_model`` blocks, in CPU time."""
+"""The medium beside ten of GNU Radio's ``channel_model`` blocks, in CPU time on one core."""
 
+import os
 import time
 
 import numpy as np
@@ -9,6 +10,14 @@ from testbed.core.seeds import complex_normal
 from tests.support import gnu_radio_channel, tuned_medium
 
 SHOT, SHOTS = 13_000, 100
+
+
+@pytest.fixture(autouse=True)
+def one_core():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
 
 
 @pytest.mark.radio_stack
@@ -32,7 +41,9 @@ def test_ten_links_render_twice_as_fast(clock, ppm, tmp_path):
         taps = [0.9, 0, 0, 0.45j]
         return gnu_radio_channel(tmp_path, samples, taps, 2400 * drift, 1 + drift, 10, 1e-3)[1]
 
-    ours_s, theirs_s = np.median([(ours(), theirs()) for _ in range(7)], axis=0)
-    ratio = theirs_s / ours_s
+    # Each pair runs back to back, under the same load from whatever else shares the processor.
+    pairs = np.array([(ours(), theirs()) for _ in range(15)])
+    ours_s, theirs_s = np.median(pairs, axis=0)
+    ratio = np.median(pairs[:, 1] / pairs[:, 0])
     print(f"\n{clock}: medium {ours_s:.2f} s, GNU Radio {theirs_s:.2f} s, {ratio:.1f} times")
     assert ratio >= 2
