@@ -11,6 +11,8 @@ from testbed.drivers.host import find_interpreter
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+SLOW_FOLDERS = ("control", "system")
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -38,6 +40,8 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--bench"):
         items[:] = [item for item in items if "bench_name" in item.fixturenames]
     drivers = [item for item in items if item.get_closest_marker("radio_stack")]
+    # The longest start first, so that no worker is left alone with one at the end.
+    items.sort(key=lambda item: (item not in drivers, item.path.parent.name not in SLOW_FOLDERS))
     for item in items:
         group = "radios" if item in drivers else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))

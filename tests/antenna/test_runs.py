@@ -22,7 +22,7 @@ def test_on_sim_moving_by_a_scan_gains_nearly_what_true_channels_do():
 def test_a_run_scans_moves_and_learns_as_on_ideal(name, scheme, tmp_path):
     chosen = experiment(*SMALL, f"scheme={scheme}", "rounds=3", base="movable-antenna")
     ours, ideal = (
-        run_experiment(chosen, bench(base=on), tmp_path / on, lambda _: None)
+        run_experiment(chosen, bench("emulation.radios=2", base=on), tmp_path / on, lambda _: None)
         for on in (name, "ideal")
     )
     print(f"{name}: {ours['aggregation_nmse_db']:.2f} dB, ideal {ideal['aggregation_nmse_db']:.2f}")

@@ -25,6 +25,11 @@ PATHS = ["emulated-usrp", "emulated-pluto:gr-iio", "emulated-pluto:pyadi"]
 SPREAD = f"channel.path_loss_db={np.linspace(90, 130, 10).round(1).tolist()}"
 
 
+def small(name, radios, *settings):
+    """Each radio costs two processes, so a test takes no more of them than it is about."""
+    return bench(f"emulation.radios={radios}", *settings, base=name)
+
+
 def beside_ideal(chosen, carrier, folder):
     return [
         run_experiment(chosen, each, folder / each.name, lambda _: None)
@@ -47,8 +52,8 @@ def test_ten_devices_on_three_radios_learn_as_on_ideal(name, tmp_path):
 )
 def test_the_overlay_holds_with_40_db_between_devices_and_small_gradients(name, scheme, tmp_path):
     # The largest gradient starts near 9, a thirtieth of this bound, and the small step keeps it so.
-    small = ["learning.gradient_bound=270", "learning.step_size=1e-4"]
-    chosen = experiment(f"scheme={scheme}", "rounds=6", SPREAD, *small)
+    faint = ["learning.gradient_bound=270", "learning.step_size=1e-4"]
+    chosen = experiment(f"scheme={scheme}", "rounds=6", SPREAD, *faint)
     ours, ideal = beside_ideal(chosen, bench(base=name), tmp_path)
     print(f"{name}: {ours['aggregation_nmse_db']:.2f} dB, ideal {ideal['aggregation_nmse_db']:.2f}")
     assert ours["aggregation_nmse_db"] == pytest.approx(ideal["aggregation_nmse_db"], abs=1)
@@ -60,7 +65,7 @@ def test_the_overlay_reports_a_radio_that_is_noisier_than_the_experiment(tmp_pat
         "devices=3", "rounds=1", "channel.fading=none", "link.noise_psd_dbm_per_hz=-235"
     )
     rounds = []
-    summary = run_experiment(quiet, bench(base="emulated-pluto"), tmp_path, rounds.append)
+    summary = run_experiment(quiet, small("emulated-pluto", 1), tmp_path, rounds.append)
     assert "above the experiment's" in summary["warnings"][0]
     assert rounds[0]["excess_noise_db"] > 10
     assert rounds[0]["noise_error"] < rounds[0]["aggregation_error"], "and not overstated"
@@ -68,15 +73,15 @@ def test_the_overlay_reports_a_radio_that_is_noisier_than_the_experiment(tmp_pat
 
 def test_free_running_plutos_learn_without_phase(tmp_path):
     chosen = experiment("scheme=non-coherent", "rounds=8")
-    ours, ideal = beside_ideal(chosen, bench("clock=free", base="emulated-pluto"), tmp_path)
+    ours, ideal = beside_ideal(chosen, small("emulated-pluto", 2, "clock=free"), tmp_path)
     print(f"{ours['aggregation_nmse_db']:.2f} dB, ideal {ideal['aggregation_nmse_db']:.2f}")
     assert ours["aggregation_nmse_db"] == pytest.approx(ideal["aggregation_nmse_db"], abs=1)
     assert ours["final_loss"] == pytest.approx(ideal["final_loss"], rel=0.03)
 
 
 def test_the_physical_channel_is_measured_and_its_shortfall_reported(tmp_path):
-    chosen = experiment("devices=3", "rounds=2", "learning.gradient_bound=50000")
-    physical = bench("channel=physical", base="emulated-usrp")
+    chosen = experiment("devices=2", "rounds=2", "learning.gradient_bound=50000")
+    physical = small("emulated-usrp", 2, "channel=physical")
     summary = run_experiment(chosen, physical, tmp_path, lambda _: None)
     assert summary["link"]["channel"] == "physical"
     assert np.ptp(summary["link"]["measured_path_gains_db"]) < 1.5, "the cables are all alike"
@@ -111,7 +116,7 @@ def summer(uplink):
 
 
 def job_on(rack):
-    return replace(link_job(rack.bench, 3, 20.0, 0), keep_failed_shots=False)
+    return replace(link_job(rack.bench, len(rack.bench.radios), 20.0, 0), keep_failed_shots=False)
 
 
 def assert_silent(emulators):
@@ -147,7 +152,7 @@ def test_passing_faults_end_in_a_repeat_and_a_vanished_radio_in_an_error(name):
     ("fault", "message"), [("unlock", "reference"), ("reject-frequency", "frequency")]
 )
 def test_a_radio_that_cannot_be_set_up_stops_the_run(name, fault, message):
-    with serve(named_bench(name), 0) as rack:
+    with serve(small(name, 2), 0) as rack:
         rack.emulators[2].inject(fault)
         with pytest.raises(BenchError, match=message), open_lab(job_on(rack)):
             pass
@@ -156,7 +161,7 @@ def test_a_radio_that_cannot_be_set_up_stops_the_run(name, fault, message):
 
 @pytest.mark.parametrize("name", BENCHES)
 def test_a_reference_lost_between_sounding_and_data_stops_the_run(name):
-    with serve(named_bench(name), 0) as rack:
+    with serve(small(name, 2), 0) as rack:
         with open_lab(job_on(rack)) as uplink, pytest.raises(BenchError, match=r"devices?.1"):
             right_sum = summer(uplink)
             right_sum(lambda: rack.emulators[2].inject("unlock"))
@@ -166,13 +171,13 @@ def test_a_reference_lost_between_sounding_and_data_stops_the_run(name):
 
 @pytest.mark.parametrize(("name", "ending"), [(BENCHES[0], "SIGKILL"), (BENCHES[1], "SIGINT")])
 def test_radios_fall_silent_when_the_controller_is_ended(name, ending, tmp_path):
-    with serve(named_bench(name), 0) as rack:
+    with serve(small(name, 2), 0) as rack:
         (tmp_path / "lab.toml").write_text(commented_toml(rack.bench, "Emulated."))
         arguments = ["link-test", "--bench", tmp_path / "lab.toml", "--shots", "9999"]
         with subprocess.Popen([*COMMAND, *arguments]) as controller:
-            while controller.poll() is None and rack.emulators[3].emission().bursts < 5:
+            while controller.poll() is None and rack.emulators[2].emission().bursts < 5:
                 time.sleep(0.1)
-            assert not rack.emulators[3].emission().attenuated
+            assert not rack.emulators[2].emission().attenuated
             controller.send_signal(signal.Signals[ending])
         assert_silent(rack.emulators)
 
