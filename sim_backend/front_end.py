@@ -22,17 +22,19 @@ class Tuning:
     full_scale_dbm: float
 
 
-def quantize(samples: Array, bits: int) -> tuple[Array, bool]:
-    """Round I and Q to a two's-complement converter's steps; also says if any was out of range."""
+def quantize(samples: Array, bits: int, full_scale: float = 1.0) -> tuple[Array, bool]:
+    """Round I and Q to a two's-complement converter's steps; also says if any was out of range.
+
+    An input of 1 comes out as ``full_scale``.
+    """
     steps = 2 ** (bits - 1)
-    rails = np.array(samples, np.complex64).view(np.float32)
-    peak = float(max(rails.max(), -rails.min())) if rails.size else 0.0
-    rails *= steps
+    rails = np.ascontiguousarray(samples, np.complex64).view(np.float32) * steps
+    peak = float(max(rails[rails.argmax()], -rails[rails.argmin()])) if rails.size else 0.0
     np.rint(rails, out=rails)
-    if peak * steps > steps - 1:
+    if peak > steps - 1:
         np.clip(rails, -steps, steps - 1, out=rails)
-    rails *= 1 / steps
-    return rails.view(np.complex64), peak > 1
+    rails *= full_scale / steps
+    return rails.view(np.complex64), peak > steps
 
 
 class Chain:
@@ -60,20 +62,18 @@ class Chain:
 
     def radiate(self, samples: Array) -> tuple[Array, bool]:
         """What the antenna sends for these samples, and whether the DAC clipped."""
-        converted, clipped = quantize(samples, self.bits)
         scale = math.sqrt(watts(self.tuning.full_scale_dbm + self.gain_error_db))
-        radiated = self._impair(converted)
-        radiated *= scale
-        return radiated, clipped
+        converted, clipped = quantize(samples, self.bits, scale)
+        return self._impair(converted, scale), clipped
 
     def digitize(self, field: Array) -> tuple[Array, bool]:
         """The samples for what the antenna hears, and whether the ADC clipped."""
         scale = 1 / math.sqrt(watts(self.tuning.full_scale_dbm - self.gain_error_db))
         return quantize(self._impair(field * scale), self.bits)
 
-    def _impair(self, samples: Array) -> Array:
+    def _impair(self, samples: Array, full_scale: float = 1.0) -> Array:
         result = samples.conj()
         result *= self.image
         result += samples
-        result += self.dc
+        result += self.dc * full_scale
         return result

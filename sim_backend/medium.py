@@ -26,6 +26,7 @@ A round of ``None`` means without fading."""
 
 _NOISE_BLOCK = 4096
 _PHASE_BLOCK = 64
+_WITHIN = np.arange(float(_PHASE_BLOCK))
 _RATE_MISMATCH = 1e-3
 _BURST_MARGIN_S = 0.01
 
@@ -162,19 +163,21 @@ class Medium:
 
         # The carriers' difference is exact at the start of each short block, and steady within it.
         blocks = len(samples) // _PHASE_BLOCK + 2
-        ticks = first - chain.delay_samples + _PHASE_BLOCK * np.arange(blocks)
-        times_s = burst.start_s + (ticks - start) * (burst.end_s - burst.start_s) / (end - start)
+        sample_s = (burst.end_s - burst.start_s) / (end - start)
+        first_s = burst.start_s + (first - chain.delay_samples - start) * sample_s
+        times_s = np.arange(blocks, dtype=float) * (_PHASE_BLOCK * sample_s) + first_s
         sender = self.stations[burst.sender].oscillator
-        turns = (
-            sender.phase_turns(burst.tuning.carrier_hz, times_s)
-            - station.oscillator.phase_turns(chain.tuning.carrier_hz, times_s)
-            + (burst.tuning.carrier_hz - chain.tuning.carrier_hz) * times_s
-            + burst.phase_turns
+        turns = sender.phase_turns(burst.tuning.carrier_hz, times_s)
+        turns -= station.oscillator.phase_turns(chain.tuning.carrier_hz, times_s)
+        if detuning_hz := burst.tuning.carrier_hz - chain.tuning.carrier_hz:
+            turns += detuning_hz * times_s
+        per_sample = float(turns[-1] - turns[0]) / (_PHASE_BLOCK * (blocks - 1))
+        turns -= np.rint(turns)
+        factors = phasors(
+            math.tau * np.concatenate([per_sample * _WITHIN + burst.phase_turns, turns])
         )
-        per_sample = (turns[-1] - turns[0]) / (ticks[-1] - ticks[0])
-        within = phasors(math.tau * per_sample * np.arange(_PHASE_BLOCK))
-        samples *= phasors(math.tau * (turns - np.rint(turns))).repeat(_PHASE_BLOCK)[: len(samples)]
-        samples *= within[None].repeat(blocks, axis=0).ravel()[: len(samples)]
+        samples *= factors[_PHASE_BLOCK:].repeat(_PHASE_BLOCK)[: len(samples)]
+        samples *= factors[None, :_PHASE_BLOCK].repeat(blocks, axis=0).ravel()[: len(samples)]
         return first, samples
 
     def _taps(self, listener: int, burst: _Burst) -> Taps:

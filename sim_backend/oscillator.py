@@ -33,12 +33,13 @@ class RandomWalk:
 
     def at(self, times_s: Array) -> Array:
         """The walk at ascending times; it is 0 before time 0."""
-        steps = np.maximum(times_s / self._STEP_S, 0)
-        self._cover(int(steps[0]) // self._BLOCK, int(steps[-1]) // self._BLOCK)
-        steps = steps - self._first_block * self._BLOCK
-        whole = steps.astype(np.int64)
-        below, above = self._points[whole], self._points[whole + 1]
-        return below + (above - below) * (steps - whole)
+        steps = times_s / self._STEP_S
+        low, high = max(int(steps[0]), 0), max(int(steps[-1]), 0)
+        self._cover(low // self._BLOCK, high // self._BLOCK)
+        kept = self._first_block * self._BLOCK
+        return np.interp(
+            steps, np.arange(low, high + 2.0), self._points[low - kept : high + 2 - kept]
+        )
 
     def _cover(self, first: int, last: int) -> None:
         if first < self._first_block:
@@ -89,10 +90,11 @@ class Oscillator:
 
     def phase_turns(self, carrier_hz: float, times_s: Array) -> Array:
         """How far the carrier is ahead of a perfect one, at ascending true times."""
-        ahead_s = self.error_ppm * 1e-6 * times_s
+        turns = carrier_hz * self.error_ppm * 1e-6 * times_s
         if self._drifts:
-            ahead_s += self._drift_s(times_s)
-        return carrier_hz * ahead_s + self._wander_turns * self._walk.at(times_s)
+            turns += carrier_hz * self._drift_s(times_s)
+        turns += self._wander_turns * self._walk.at(times_s)
+        return turns
 
     def _drift_s(self, times_s: Array) -> Array:
         on_s = np.maximum(times_s, 0)
