@@ -49,17 +49,18 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
     spectra[0] *= ramp
     # From block to block the fractional delay takes one of two steps, so few ramps are computed.
     hops = [after - before for before, after in pairwise(offsets)]
-    steps = {hop: phasors(omega * (hop - pitch)) for hop in set(hops)}
+    steps = {hop: phasors(omega * (hop - pitch)) for hop in set(hops) if abs(hop - pitch) > 1e-8}
     for spectrum, hop in zip(spectra[1:], hops, strict=True):
-        ramp *= steps[hop]
+        if hop in steps:
+            ramp *= steps[hop]
         spectrum *= ramp
 
     reach = math.pi * abs(stretch - 1) * length / 2
     terms = next(n for n in count(1) if reach**n / math.factorial(n) <= _SERIES_ERROR)
-    blocks = fft.ifft(spectra, overwrite_x=terms == 1)
+    blocks = fft.ifft(spectra, norm="forward", overwrite_x=terms == 1)
     for order in range(1, terms):
         spectra *= omega * np.complex64(1j * (1 / stretch - 1) / order)
-        term = fft.ifft(spectra, overwrite_x=order == terms - 1)
+        term = fft.ifft(spectra, norm="forward", overwrite_x=order == terms - 1)
         term *= _time_powers(size, length, order)
         blocks += term
 
@@ -77,6 +78,6 @@ def _time_powers(size: int, length: int, order: int) -> Array:
 
 @lru_cache(maxsize=256)
 def _response(size: int, taps: Taps) -> tuple[Array, Array]:
-    """Angular frequencies, and the taps' response at them."""
+    """Angular frequencies, and the taps' response at them with the inverse transform's 1 / size."""
     omega = (2 * np.pi * fft.fftfreq(size)).astype(np.float32)
-    return omega, np.sum([gain * phasors(omega * -delay) for delay, gain in taps], axis=0)
+    return omega, np.sum([gain / size * phasors(omega * -delay) for delay, gain in taps], axis=0)

@@ -40,6 +40,6 @@ def phasors(angles_rad: Array) -> Array:
     """exp(j angle) as complex64, for angles of no more than some hundred turns."""
     angles = np.asarray(angles_rad, np.float32)
     result = np.empty(angles.shape, np.complex64)
-    result.real = np.cos(angles)
-    result.imag = np.sin(angles)
+    np.cos(angles, out=result.real)
+    np.sin(angles, out=result.imag)
     return result
