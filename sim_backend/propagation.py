@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import count, pairwise
 
 import numpy as np
-from scipy import fft
+from scipy import fft, fftpack
 
 from testbed.core.units import Array, phasors
 
@@ -44,7 +44,8 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
     pitch = length * stretch
     offsets = [int(start - first + pitch * block) for block in range(len(blocks))]
     omega, response = _response(size, taps)
-    spectra = fft.fft(blocks, overwrite_x=True)
+    # These are the transforms of scipy.fft without its dispatch, which costs a tenth of their time.
+    spectra = fftpack.fft(blocks, overwrite_x=True)
     ramp = response * phasors(omega * (first - start - (pitch - length) / 2))
     spectra[0] *= ramp
     # From block to block the fractional delay takes one of two steps, so few ramps are computed.
@@ -57,10 +58,10 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
 
     reach = math.pi * abs(stretch - 1) * length / 2
     terms = next(n for n in count(1) if reach**n / math.factorial(n) <= _SERIES_ERROR)
-    blocks = fft.ifft(spectra, norm="forward", overwrite_x=terms == 1)
+    blocks = fftpack.ifft(spectra, overwrite_x=terms == 1)
     for order in range(1, terms):
         spectra *= omega * np.complex64(1j * (1 / stretch - 1) / order)
-        term = fft.ifft(spectra, norm="forward", overwrite_x=order == terms - 1)
+        term = fftpack.ifft(spectra, overwrite_x=order == terms - 1)
         term *= _time_powers(size, length, order)
         blocks += term
 
@@ -78,6 +79,6 @@ def _time_powers(size: int, length: int, order: int) -> Array:
 
 @lru_cache(maxsize=256)
 def _response(size: int, taps: Taps) -> tuple[Array, Array]:
-    """Angular frequencies, and the taps' response at them with the inverse transform's 1 / size."""
+    """Angular frequencies, and the taps' response at them."""
     omega = (2 * np.pi * fft.fftfreq(size)).astype(np.float32)
-    return omega, np.sum([gain / size * phasors(omega * -delay) for delay, gain in taps], axis=0)
+    return omega, np.sum([gain * phasors(omega * -delay) for delay, gain in taps], axis=0)
