@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-WORKERS ?= 3
+WORKERS ?= 4
 BENCH ?= *
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 

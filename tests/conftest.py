@@ -6,10 +6,12 @@ import pytest
 from hypothesis import settings
 
 from testbed.core.errors import BenchError
+from testbed.core.processes import collect_less
 from testbed.drivers.host import find_interpreter
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+collect_less()
 
 SLOW_FOLDERS = ("control", "system")
 

@@ -15,6 +15,14 @@ def names(group: Group) -> list[str]:
     return sorted(entry_points(group=f"testbed.{group}").names)
 
 
+_names_at_first = cache(names)
+
+
+def exists(group: Group, name: str) -> bool:
+    """Listing reads every installed package, so only a name that is new causes another."""
+    return name in _names_at_first(group) or name in names(group)
+
+
 @cache
 def load(group: Group, name: str) -> Any:
     """An entry point, or the user's own ``path/file.py:name``."""

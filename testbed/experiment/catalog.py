@@ -142,6 +142,6 @@ def _origin(layers: Sequence[Layer], location: Sequence[Any]) -> str:
 
 
 def _require_plugin(layers: Sequence[Layer], key: str, group: plugins.Group, name: str) -> None:
-    if not imports.is_reference(name) and name not in plugins.names(group):
+    if not imports.is_reference(name) and not plugins.exists(group, name):
         remedy = plugins.suggest(name, plugins.names(group))
         raise InputError(f"{_origin(layers, [key])}: {key}: '{name}' is unknown; {remedy}")

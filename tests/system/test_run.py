@@ -52,12 +52,14 @@ def test_the_folder_holds_the_whole_run(demo):
 
 
 def test_one_seed_gives_one_model_however_the_devices_are_spread(tmp_path):
-    common = ["--rounds", 4, *sets("bench.timing=ranged", "link.values_per_symbol=2")]
-    first = cli_json("run", "biased-ota", *common, "--out", tmp_path / "one")
+    common, ranged = ["rounds=4", "link.values_per_symbol=2"], bench("timing=ranged")
+    first, other = (
+        run_experiment(experiment(*common, f"seed={seed}"), ranged, tmp_path / name, lambda _: None)
+        for seed, name in enumerate(["one", "other"])
+    )
     files = [tmp_path / "one" / "experiment.toml", "--bench", tmp_path / "one" / "bench.toml"]
-    spread = cli_json("run", *files, "--processes", 3, "--out", tmp_path / "three")
-    other = cli_json("run", *files, "--seed", 1, "--out", tmp_path / "other")
-    assert first["model_sha256"] == spread["model_sha256"] != other["model_sha256"]
+    spread = cli_json("run", *files, "--seed", 1, "--processes", 3, "--out", tmp_path / "three")
+    assert first["model_sha256"] != spread["model_sha256"] == other["model_sha256"]
 
 
 def test_error_free_is_the_same_on_every_bench(tmp_path):
