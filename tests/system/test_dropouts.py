@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import testbed
+from tests.one_process import runs_in_one_process
 
 # Strong links and alike gradients that hardly change: one device wrong shows at about -12 dB.
 CLEAR = {
@@ -57,6 +58,7 @@ def test_a_radio_that_falls_silent_is_left_out_and_taken_back():
     assert "Devices [2] were left out" in result.summary["warnings"][0]
 
 
+@runs_in_one_process()
 def test_a_stream_that_slips_further_than_ranging_searches_is_still_found():
     slips = [
         {"kind": "slip", "device": device, "round": 2, "samples": samples}
@@ -67,6 +69,7 @@ def test_a_stream_that_slips_further_than_ranging_searches_is_still_found():
     assert result.summary["repeated_shots"] and not any(result.summary["absent_rounds"])
 
 
+@runs_in_one_process()
 def test_a_bench_can_ask_to_stop_instead():
     with pytest.raises(testbed.BenchError, match="device 2 was not heard"):
         run(bench=SILENCE | {"dropouts": "stop"})
@@ -98,6 +101,7 @@ def test_a_diverging_run_stops_with_the_reason():
         run({"learning.step_size": 1e4}, on="ideal")
 
 
+@runs_in_one_process()
 def test_the_error_is_split_into_bias_noise_and_misalignment():
     faded = {"channel.fading": "rayleigh", "channel.path_loss_db": [115] * 4, "rounds": 12}
     rounds = run(faded).rounds

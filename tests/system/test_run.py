@@ -15,6 +15,7 @@ from safetensors.numpy import load_file
 
 from testbed.control.roster import Roster
 from testbed.experiment.training import run_experiment
+from tests.one_process import runs_in_one_process
 from tests.support import COMMAND, bench, cli, cli_json, experiment, rounds_of, sets
 
 
@@ -51,6 +52,7 @@ def test_the_folder_holds_the_whole_run(demo):
     assert hashlib.sha256(flat).hexdigest() == summary["model_sha256"]
 
 
+@runs_in_one_process()
 def test_one_seed_gives_one_model_however_the_devices_are_spread(tmp_path):
     common, ranged = ["rounds=4", "link.values_per_symbol=2"], bench("timing=ranged")
     first, other = (
@@ -91,6 +93,7 @@ def test_only_an_audit_brings_gradients_to_the_controller(audit, tmp_path, monke
     assert (summary["aggregation_nmse_db"] is not None) == audit
 
 
+@runs_in_one_process()
 def test_shortfalls_of_the_converters_are_reported(tmp_path):
     chosen = experiment("rounds=2", "devices=2", "channel.path_loss_db=[50, 110]")
     summary = run_experiment(chosen, bench(), tmp_path, lambda _: None)
