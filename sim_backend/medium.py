@@ -126,19 +126,20 @@ class Medium:
         end_s = station.time_of(station.rx, tick + count) + _BURST_MARGIN_S
         phases = np.array([chain.phase_turns for chain in station.receivers])
         rotations = phasors(-math.tau * phases)
-        total = np.array([self._noise(listener, k, tick, count) for k in range(len(phases))])
+        total = [self._noise(listener, k, tick, count) for k in range(len(phases))]
         for burst in sorted(self._bursts, key=lambda b: (b.sender, b.start_s)):
             if burst.end_s < start_s or burst.start_s > end_s or not self._hears(listener, burst):
                 continue
             key = (listener, station.rx.tuning)
-            if key not in burst.arrivals:
-                burst.arrivals[key] = self._arrival(listener, burst)
-            first, samples = burst.arrivals[key]
+            if not (arrival := burst.arrivals.get(key)):
+                arrival = burst.arrivals[key] = self._arrival(listener, burst)
+            first, samples = arrival
             low, high = max(first, tick), min(first + len(samples), tick + count)
             if low < high:
                 gains = rotations * self._coupling(burst.sender, listener, burst.round)
+                heard = samples[low - first : high - first]
                 for row, gain in zip(total, gains.tolist(), strict=True):
-                    row[low - tick : high - tick] += gain * samples[low - first : high - first]
+                    row[low - tick : high - tick] += gain * heard
         converted = [
             chain.digitize(row) for chain, row in zip(station.receivers, total, strict=True)
         ]

@@ -30,11 +30,7 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
     its middle is a phase ramp, and the drift around it a Taylor series in time. Sinc tails are cut
     64 samples from a block's ends, which leaves an error near -58 dB.
     """
-    spill = 2 * _TAIL + math.ceil(max(delay for delay, _ in taps))
-    length = len(samples)
-    if length > (longest := max(_BLOCK_FFT - spill, spill)):
-        length = math.ceil(length / _FFT_LANES / math.ceil(length / _FFT_LANES / longest))
-    size = _FFT_GRAIN * fft.next_fast_len(math.ceil((length + spill) / _FFT_GRAIN))
+    length, spill, size = _layout(len(samples), taps)
     whole, rest = divmod(len(samples), length)
     blocks = np.zeros((whole + bool(rest), size), np.complex64)
     blocks[:whole, _TAIL : _TAIL + length] = samples[: whole * length].reshape(whole, length)
@@ -43,17 +39,17 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
     first = math.floor(start)
     pitch = length * stretch
     offsets = [int(start - first + pitch * block) for block in range(len(blocks))]
-    omega, response = _response(size, taps)
+    omega, response = _frequencies(size), _response(size, taps)
     # These are the transforms of scipy.fft without its dispatch, which costs a tenth of their time.
     spectra = fftpack.fft(blocks, overwrite_x=True)
     ramp = response * phasors(omega * (first - start - (pitch - length) / 2))
     spectra[0] *= ramp
     # From block to block the fractional delay takes one of two steps, so few ramps are computed.
     hops = [after - before for before, after in pairwise(offsets)]
-    steps = {hop: phasors(omega * (hop - pitch)) for hop in set(hops) if abs(hop - pitch) > 1e-8}
+    steps = {hop: _advance(size, round(hop - pitch, 7)) for hop in set(hops)}
     for spectrum, hop in zip(spectra[1:], hops, strict=True):
-        if hop in steps:
-            ramp *= steps[hop]
+        if (step := steps[hop]) is not None:
+            ramp *= step
         spectrum *= ramp
 
     reach = math.pi * abs(stretch - 1) * length / 2
@@ -72,13 +68,32 @@ def propagate(samples: Array, start: float, stretch: float, taps: Taps) -> tuple
 
 
 @lru_cache(maxsize=256)
+def _layout(length: int, taps: Taps) -> tuple[int, int, int]:
+    """A block's samples, what tails and echoes add to them, and the size of its transform."""
+    spill = 2 * _TAIL + math.ceil(max(delay for delay, _ in taps))
+    if length > (longest := max(_BLOCK_FFT - spill, spill)):
+        length = math.ceil(length / _FFT_LANES / math.ceil(length / _FFT_LANES / longest))
+    return length, spill, _FFT_GRAIN * fft.next_fast_len(math.ceil((length + spill) / _FFT_GRAIN))
+
+
+@lru_cache(maxsize=256)
+def _advance(size: int, samples: float) -> Array | None:
+    """The phase ramp of a shift in time, if any. A steady link asks for the same ones again."""
+    return phasors(_frequencies(size) * samples) if samples else None
+
+
+@lru_cache(maxsize=256)
 def _time_powers(size: int, length: int, order: int) -> Array:
     """Each sample's distance from the middle of its block, to a power."""
     return ((np.arange(size) - (_TAIL + 0.5 + length / 2)) ** order).astype(np.complex64)
 
 
 @lru_cache(maxsize=256)
-def _response(size: int, taps: Taps) -> tuple[Array, Array]:
-    """Angular frequencies, and the taps' response at them."""
-    omega = (2 * np.pi * fft.fftfreq(size)).astype(np.float32)
-    return omega, np.sum([gain * phasors(omega * -delay) for delay, gain in taps], axis=0)
+def _frequencies(size: int) -> Array:
+    """In radians per sample."""
+    return (2 * np.pi * fft.fftfreq(size)).astype(np.float32)
+
+
+@lru_cache(maxsize=256)
+def _response(size: int, taps: Taps) -> Array:
+    return np.sum([gain * phasors(_frequencies(size) * -delay) for delay, gain in taps], axis=0)
