@@ -17,7 +17,7 @@ from testbed.control.line import Address, Line, TurnedAway
 from testbed.control.session import Terms
 from testbed.control.shift import Shift, Worker
 from testbed.core.imports import restrict
-from testbed.core.processes import end_with_parent
+from testbed.core.processes import end_with_parent, ignore_termination
 
 _REFUSED_PAUSE_S = 5.0
 
@@ -78,4 +78,7 @@ def _serve_parent(name: str, endpoint: str, *allow: str) -> None:
 
 
 if __name__ == "__main__":
-    _serve_parent(*sys.argv[1:])
+    try:
+        _serve_parent(*sys.argv[1:])
+    finally:
+        ignore_termination()

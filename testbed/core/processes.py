@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _GRACE_S = 10.0
+_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 # The processes of a bench share the cores, and a thread pool in each would fight over them.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -51,15 +52,19 @@ def collect_less() -> None:
 
 def unwind_on_termination() -> None:
     """Turn the first SIGTERM or SIGHUP into ``SystemExit``, so that clean-up code runs."""
-    endings = (signal.SIGTERM, signal.SIGHUP)
 
     def unwind(number: int, _frame: object) -> None:
-        for ending in endings:
-            signal.signal(ending, signal.SIG_IGN)
+        ignore_termination()
         sys.exit(128 + number)
 
-    for ending in endings:
+    for ending in _ENDINGS:
         signal.signal(ending, unwind)
+
+
+def ignore_termination() -> None:
+    """For a process that is ending anyway, where ``SystemExit`` would cut its clean-up short."""
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
 
 
 def end_with_parent() -> None:
