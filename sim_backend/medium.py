@@ -8,33 +8,24 @@ import cmath
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 
 from sim_backend.front_end import Chain, Tuning
+from sim_backend.noise import NoiseStream
 from sim_backend.oscillator import Oscillator
-from sim_backend.propagation import Taps, propagate
+from sim_backend.propagation import Arrival, Frames, Link, Superposition, Taps, propagate
 from testbed.core.config.simulation import Simulation
 from testbed.core.radio import Clock
-from testbed.core.seeds import complex_normal, generator
+from testbed.core.seeds import generator
 from testbed.core.units import Array, amplitude, from_db, phasors
 
 Coupling = Callable[[int, int, int | None], complex | Array]
 """The amplitude gain from a sender to a listener in a round, for all its antennas or for each.
 A round of ``None`` means without fading."""
 
-_NOISE_BLOCK = 4096
-_PHASE_BLOCK = 64
-_WITHIN = np.arange(float(_PHASE_BLOCK))
 _RATE_MISMATCH = 1e-3
-_BURST_MARGIN_S = 0.01
-
-
-@lru_cache(maxsize=32)
-def _noise_block(seed: int, purpose: str, listener: int, block: int) -> Array:
-    """Kept, since a span mostly starts in the block where the last one ended."""
-    return complex_normal(generator(seed, purpose, listener, block), _NOISE_BLOCK)
 
 
 class Station:
@@ -67,7 +58,11 @@ class _Burst:
     tuning: Tuning
     phase_turns: float
     round: int | None
-    arrivals: dict[tuple[int, Tuning], tuple[int, Array]] = field(default_factory=dict)
+    arrivals: dict[tuple[int, Tuning], Arrival] = field(default_factory=dict)
+
+    @property
+    def sample_s(self) -> float:
+        return (self.end_s - self.start_s) / len(self.field_sqrt_w)
 
 
 class Medium:
@@ -85,9 +80,11 @@ class Medium:
         self.stations = [Station(seed, index, clock, simulation) for index in range(radios)]
         self._seed = seed
         self._echoes = simulation.echoes
+        self._longest_echo_s = max((echo.delay_s for echo in self._echoes), default=0.0)
         self._coupling = coupling
         self._noise_psd_w_per_hz = noise_psd_w_per_hz
         self._bursts: list[_Burst] = []
+        self._noises: dict[tuple[int, int], NoiseStream] = {}
         self._echo_taps: dict[tuple[int, int, float], Taps] = {}
 
     def emit(self, sender: int, tick: int, samples: Array, round_index: int | None = None) -> bool:
@@ -108,7 +105,7 @@ class Medium:
 
     def forget(self, before_s: float) -> None:
         """Drop the bursts that nobody will listen to any more."""
-        self._bursts = [b for b in self._bursts if b.end_s + _BURST_MARGIN_S >= before_s]
+        self._bursts = [b for b in self._bursts if b.end_s >= before_s]
 
     def render(self, listener: int, tick: int, count: int) -> tuple[Array, bool]:
         """The first receive channel alone, ``[count]``."""
@@ -122,27 +119,30 @@ class Medium:
         different senders emitted.
         """
         station = self.stations[listener]
-        start_s = station.time_of(station.rx, tick) - _BURST_MARGIN_S
-        end_s = station.time_of(station.rx, tick + count) + _BURST_MARGIN_S
+        grid = Frames(self._longest_echo_s * station.rx.tuning.sample_rate_hz)
+        start_s = station.time_of(station.rx, tick - 2 * grid.size)
+        end_s = station.time_of(station.rx, tick + count + 2 * grid.size)
         phases = np.array([chain.phase_turns for chain in station.receivers])
         rotations = phasors(-math.tau * phases)
-        total = [self._noise(listener, k, tick, count) for k in range(len(phases))]
-        for burst in sorted(self._bursts, key=lambda b: (b.sender, b.start_s)):
-            if burst.end_s < start_s or burst.start_s > end_s or not self._hears(listener, burst):
-                continue
-            key = (listener, station.rx.tuning)
-            if not (arrival := burst.arrivals.get(key)):
-                arrival = burst.arrivals[key] = self._arrival(listener, burst)
-            first, samples = arrival
-            low, high = max(first, tick), min(first + len(samples), tick + count)
-            if low < high:
-                gains = rotations * self._coupling(burst.sender, listener, burst.round)
-                heard = samples[low - first : high - first]
-                for row, gain in zip(total, gains.tolist(), strict=True):
-                    row[low - tick : high - tick] += gain * heard
-        converted = [
-            chain.digitize(row) for chain, row in zip(station.receivers, total, strict=True)
+        heard = [
+            burst
+            for burst in sorted(self._bursts, key=lambda b: (b.sender, b.start_s))
+            if burst.end_s >= start_s and burst.start_s <= end_s and self._hears(listener, burst)
         ]
+        key = (listener, station.rx.tuning)
+        if fresh := [burst for burst in heard if key not in burst.arrivals]:
+            links = [self._link(listener, burst) for burst in fresh]
+            arrivals = propagate(grid, links, partial(self._carriers, listener, fresh))
+            for burst, arrival in zip(fresh, arrivals, strict=True):
+                burst.arrivals[key] = arrival
+        gains = [(rotations * self._coupling(b.sender, listener, b.round)).tolist() for b in heard]
+        converted = []
+        for channel, chain in enumerate(station.receivers):
+            antenna = Superposition(grid, tick, count)
+            for burst, gain in zip(heard, gains, strict=True):
+                antenna.add(burst.arrivals[key], gain[channel])
+            field = antenna.onto(self._noise(listener, channel, tick, count))
+            converted.append(chain.digitize(field))
         return np.array([row for row, _ in converted]), any(clipped for _, clipped in converted)
 
     def _hears(self, listener: int, burst: _Burst) -> bool:
@@ -154,32 +154,27 @@ class Medium:
             and abs(tuning.carrier_hz - burst.tuning.carrier_hz) < tuning.sample_rate_hz / 2
         )
 
-    def _arrival(self, listener: int, burst: _Burst) -> tuple[int, Array]:
-        station = self.stations[listener]
-        chain = station.rx
-        start, end = (station.tick_at(chain, time_s) for time_s in (burst.start_s, burst.end_s))
-        stretch = (end - start) / len(burst.field_sqrt_w)
-        taps = self._taps(listener, burst)
-        first, samples = propagate(burst.field_sqrt_w, start + chain.delay_samples, stretch, taps)
+    def _link(self, listener: int, burst: _Burst) -> Link:
+        station, samples = self.stations[listener], burst.field_sqrt_w
+        start = station.tick_at(station.rx, burst.start_s)
+        stretch = (station.tick_at(station.rx, burst.end_s) - start) / len(samples)
+        return Link(samples, start + station.rx.delay_samples, stretch, self._taps(listener, burst))
 
-        # The carriers' difference is exact at the start of each short block, and steady within it.
-        blocks = len(samples) // _PHASE_BLOCK + 2
-        sample_s = (burst.end_s - burst.start_s) / (end - start)
-        first_s = burst.start_s + (first - chain.delay_samples - start) * sample_s
-        times_s = np.arange(blocks, dtype=float) * (_PHASE_BLOCK * sample_s) + first_s
-        sender = self.stations[burst.sender].oscillator
-        turns = sender.phase_turns(burst.tuning.carrier_hz, times_s)
-        turns -= station.oscillator.phase_turns(chain.tuning.carrier_hz, times_s)
-        if detuning_hz := burst.tuning.carrier_hz - chain.tuning.carrier_hz:
-            turns += detuning_hz * times_s
-        per_sample = float(turns[-1] - turns[0]) / (_PHASE_BLOCK * (blocks - 1))
-        turns -= np.rint(turns)
-        factors = phasors(
-            math.tau * np.concatenate([per_sample * _WITHIN + burst.phase_turns, turns])
-        )
-        samples *= factors[_PHASE_BLOCK:].repeat(_PHASE_BLOCK)[: len(samples)]
-        samples *= factors[None, :_PHASE_BLOCK].repeat(blocks, axis=0).ravel()[: len(samples)]
-        return first, samples
+    def _carriers(
+        self, listener: int, bursts: list[_Burst], places: Array, parts: list[slice]
+    ) -> Array:
+        station = self.stations[listener]
+        carrier_hz = station.rx.tuning.carrier_hz
+        each = [(b.start_s, b.sample_s, b.phase_turns, b.tuning.carrier_hz) for b in bursts]
+        rows = np.repeat(each, [part.stop - part.start for part in parts], axis=0)
+        start_s, sample_s, phase_turns, sent_hz = rows.T[:, :, None]
+        times_s = places * sample_s + start_s
+        turns = (sent_hz - carrier_hz) * times_s + phase_turns
+        turns -= station.oscillator.phase_turns(carrier_hz, times_s)
+        for burst, part in zip(bursts, parts, strict=True):
+            sender = self.stations[burst.sender].oscillator
+            turns[part] += sender.phase_turns(burst.tuning.carrier_hz, times_s[part])
+        return turns
 
     def _taps(self, listener: int, burst: _Burst) -> Taps:
         """The direct path and the echoes, which share the link's power and have fixed phases."""
@@ -201,12 +196,7 @@ class Medium:
         return self._echo_taps[key]
 
     def _noise(self, listener: int, channel: int, tick: int, count: int) -> Array:
-        first, skip = divmod(tick, _NOISE_BLOCK)
-        purpose = f"noise {channel}" if channel else "noise"
-        blocks = [
-            _noise_block(self._seed, purpose, listener, block)
-            for block in range(first, (tick + count - 1) // _NOISE_BLOCK + 1)
-        ]
+        if (key := (listener, channel)) not in self._noises:
+            self._noises[key] = NoiseStream(generator(self._seed, "noise", *key))
         rate_hz = self.stations[listener].rx.tuning.sample_rate_hz
-        scale = math.sqrt(self._noise_psd_w_per_hz * rate_hz)
-        return np.concatenate(blocks)[skip : skip + count] * scale
+        return self._noises[key].at(tick, count, self._noise_psd_w_per_hz * rate_hz)

@@ -32,9 +32,10 @@ class RandomWalk:
         self._points = np.zeros(1)
 
     def at(self, times_s: Array) -> Array:
-        """The walk at ascending times; it is 0 before time 0."""
+        """The walk at these times; it is 0 before time 0."""
         steps = times_s / self._STEP_S
-        low, high = max(int(steps[0]), 0), max(int(steps[-1]), 0)
+        low = max(int(steps.item(steps.argmin())), 0)
+        high = max(int(steps.item(steps.argmax())), 0)
         self._cover(low // self._BLOCK, high // self._BLOCK)
         kept = self._first_block * self._BLOCK
         return np.interp(
@@ -89,7 +90,7 @@ class Oscillator:
         return (self.reading_s(time_s + 0.01) - self.reading_s(time_s) - 0.01) * 1e8
 
     def phase_turns(self, carrier_hz: float, times_s: Array) -> Array:
-        """How far the carrier is ahead of a perfect one, at ascending true times."""
+        """How far the carrier is ahead of a perfect one, at true times."""
         turns = carrier_hz * self.error_ppm * 1e-6 * times_s
         if self._drifts:
             turns += carrier_hz * self._drift_s(times_s)

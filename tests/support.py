@@ -13,6 +13,7 @@ from sim_backend.backend import sim_wiring
 from sim_backend.emulators.process import running_rack
 from sim_backend.front_end import Tuning
 from sim_backend.medium import Medium
+from sim_backend.propagation import Frames, Link, Superposition, propagate
 from sim_backend.service import running_world
 from testbed.core import plugins
 from testbed.core.config.simulation import Simulation
@@ -103,6 +104,17 @@ def tuned_medium(
         station.tx.tune(Tuning(2.4e9, 1e6, 0.0))
         station.rx.tune(Tuning(2.4e9, 1e6, rx_dbm))
     return made
+
+
+def propagated(samples, start, stretch, taps, offset=0.0):
+    """One burst on the listener's ticks, as (first tick, samples). The offset is in turns."""
+    grid = Frames(max(delay for delay, _ in taps))
+    link = Link(samples, start, stretch, taps)
+    (arrival,) = propagate(grid, [link], lambda places, _: offset * places)
+    first, count = int(start) - 64, int(len(samples) * stretch) + grid.lead + 64
+    antenna = Superposition(grid, first, count)
+    antenna.add(arrival, 1)
+    return first, antenna.onto(np.zeros(count, np.complex64))
 
 
 def gnu_radio_channel(folder, samples, taps, offset, epsilon, links=1, noise=0.0):

@@ -9,12 +9,11 @@ from scipy import stats
 from sim_backend.fading import BlockFading
 from sim_backend.front_end import quantize
 from sim_backend.oscillator import Oscillator, RandomWalk
-from sim_backend.propagation import propagate
 from testbed.core import deployment
 from testbed.core.config.simulation import Simulation
 from testbed.core.seeds import complex_normal
 from testbed.core.units import db, dbm, energy, watts
-from tests.support import experiment, tuned_medium
+from tests.support import experiment, propagated, tuned_medium
 
 
 def tone(turns, count=8192, size=0.25):
@@ -58,19 +57,54 @@ def test_noise_is_n0_times_the_rate_whatever_the_signal(size):
     assert stats.normaltest(noise.real).pvalue > 0.001
 
 
-@pytest.mark.parametrize("stretch", [1.0, 1 + 5e-5, 1 - 9e-4])
-def test_propagation_equals_sinc_interpolation(stretch):
-    spectrum = np.fft.fft(complex_normal(np.random.default_rng(0), 1500))
-    spectrum[np.abs(np.fft.fftfreq(1500)) > 0.4] = 0
-    samples = (np.fft.ifft(spectrum) * np.hanning(1500)).astype(np.complex64)
-    taps = ((0.0, 0.8j), (3.6, 0.3))
-    first, result = propagate(samples, 100.3, stretch, taps)
-    ticks = first + np.arange(len(result))
-    expected = sum(
-        gain * np.sinc((ticks[:, None] - 100.3 - delay) / stretch - np.arange(1500)) @ samples
+def band_limited(count):
+    spectrum = np.fft.fft(complex_normal(np.random.default_rng(0), count))
+    spectrum[np.abs(np.fft.fftfreq(count)) > 0.4] = 0
+    return (np.fft.ifft(spectrum) * np.hanning(count)).astype(np.complex64)
+
+
+@pytest.mark.parametrize(
+    ("stretch", "offset", "echo"),
+    [
+        (1.0, 0.0, 3.6),
+        (1 + 5e-5, 0.12, 3.6),
+        (1 - 9e-4, 0.0, 3.6),
+        (1 - 5e-5, -0.4, 3.6),
+        (1 + 5e-5, 7.3, 3.6),
+        (1.0, 0.01, 700.5),
+    ],
+)
+def test_propagation_equals_sinc_interpolation(stretch, offset, echo):
+    """The burst straddles two frames, and a large offset folds its band."""
+    samples, taps, start = band_limited(1500), ((0.0, 0.8j), (echo, 0.3)), 1100.3
+    first, result = propagated(samples, start, stretch, taps, offset)
+    places = (first + np.arange(len(result)) - start) / stretch
+    expected = np.exp(2j * np.pi * offset * places) * sum(
+        gain * np.sinc(places[:, None] - delay / stretch - np.arange(1500)) @ samples
         for delay, gain in taps
     )
-    assert db(energy(result - expected) / energy(expected)) < -45
+    assert db(energy(result - expected) / energy(expected)) < -50
+
+
+@pytest.mark.parametrize("tick", range(0, 2000, 250))
+def test_a_strong_burst_leaves_a_faint_one_beside_it_alone(tick):
+    def faint_one(strong):
+        air = tuned_medium(clock="free", radios=3, oscillator_ppm=25.0, max_delay_samples=4)
+        air.emit(1, tick, band_limited(3000) * strong)
+        air.emit(2, tick + 3100, band_limited(500) * 1e-3)
+        return air.render(0, tick + 3100, 500)[0]
+
+    assert db(energy(faint_one(0.25) - faint_one(0)) / energy(faint_one(0))) < -40
+
+
+def test_noise_is_white_and_each_channel_has_its_own():
+    air = tuned_medium(1e-13)
+    air.stations[0].add_receivers(2)
+    air.stations[0].receivers[1].tune(air.stations[0].rx.tuning)
+    first, second = air.render_channels(0, -5000, 40_000)[0]
+    others = [second, air.render(1, -5000, 40_000)[0], first.conj()]
+    others += [np.roll(first, lag) for lag in (1, 2, 4096)]
+    assert max(abs(np.vdot(first, other)) for other in others) < 0.02 * energy(first)
 
 
 def test_one_oscillator_shifts_the_carrier_and_the_clock_together():

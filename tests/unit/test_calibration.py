@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -239,7 +240,8 @@ def test_the_doctor_finds_an_unlocked_radio():
 
     report, checks = examined(job_on(), unlock)
     assert not report["ok"] and not report["coherent_ok"]
-    assert "device 1 is +1200" in checks["locks"]["finding"]
+    offset_hz = re.search(r"device 1 is (\S+) Hz", checks["locks"]["finding"])[1]
+    assert float(offset_hz) == pytest.approx(1200, abs=0.5)
     assert "reference" in checks["locks"]["remedy"]
 
 

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim_backend.propagation import propagate
 from testbed.core.config.bench import Modem
 from testbed.core.seeds import complex_normal
 from testbed.core.units import db, energy
@@ -12,6 +11,7 @@ from testbed.modem.checks import CheckPilots, judge
 from testbed.modem.ofdm import Ofdm, Placement, pilots
 from testbed.modem.payload import Scrambler
 from testbed.modem.preamble import find_bursts, preamble
+from tests.support import propagated
 
 OFDM = Ofdm(Modem())
 
@@ -63,7 +63,7 @@ def test_structured_vectors_at_full_power_clip_only_without_scrambling(support):
 @pytest.mark.parametrize(("offset", "any_offset"), [(2e-5, False), (0.03, True), (-0.12, True)])
 def test_the_preamble_gives_delay_frequency_and_gain(offset, any_offset):
     template = preamble(OFDM, 7)
-    first, burst = propagate(template, 3000.37, 1.0, ((0.0, 0.1j),))
+    first, burst = propagated(template, 3000.37, 1.0, ((0.0, 0.1j),))
     samples = noise(1, 12_000) * 0.1 * OFDM.full_power / np.sqrt(10)
     samples[first : first + len(burst)] += burst * np.exp(
         2j * np.pi * offset * np.arange(len(burst))
