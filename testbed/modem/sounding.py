@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from testbed.core.fourier import fft
 from testbed.core.units import Array
 from testbed.modem.ofdm import Ofdm, pilots
 from testbed.modem.peaks import strongest_tone
@@ -15,6 +16,8 @@ HEARD_SNR = 20.0
 
 _DELAY_SPREADS = (0.0, 0.02, 0.25, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 _ORDER_PENALTY = 2.5
+_OWN_PILOTS = 0.85 * HEARD_SNR
+"""The same test against all that a slot holds. What is only just heard still passes it."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Estimates:
     responses: Array
     """complex64 ``[slots, subcarriers]``: what arrives of a symbol sent at full power."""
     delays_samples: Array
+    """Half the transform's length where a slot holds something other than its pilots."""
     error_powers: Array
     """The expected squared error of a response, for each subcarrier."""
     heard: Array
@@ -68,7 +72,7 @@ def estimate(
     turns, turns_errors = _frequencies(ofdm, values, smooth * ramps, raw_error)
     return Estimates(
         responses=(smooth * ramps / amplitudes[:, None]).astype(np.complex64),
-        delays_samples=delays.astype(float),
+        delays_samples=_trusted(ofdm, delays, heard, values * ramps.conj()[:, None]),
         error_powers=raw_error * (orders + 0.5) / ofdm.width / amplitudes**2,
         heard=heard.astype(float),
         noise_power=noise_power,
@@ -98,7 +102,7 @@ def estimate_antennas(
     turns, turns_errors = _frequencies(ofdm, values[best], strongest, error * ofdm.width)
     return Estimates(
         responses=((rms / amplitudes)[:, None] * ramps).astype(np.complex64),
-        delays_samples=delays.astype(float),
+        delays_samples=_trusted(ofdm, delays, heard, values[best] * ramps.conj()[:, None]),
         error_powers=error / amplitudes**2,
         heard=heard.astype(float),
         noise_power=noise_power,
@@ -122,6 +126,17 @@ def _delays(ofdm: Ofdm, raw: Array) -> Array:
     band = np.zeros((*raw.shape[:-1], ofdm.width + 1), np.complex64)
     band[..., ofdm.subcarriers + ofdm.width // 2] = raw
     return -strongest_tone(band) * ofdm.fft_size
+
+
+def _trusted(ofdm: Ofdm, delays: Array, heard: Array, centred: Array) -> Array:
+    """Pilots that slipped by a symbol or more are louder than noise, but match at no delay.
+
+    Their best match falls anywhere, also where it looks like a faint device that is on time.
+    ``centred`` is ``[slots, symbols, subcarriers]``; any frequency offset may give the match.
+    """
+    match = np.max(np.abs(fft(centred.mean(axis=-1))) ** 2, axis=-1) * ofdm.width
+    foreign = match < _OWN_PILOTS * np.mean(np.abs(centred) ** 2, axis=(-2, -1))
+    return np.where(heard & foreign, ofdm.fft_size / 2, delays).astype(float)
 
 
 def _frequencies(

@@ -133,3 +133,18 @@ def test_a_stale_shot_passes_no_check():
     head, tail = sum(CheckPilots(OFDM, 8, 3, 1).grids(slot) for slot in range(3))
     _, values = CheckPilots(OFDM, 9, 3, 1).read(np.concatenate([head, head, tail]))
     assert judge(values, np.full(3, 1e-4), 0.15).faults.keys() == {0, 1, 2}
+
+
+def test_pilots_that_slipped_by_symbols_never_pass_for_a_faint_device_on_time():
+    slots = 200
+    sent = np.array([sounding.slot_pilots(OFDM, 7, slot, 4) for slot in range(slots)])
+
+    def estimated(pilots_, level):
+        frame = np.concatenate([np.zeros_like(sent[:1]), level * pilots_]).reshape(-1, OFDM.width)
+        return sounding.estimate(OFDM, frame + noise(1, *frame.shape), 7, np.ones(slots))
+
+    slipped = estimated(np.roll(sent, 3, axis=1), 30)
+    assert slipped.heard.all() and (abs(slipped.delays_samples) > OFDM.prefix).all()
+    faint = estimated(sent, 0.16)
+    assert 0.2 < faint.heard.mean() < 0.8, "these are at the edge of being heard"
+    assert (abs(faint.delays_samples[faint.heard > 0]) < 1).all()
