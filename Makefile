@@ -13,8 +13,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(INSTALLED)
 	$(BIN)/testbed run biased-ota
 
+# glibc keeps freed memory, which saves the kernel from clearing the same pages again and again.
+test: export MALLOC_TRIM_THRESHOLD_ := 268435456
+test: export MALLOC_MMAP_THRESHOLD_ := 33554432
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder --warm-start $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,4 +1,8 @@
 import os
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from unittest.mock import patch
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
@@ -8,12 +12,32 @@ from hypothesis import settings
 from testbed.core.errors import BenchError
 from testbed.core.processes import collect_less
 from testbed.drivers.host import find_interpreter
+from tests.warm_start import FORK_EXEC, Template
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 collect_less()
 
 SLOW_FOLDERS = ("control", "system")
+# These driver tests judge no stream's timing, and spend their time waiting for time-outs.
+PATIENT_MODULES = (
+    "test_channel_model",
+    "test_host",
+    "test_pluto",
+    "test_pluto_files",
+    "test_pluto_flowgraph",
+    "test_usrp_endings",
+    "test_usrp_flowgraph",
+    "test_usrp_settings",
+)
+NICENESS = {"real time": 0, "patient": 5}
+
+
+def group_of(item):
+    """The tests of a group run in one worker, in turn."""
+    if item.get_closest_marker("radio_stack"):
+        return "patient" if item.path.stem in PATIENT_MODULES else "real time"
+    return item.nodeid.partition("::")[0]
 
 
 def pytest_addoption(parser):
@@ -27,6 +51,33 @@ def pytest_addoption(parser):
         action="store_true",
         help="Fail, instead of skipping the driver tests, if GNU Radio is missing.",
     )
+    parser.addoption(
+        "--warm-start",
+        action="store_true",
+        help="On Linux, fork the project's processes from one that has its imports done.",
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_start(pytestconfig):
+    with ExitStack() as stack:
+        if pytestconfig.getoption("--warm-start") and sys.platform == "linux":
+            template = stack.enter_context(closing(Template.start()))
+            stack.enter_context(patch.object(subprocess, "_fork_exec", template.spawn))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_plot_in_this_process():
+    """It takes longer than a short run. Runs by the command still draw theirs."""
+    with patch("testbed.experiment.training.plot_run", lambda *_: None):
+        yield
+
+
+@pytest.fixture
+def cold_start(monkeypatch):
+    """Processes start, and their interpreters end, as a user's do."""
+    monkeypatch.setattr(subprocess, "_fork_exec", FORK_EXEC)
 
 
 def pytest_generate_tests(metafunc):
@@ -38,6 +89,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("bench_name", [chosen] if chosen else names, scope="module")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--bench"):
         items[:] = [item for item in items if "bench_name" in item.fixturenames]
@@ -45,8 +97,7 @@ def pytest_collection_modifyitems(config, items):
     # The longest start first, so that no worker is left alone with one at the end.
     items.sort(key=lambda item: (item not in drivers, item.path.parent.name not in SLOW_FOLDERS))
     for item in items:
-        group = "radios" if item in drivers else item.nodeid.partition("::")[0]
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
     try:
         for component in ("iio", "uhd") if drivers else ():
             find_interpreter(component)
@@ -57,8 +108,8 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_runtest_setup(item):
     """Emulated radios run in real time, so they have one worker, and the others give way to it."""
-    if "PYTEST_XDIST_WORKER" in os.environ and not item.get_closest_marker("radio_stack"):
-        os.nice(max(0, 10 - os.nice(0)))
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        os.nice(max(0, NICENESS.get(group_of(item), 10) - os.nice(0)))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -29,7 +29,8 @@ def dask_cluster(folder):
         cluster = LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **options)
         client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
         folder.mkdir()
-        command = [sys.executable, "-c", _WORKER, cluster.scheduler_address, str(folder)]
+        (folder / "dask_worker.py").write_text(_WORKER)
+        command = [sys.executable, "-m", "dask_worker", cluster.scheduler_address, str(folder)]
 
         def start(count):
             workers = [subprocess.Popen(command, cwd=folder) for _ in range(count)]

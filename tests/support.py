@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from sim_backend.backend import sim_wiring
 from sim_backend.emulators.process import running_rack
@@ -20,6 +21,7 @@ from testbed.core.config.simulation import Simulation
 from testbed.drivers.host import find_interpreter
 from testbed.experiment.catalog import assignments, load_bench, load_experiment
 from testbed.uplink.lab import lab_wiring
+from tests.warm_start import TEMPLATE
 
 COMMAND = [sys.executable, "-m", "testbed"]
 PERFECT = {
@@ -46,6 +48,10 @@ def cli_json(*arguments, **options):
     result = cli(*arguments, "--json", **options)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def children_of(process):
+    return [c for c in psutil.Process(process.pid).children() if TEMPLATE not in c.cmdline()]
 
 
 def sets(*settings):

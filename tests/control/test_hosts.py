@@ -54,9 +54,8 @@ def test_a_run_on_three_computers_outlasts_loss_partitions_and_strangers(tmp_pat
 
         def start(computer, log, *arguments):
             stderr = stack.enter_context((tmp_path / log).open("w"))
-            return stack.enter_context(
-                running([*computer.inside, *COMMAND, *arguments], stderr=stderr)
-            )
+            process = running([*COMMAND, *arguments], stderr=stderr)
+            return computer.call(lambda: stack.enter_context(process)).result()
 
         def lose_to_devices(percent):
             centre.lose(wire1=5, wire2=percent)

@@ -18,7 +18,7 @@ from testbed.experiment.training import run_experiment
 from tests.control.rig import running
 from tests.control.silence import ended, seconds_to_silence, silent
 from tests.drivers.waiting import eventually
-from tests.support import COMMAND, bench, experiment, rounds_of, sets
+from tests.support import COMMAND, bench, children_of, experiment, rounds_of, sets
 
 
 def stop(*arguments):
@@ -43,13 +43,13 @@ def test_a_run_finishes_though_both_its_nodes_are_killed_and_frozen(tmp_path):
     assert [r["loss"] for r in ours] == pytest.approx([r["loss"] for r in calm], rel=0.02)
 
 
-def test_stop_ends_a_run_and_says_who_is_silent(tmp_path):
+def test_stop_ends_a_run_and_says_who_is_silent(tmp_path, cold_start):
     named = sets(f"bench.name={tmp_path}")
     assert "No run of" in stop("--bench", "sim", *named)
     command = [*COMMAND, "link-test", "--devices", 2, "--shots", 9999, *named]
     with running(command, stderr=subprocess.PIPE) as run:
-        eventually(lambda: len(psutil.Process(run.pid).children()) == 3, 120)
-        family = psutil.Process(run.pid).children()
+        eventually(lambda: len(children_of(run)) == 3, 120)
+        family = children_of(run)
         nodes = [each for each in family if "testbed.control.node" in " ".join(each.cmdline())]
         # A node starts its fifth thread, which keeps the lease, once it has joined.
         eventually(lambda: all(node.num_threads() >= 5 for node in nodes), 120)

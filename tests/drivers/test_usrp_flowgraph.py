@@ -71,10 +71,9 @@ os._exit(0)
 """
 
 
-def test_the_companion_file_compiles_to_the_flowgraph_that_runs(tmp_path, monkeypatch):
+def test_the_companion_file_compiles_to_the_flowgraph_that_runs(tmp_path):
     python = find_interpreter("uhd")
     grc = resources.files("firmware_configs") / "flowgraphs" / "usrp.grc"
-    monkeypatch.setenv("HOME", str(tmp_path))
     compiler = shutil.which("grcc", path=Path(python).parent) or shutil.which("grcc")
     assert compiler, "grcc is missing; on conda-forge it comes with gnuradio-grc"
     subprocess.run([compiler, "-o", tmp_path, str(grc)], check=True, timeout=120)

@@ -81,8 +81,8 @@ ARRAY = ["array.antennas=2", "array.region_wavelengths=2", "channel.fading=ricia
     ("name", "settings", "carrier"),
     [
         ("biased-ota", ["scheme=non-coherent", "learning.optimizer=adam"], ["sim-pluto", FAULTS]),
-        ("movable-antenna", ARRAY, ["sim"]),
-        ("movable-antenna", ARRAY, ["ideal"]),
+        ("movable-antenna", [*ARRAY, "array.effort=0.1"], ["sim"]),
+        ("movable-antenna", [*ARRAY, "array.effort=0.1"], ["ideal"]),
     ],
     ids=["free clocks, faults and adam", "array on sim", "array on ideal"],
 )
@@ -119,13 +119,12 @@ def test_a_disk_that_is_full_for_the_checkpoint_loses_nothing(stopped, reference
 
 
 def test_a_disk_that_fills_in_the_middle_of_a_line_loses_nothing(tmp_path):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
-
     run = [*COMMAND, "run", "biased-ota", "--bench", "ideal", "--rounds", "99", "--out", tmp_path]
-    result = subprocess.run(run, capture_output=True, text=True, preexec_fn=small_disk)
-    assert result.returncode == 1 and "rounds.jsonl" in result.stderr
-    assert f"testbed resume {tmp_path}" in result.stderr
+    with subprocess.Popen(run, stderr=subprocess.PIPE, text=True) as controller:
+        resource.prlimit(controller.pid, resource.RLIMIT_FSIZE, (40_000, 40_000))
+        said = controller.communicate(timeout=600)[1]
+    assert controller.returncode == 1 and "rounds.jsonl" in said
+    assert f"testbed resume {tmp_path}" in said
     finished = lines_in(tmp_path) + 1
     assert resumed(tmp_path)["resumed"][0]["after_round"] == finished
     assert [line["round"] for line in rounds_of(tmp_path)] == list(range(1, 100))

@@ -9,14 +9,15 @@ import sys
 import time
 
 import numpy as np
-import psutil
 import pytest
 from safetensors.numpy import load_file
 
 from testbed.control.roster import Roster
 from testbed.experiment.training import run_experiment
+from testbed.records.run_folder import RunFolder
+from testbed.records.run_plot import plot_run
 from tests.one_process import runs_in_one_process
-from tests.support import COMMAND, bench, cli, cli_json, experiment, rounds_of, sets
+from tests.support import COMMAND, bench, children_of, cli, cli_json, experiment, rounds_of, sets
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +128,7 @@ def test_no_process_outlives_a_run(victim, ending, status, tmp_path):
     with subprocess.Popen(run, stderr=subprocess.PIPE, text=True) as controller:
         while controller.poll() is None and not (tmp_path / "checkpoint.safetensors").exists():
             time.sleep(0.05)
-        children = psutil.Process(controller.pid).children()
+        children = children_of(controller)
         assert len(children) == 3
         target = next((c for c in children if victim and victim in c.cmdline()), controller)
         target.send_signal(ending)
@@ -136,6 +137,15 @@ def test_no_process_outlives_a_run(victim, ending, status, tmp_path):
     assert "Traceback" not in errors
     assert (f"testbed resume {tmp_path}" in errors) == (status != -9)
     assert controller.returncode == status
+
+
+def test_a_run_is_plotted_whatever_it_did_not_measure(tmp_path):
+    folder = RunFolder(tmp_path)
+    records = [{"round": k, "loss": None, "aggregation_nmse_db": None} for k in (1, 2)]
+    records[1] |= {"loss": 1e30, "loss_ci95": [0, 2e30], "accuracy": 0.1}
+    (tmp_path / "rounds.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in records))
+    plot_run(folder, "$\\x$ 实验", [0.0, 1.0])
+    assert folder.plot_path.read_bytes().startswith(b"\x89PNG")
 
 
 def test_help_does_not_import_torch():
