@@ -31,6 +31,7 @@ _FFT_LANES = 4
 _SERIES_ERROR = 5e-3
 """At the band's edge and a frame's end; the rms over an OFDM signal is below -60 dB."""
 _ECHO_ERROR_RAD = 5e-4
+"""What rounding the band's centre may add to an echo's phase."""
 _PHASE_BLOCK = 64
 _WITHIN_RAD = math.tau * np.arange(_PHASE_BLOCK)
 

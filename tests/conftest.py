@@ -19,24 +19,15 @@ settings.load_profile("seeded")
 collect_less()
 
 SLOW_FOLDERS = ("control", "system")
-# These driver tests judge no stream's timing, and spend their time waiting for time-outs.
-PATIENT_MODULES = (
-    "test_channel_model",
-    "test_host",
-    "test_pluto",
-    "test_pluto_files",
-    "test_pluto_flowgraph",
-    "test_usrp_endings",
-    "test_usrp_flowgraph",
-    "test_usrp_settings",
-)
-NICENESS = {"real time": 0, "patient": 5}
+# These driver tests run whole benches. The others give one driver deep queues, and mostly wait.
+BENCH_MODULES = ("test_benches", "test_calibrate", "test_link", "test_runs")
+NICENESS = {"benches": 0, "drivers": 5}
 
 
 def group_of(item):
     """The tests of a group run in one worker, in turn."""
     if item.get_closest_marker("radio_stack"):
-        return "patient" if item.path.stem in PATIENT_MODULES else "real time"
+        return "benches" if item.path.stem in BENCH_MODULES else "drivers"
     return item.nodeid.partition("::")[0]
 
 
@@ -107,7 +98,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
-    """Emulated radios run in real time, so they have one worker, and the others give way to it."""
+    """Emulated radios run in real time, so the other workers give way to theirs."""
     if "PYTEST_XDIST_WORKER" in os.environ:
         os.nice(max(0, NICENESS.get(group_of(item), 10) - os.nice(0)))
 
