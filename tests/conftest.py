@@ -1,7 +1,7 @@
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from _posixsubprocess import fork_exec
 from unittest.mock import patch
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -12,7 +12,7 @@ from hypothesis import settings
 from testbed.core.errors import BenchError
 from testbed.core.processes import collect_less
 from testbed.drivers.host import find_interpreter
-from tests.warm_start import FORK_EXEC, Template
+from tests.warm_start import Template
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -49,13 +49,13 @@ def pytest_addoption(parser):
     )
 
 
-@pytest.fixture(scope="session", autouse=True)
-def warm_start(pytestconfig):
-    with ExitStack() as stack:
-        if pytestconfig.getoption("--warm-start") and sys.platform == "linux":
-            template = stack.enter_context(closing(Template.start()))
-            stack.enter_context(patch.object(subprocess, "_fork_exec", template.spawn))
-        yield
+def pytest_configure(config):
+    """Workers are forked too, and come with a template of their own."""
+    wanted = config.getoption("--warm-start") and sys.platform == "linux"
+    if wanted and subprocess._fork_exec is fork_exec:
+        template = Template.start()
+        config.add_cleanup(template.close)
+        subprocess._fork_exec = template.spawn
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -68,7 +68,7 @@ def no_plot_in_this_process():
 @pytest.fixture
 def cold_start(monkeypatch):
     """Processes start, and their interpreters end, as a user's do."""
-    monkeypatch.setattr(subprocess, "_fork_exec", FORK_EXEC)
+    monkeypatch.setattr(subprocess, "_fork_exec", fork_exec)
 
 
 def pytest_generate_tests(metafunc):

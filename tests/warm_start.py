@@ -18,13 +18,15 @@ import subprocess
 import sys
 import threading
 import time
+from _posixsubprocess import fork_exec
 from contextlib import suppress
 from pathlib import Path
 
 TEMPLATE = "template"
 """The whole command line of a controller's template."""
 
-CONTROLLERS = ("testbed", "testbed.experiment.sweep.worker", "dask_worker")
+XDIST_WORKER = "import sys;exec(eval(sys.stdin.readline()))"
+CONTROLLERS = ("testbed", "testbed.experiment.sweep.worker", "dask_worker", XDIST_WORKER)
 """These start processes themselves, so each gets a template of its own."""
 
 _PATH = sys.path.copy()
@@ -34,12 +36,21 @@ _ROOM_FOR_A_COMMAND = " " * 4096
 _PR_SET_CHILD_SUBREAPER = 36
 _LONGEST_REQUEST = 2**18
 _LIBC = ctypes.CDLL(None)
-FORK_EXEC = subprocess._fork_exec
 
 
 def _at_start_up(environment):
     """The variables that an interpreter reads only as it starts."""
     return {key: value for key, value in environment.items() if key.startswith(("PYTHON", "LD_"))}
+
+
+def _arguments(command):
+    """``sys.argv`` with the program first, or nothing if this is not a command to fork."""
+    match command:
+        case [sys.executable, "-m", module, *rest] | [sys.executable, "-P", "-m", module, *rest]:
+            return [module, *rest] if module.partition(".")[0] in _OURS else []
+        case [sys.executable, "-u", "-c", code] if code == XDIST_WORKER:
+            return [code]
+    return []
 
 
 class Template:
@@ -66,18 +77,15 @@ class Template:
         command, _, _, _, cwd, variables, stdin, _, _, stdout, _, stderr = given[:12]
         new_session, group = given[15:17]
         command = list(map(os.fsdecode, command))
-        options = command[1 : command.index("-m")] if "-m" in command else None
         listed = (os.fsdecode(variable).split("=", 1) for variable in variables or ())
         environment = dict(listed) or dict(os.environ)
         if (
-            command[0] != sys.executable
-            or options not in ([], ["-P"])
-            or command[len(options) + 2].partition(".")[0] not in _OURS
+            not _arguments(command)
             or _at_start_up(environment) != self._start_up
             or new_session
             or any(map(callable, given))
         ):
-            return FORK_EXEC(*given)
+            return fork_exec(*given)
         place = str(Path(cwd or ".").absolute()), os.getpgrp() if group < 0 else group, os.nice(0)
         streams = [own if fd < 0 else fd for own, fd in enumerate((stdin, stdout, stderr))]
         with self._lock, Path("/proc/thread-self/ns/net").open() as network:
@@ -159,7 +167,7 @@ def _become(files, command, environment, cwd, group, niceness):
     os.environ.clear()
     os.environ.update(environment)
     sys.path[:] = _PATH if "-P" in command[:2] else [cwd, *_PATH]
-    sys.orig_argv, sys.argv = command, command[command.index("-m") + 1 :]
+    sys.orig_argv, sys.argv = command, _arguments(command)
     if sys.argv[0] != "testbed":  # Any other is a module, which runpy must not find imported.
         sys.modules.pop(sys.argv[0], None)
     return sys.argv[0]
@@ -173,7 +181,8 @@ def _preload():
         for _, name, _ in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not any(part in name for part in _NOT_PRELOADED):
                 importlib.import_module(name)
-    importlib.import_module("matplotlib.backends.backend_agg")
+    for name in ("matplotlib.backends.backend_agg", "scipy.signal", "scipy.stats"):
+        importlib.import_module(name)
     for component in ("iio", "uhd"):
         with suppress(BenchError):
             find_interpreter(component)
@@ -194,7 +203,10 @@ def _main():
     _preload()
     module = _serve(socket.socket(fileno=os.dup(0)))
     try:
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        if module == XDIST_WORKER:
+            exec(module, {"__name__": "__main__"})
+        else:
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
         sys.exit()
     except SystemExit as ending:
         status.append(ending.code)

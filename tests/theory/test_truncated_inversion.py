@@ -43,12 +43,17 @@ def test_zero_bias_is_lamberts_principal_branch(gains_db):
     np.testing.assert_allclose(zero_bias(statistics(gains)).prescalers, np.sqrt(-w / 2 / c), 1e-6)
 
 
-@pytest.mark.parametrize("fading", ["rayleigh", "rician", "none"])
-@pytest.mark.parametrize("name", SCHEMES)
-def test_participation_and_the_energy_limit_over_drawn_fades(name, fading):
-    chosen = experiment(f"channel.fading={fading}")
+@pytest.fixture(scope="module", params=["rayleigh", "rician", "none"])
+def drawn(request):
+    chosen = experiment(f"channel.fading={request.param}")
     channel = BlockFading(chosen)
-    gains = np.abs([channel.coefficients(k) for k in range(5000)])
+    return chosen, channel, np.abs([channel.coefficients(k) for k in range(5000)])
+
+
+@pytest.mark.parametrize("name", SCHEMES)
+def test_participation_and_the_energy_limit_over_drawn_fades(name, drawn):
+    chosen, channel, gains = drawn
+    fading = chosen.channel.fading
     scheme = SCHEMES[name](statistics(channel.path_gains, chosen.channel.rician_k))
     plan = scheme.plan(ChannelKnowledge(1, gains))
     np.testing.assert_allclose(plan.weights.mean(axis=0), scheme.participation, rtol=0.05)
