@@ -19,15 +19,24 @@ settings.load_profile("seeded")
 collect_less()
 
 SLOW_FOLDERS = ("control", "system")
-# These driver tests run whole benches. The others give one driver deep queues, and mostly wait.
-BENCH_MODULES = ("test_benches", "test_calibrate", "test_link", "test_runs")
-NICENESS = {"benches": 0, "drivers": 5}
+# These driver tests mostly wait for time-outs. The others fail if a stream is starved.
+PATIENT_MODULES = (
+    "test_channel_model",
+    "test_host",
+    "test_pluto",
+    "test_pluto_files",
+    "test_pluto_flowgraph",
+    "test_usrp_endings",
+    "test_usrp_flowgraph",
+    "test_usrp_settings",
+)
+NICENESS = {"real time": 0, "patient": 5}
 
 
 def group_of(item):
     """The tests of a group run in one worker, in turn."""
     if item.get_closest_marker("radio_stack"):
-        return "benches" if item.path.stem in BENCH_MODULES else "drivers"
+        return "patient" if item.path.stem in PATIENT_MODULES else "real time"
     return item.nodeid.partition("::")[0]
 
 
