@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -170,8 +171,13 @@ class Host:
             self._serial += 1
             deadline = time.monotonic() + timeout_s
             header = {"serial": self._serial, "method": method, "timeout_s": timeout_s}
-            self._await(zmq.POLLOUT, method, deadline, timeout_s)
-            self._socket.send_multipart(pack(header, arguments), zmq.DONTWAIT)
+            request = pack(header, arguments)
+            while True:
+                self._await(zmq.POLLOUT, method, deadline, timeout_s)
+                # The process can end just now, which the next wait reports.
+                with suppress(zmq.Again):
+                    self._socket.send_multipart(request, zmq.DONTWAIT)
+                    break
             reply: dict[str, Any] = {}
             # The answer to a call that was interrupted, by Ctrl-C for one, may come first.
             while reply.get("serial") != self._serial:

@@ -10,6 +10,7 @@ import textwrap
 import numpy as np
 import psutil
 import pytest
+import zmq
 
 from testbed.core.errors import BenchError
 from testbed.drivers.host import INTERPRETER_VARIABLE, Host, failed_host, find_interpreter
@@ -93,6 +94,19 @@ def test_a_crash_is_an_error(host):
     with pytest.raises(BenchError, match="status 7"):
         host.call("crash")
     with pytest.raises(BenchError, match="closed"):
+        host.call("refuse")
+
+
+def test_a_crash_just_as_a_call_is_sent_is_the_same_error(host, monkeypatch):
+    send = zmq.Socket.send_multipart
+
+    def send_too_late(socket, *arguments):
+        os.kill(host.pid, signal.SIGKILL)
+        eventually(lambda: not socket.poll(0, zmq.POLLOUT))
+        send(socket, *arguments)
+
+    monkeypatch.setattr(zmq.Socket, "send_multipart", send_too_late)
+    with pytest.raises(BenchError, match="status -9"):
         host.call("refuse")
 
 
