@@ -5,6 +5,7 @@ import numpy as np
 from sim_backend.array_channel import ArrayChannel
 from sim_backend.fading import BlockFading
 from testbed.core.config.experiment import Experiment
+from testbed.core.radio import Pose
 from testbed.core.units import Array
 
 
@@ -14,10 +15,10 @@ class Channels:
         self._array = ArrayChannel(experiment, carrier_hz) if experiment.array else None
         self.path_gains = self._fading.path_gains
         self.antennas = experiment.array.antennas if experiment.array else 1
-        self.place(np.zeros(self.antennas))
+        self.place(Pose(np.zeros(self.antennas), 0.0))
 
-    def place(self, positions_m: Array) -> None:
-        self._positions_m = positions_m
+    def place(self, pose: Pose) -> None:
+        self._positions_m = pose.positions_m
         self._latest: dict[int | None, Array] = {}
 
     def coefficients(self, round_index: int | None) -> Array:

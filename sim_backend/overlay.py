@@ -71,7 +71,7 @@ class OverlayRadio(RadioWrapper):
         self._levels = levels
 
     def place(self, pose: Pose) -> None:
-        self._channels.place(pose.positions_m)
+        self._channels.place(pose)
 
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
         if shot.overlaid:

@@ -96,7 +96,7 @@ class World:
         self.time_s += seconds
 
     def place(self, pose: Pose) -> None:
-        self._channels.place(pose.positions_m)
+        self._channels.place(pose)
         self.elapse(pose.moved_s)
 
     def state(self) -> dict[str, Any]:

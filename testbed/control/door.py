@@ -14,6 +14,7 @@ from zmq.utils import z85
 
 from testbed.control import keys, session
 from testbed.control.session import Packet, Socket, Terms
+from testbed.core.config.bench import Bench
 from testbed.core.config.control import CONTROLLER, Control
 from testbed.core.errors import BenchError
 from testbed.core.wire import Malformed
@@ -40,6 +41,11 @@ class Caller(NamedTuple):
                 raise
             return False
         return True
+
+
+def bench_key(bench: Bench) -> str:
+    """What ``testbed stop --bench`` knows a run by."""
+    return bench.name
 
 
 def side_door_prefix(bench: str | None) -> str:

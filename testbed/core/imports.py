@@ -10,7 +10,7 @@ import importlib.util
 import shlex
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -80,6 +80,18 @@ def load(reference: str, setting: str = "") -> Any:
         remedy = suggest(name, [key for key in vars(module) if not key.startswith("_")] or [name])
         raise InputError(f"{where}{place} defines no '{name}'; {remedy}")
     return getattr(module, name)
+
+
+def fingerprints(settings: Mapping[str, str]) -> dict[str, str]:
+    """SHA-256 of the file behind each of these settings that names the user's own code."""
+    found = {}
+    for setting, reference in settings.items():
+        if is_reference(reference):
+            load(reference, setting)
+            place = anchored(reference, Path()).rpartition(":")[0]
+            file = place if _is_file(place) else getattr(sys.modules[place], "__file__", None)
+            found[setting] = hashlib.sha256(Path(file).read_bytes() if file else b"").hexdigest()
+    return found
 
 
 @contextmanager

@@ -43,13 +43,14 @@ class Job:
         return -(-self.dimension // self.experiment.link.values_per_symbol)
 
     def statistics(self, path_gains: Array, rician_k: float) -> LinkStatistics:
+        """A gradient bound that is not set is 1 here, until it is fitted to the task."""
         experiment = self.experiment
         link, channel, learning = experiment.link, experiment.channel, experiment.learning
         return LinkStatistics(
             dimension=self.dimension,
             symbol_energy_j=link.symbol_energy_j,
             noise_psd_w_per_hz=link.noise_psd_w_per_hz,
-            gradient_bound=learning.gradient_bound,
+            gradient_bound=learning.gradient_bound or 1.0,
             path_gains=path_gains,
             rician_k=rician_k,
             distances_m=self._distances_m(),
@@ -69,6 +70,17 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Holding:
+    """What the devices of one node learn from, as that node has read it."""
+
+    devices: list[int]
+    sample_counts: list[int]
+    """How many samples each of them trains on."""
+    sha256: dict[str, str]
+    """Of the training split and of the user's code, by name."""
+
+
+@dataclass(frozen=True)
 class Reports:
     """What the devices say about their vectors over the control plane."""
 
@@ -77,11 +89,12 @@ class Reports:
     norms: Array
     """``[devices]``."""
     vectors: Array | None
-    """``[devices, dimension]``, only when asked for."""
+    """``[devices, dimension]``, only when asked for, and if no node withholds its own."""
     absent: tuple[int, ...] = ()
     """Devices that cannot take part now; their rows mean nothing."""
     events: tuple[str, ...] = ()
     """Who has left or come back since the last reports, and why."""
+    holdings: tuple[Holding, ...] = ()
 
 
 class DevicesChanged(BenchError):

@@ -11,6 +11,7 @@ from testbed.core import imports, plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import S, Table, merged, parse_assignment, read_toml, validate
+from testbed.core.config.urls import WITH_LOGINS
 from testbed.core.errors import InputError
 
 _BUILTIN_FOLDER = Path(__file__).with_name("builtin")
@@ -100,7 +101,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 def _layers(kind: str, source: str | Experiment | Bench, builtins: Builtins) -> list[Layer]:
     if not isinstance(source, str):
-        return [Layer(f"the {kind} '{source.name}'", source.model_dump())]
+        return [Layer(f"the {kind} '{source.name}'", source.model_dump(context=WITH_LOGINS))]
     if source.lower() in builtins:
         table = dict(builtins[source.lower()]())
     elif Path(source).exists() or Path(source).suffix or "/" in source:

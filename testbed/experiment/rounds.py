@@ -13,7 +13,6 @@ from testbed.core.uplink import DevicesChanged, Job, Reports, Sum, Uplink
 from testbed.experiment.designing import informed
 from testbed.experiment.totals import Totals
 from testbed.learning.objective import Objective
-from testbed.learning.optimizer import ServerOptimizer
 from testbed.learning.task import Task
 from testbed.records.checkpoint import Checkpoint
 from testbed.schemes.present import among
@@ -42,19 +41,19 @@ class Training:
         # What the mean gradient is a mean over: samples for the scheme that weighs them.
         by_samples = getattr(make_scheme, "steers", False)
         self._sizes = task.sample_counts if by_samples else np.ones(devices)
-        self._optimizer = ServerOptimizer(learning, job.dimension)
+        self._optimizer = task.server_optimizer()
         self._earlier_s = 0.0
         self.model = task.initial_model
         self.totals = Totals(devices)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        devices = len(checkpoint.record["weights"])
-        if (checkpoint.model.shape, devices) != (self.model.shape, len(self._present)):
+        if len(checkpoint.record["weights"]) != len(self._present):
             raise InputError(
-                "the checkpoint is of another model or number of devices; "
+                "the checkpoint is of another number of devices; "
                 "undo the changes to the run's experiment.toml"
             )
-        self.model, self._earlier_s = checkpoint.model, checkpoint.record["wall_s"]
+        self.model = self._task.adopted(checkpoint.model)
+        self._earlier_s = checkpoint.record["wall_s"]
         self._optimizer.restore(checkpoint.optimizer)
         self.totals.restore(checkpoint.totals)
         self._uplink.restore(checkpoint.uplink)

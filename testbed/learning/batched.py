@@ -95,7 +95,7 @@ class BatchedModels:
 
     def norms(self) -> Array:
         """Of the clipped gradients, ``[variants, trials, devices]``."""
-        norms = self._squared_norms.clamp(0, self._learning.gradient_bound**2).sqrt()
+        norms = self._squared_norms.clamp(min=0).sqrt() * self._clipping
         return norms.T.cpu().numpy().astype(float).reshape(*self.losses.shape, -1)
 
     def accuracies(self) -> Array:
@@ -132,5 +132,6 @@ class BatchedModels:
         fit = (data.factors @ self._residuals.flatten(2)).view(data.devices, -1, len(squares))
         cross = logits.mul_(self._residuals).sum(dim=(1, 2))
         self._squared_norms = fit.square_().sum(dim=1) + 2 * mu * cross + mu**2 * squares
-        bound = self._learning.gradient_bound
-        self._clipping = bound / self._squared_norms.clamp(min=bound**2).sqrt()
+        self._clipping = torch.ones_like(self._squared_norms)
+        if bound := self._learning.gradient_bound:
+            self._clipping = bound / self._squared_norms.clamp(min=bound**2).sqrt()

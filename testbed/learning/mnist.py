@@ -7,6 +7,7 @@ import hashlib
 from pathlib import Path
 
 from testbed.core.config.learning import Data
+from testbed.core.config.urls import without_logins
 from testbed.core.errors import BenchError, InputError
 from testbed.learning import idx
 from testbed.learning.splits import Split, SplitName, checked_split
@@ -59,6 +60,6 @@ def _download(mirror: str, folder: Path, name: str) -> None:
         pooch.create(folder, "", registry={name: None}, urls={name: url}).fetch(name)
     except (OSError, ValueError) as error:
         raise BenchError(
-            f"cannot download {url} ({type(error).__name__}); check the network and "
-            "data.mirror, or use data.source = 'folder'"
+            f"cannot download {without_logins(url)} ({type(error).__name__}); check the network "
+            "and data.mirror, or use data.source = 'folder'"
         ) from error

@@ -1,6 +1,6 @@
 """A model, its data and its loss, seen as flat float32 vectors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -11,11 +11,13 @@ from torch.nn.utils import vector_to_parameters
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
-from testbed.core.imports import blamed
+from testbed.core.imports import blamed, fingerprints
 from testbed.core.seeds import generator
 from testbed.core.units import Array
+from testbed.core.uplink import Holding
 from testbed.learning import models
 from testbed.learning.datasets import Dataset
+from testbed.learning.optimizer import ServerOptimizer
 from testbed.learning.partition import local_share, partition, sample_counts
 from testbed.learning.splits import Split
 
@@ -49,6 +51,10 @@ class Task:
         self._module.to(self.torch_device).train()
         self._parameters = [value for value in self._module.parameters() if value.requires_grad]
         self._buffers = {name: value.clone() for name, value in self._module.named_buffers()}
+        self.code = fingerprints(
+            {"learning.model": experiment.learning.model, "data.source": experiment.data.source}
+        )
+        """SHA-256 of the user's own code that was loaded, by setting."""
         self.initial_model = _array(_flat(self._parameters))
         if experiment.devices * len(self.initial_model) > MAX_VALUES_A_ROUND:
             raise InputError(
@@ -80,9 +86,24 @@ class Task:
         if learning.local_steps > 1:
             mean /= learning.local_steps
         norm = float(mean.norm())
-        if norm > learning.gradient_bound:
+        if learning.gradient_bound and norm > learning.gradient_bound:
             mean *= learning.gradient_bound / norm
         return mean.cpu().numpy(), loss
+
+    def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
+        counts = [len(self._share(device)) for device in devices]
+        return (Holding(list(devices), counts, self.dataset.train.digests | self.code),)
+
+    def server_optimizer(self) -> ServerOptimizer:
+        return ServerOptimizer(self.experiment.learning, len(self.initial_model))
+
+    def adopted(self, model: Array) -> Array:
+        """A checkpoint's model."""
+        if model.shape != self.initial_model.shape:
+            raise InputError(
+                "the checkpoint is of another model; undo the changes to the run's experiment.toml"
+            )
+        return model
 
     def accuracy_due(self, round_index: int) -> bool:
         every = self.experiment.learning.accuracy_every

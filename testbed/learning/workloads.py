@@ -7,12 +7,15 @@ import numpy as np
 
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
-from testbed.core.uplink import Job, Reports
+from testbed.core.uplink import Holding, Job, Reports
 
 
 class Workload(Protocol):
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
         """float32 ``[dimension]``, and the device's loss."""
+
+    def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
+        """What these devices learn from, if they learn."""
 
 
 class GaussianVectors:
@@ -25,10 +28,16 @@ class GaussianVectors:
         rng = generator(self._job.experiment.seed, "test vector", round_index, device)
         return rng.standard_normal(self._job.dimension, dtype=np.float32), 0.0
 
+    def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
+        return ()
+
 
 class GivenVectors:
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
         return model[device], 0.0
+
+    def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
+        return ()
 
 
 def workload_for(job: Job) -> Workload:
@@ -50,4 +59,5 @@ def make_vectors(
     losses = np.array([loss for _, loss in made])
     norms = np.sqrt([energy(vector) for vector in vectors])
     vectors[~np.isfinite(norms)] = 0  # Its norm tells on it, and it cannot spoil a sum.
-    return vectors, Reports(losses, norms, vectors if collect else None)
+    shown = vectors if collect else None
+    return vectors, Reports(losses, norms, shown, holdings=workload.holdings(devices))

@@ -11,6 +11,7 @@ import numpy as np
 
 from testbed.antenna.steering import Steering
 from testbed.control import messages as m
+from testbed.control.door import bench_key
 from testbed.control.hub import open_hub
 from testbed.core.scheme import LinkStatistics, Scheme
 from testbed.core.units import Array, db
@@ -101,7 +102,8 @@ class RadioUplink:
             self._virtual.computed()
         devices = len(self._norms)
         losses, self._norms = np.zeros(devices), np.zeros(devices)
-        vectors = np.zeros((devices, shots.job.dimension), np.float32) if collect else None
+        collected = collect and all(one.reports.vectors is not None for one in replies.values())
+        vectors = np.zeros((devices, shots.job.dimension), np.float32) if collected else None
         for node, reply in replies.items():
             hosted = shots.wiring.devices_of(node)
             losses[hosted], self._norms[hosted] = reply.reports.losses, reply.reports.norms
@@ -109,7 +111,8 @@ class RadioUplink:
                 vectors[hosted] = reply.reports.vectors
         absent = tuple(sorted(set(range(devices)) - set(shots.present_devices)))
         events, self._roster.events = tuple(self._roster.events), []
-        return Reports(losses, self._norms, vectors, absent, events)
+        holdings = tuple(held for reply in replies.values() for held in reply.reports.holdings)
+        return Reports(losses, self._norms, vectors, absent, events, holdings)
 
     def carry(self, round_index: int, scheme: Scheme) -> Sum:
         shots, details = self.shots, {}
@@ -163,7 +166,7 @@ def open_shots(job: Job, wiring: Wiring) -> Iterator[Shots]:
     experiment, bench = job.experiment, job.bench
     allow = experiment.data.references() + experiment.learning.references() + bench.references()
     allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
-    with open_hub(bench.control, nodes, sorted(set(allow)), bench.name) as hub:
+    with open_hub(bench.control, nodes, sorted(set(allow)), bench_key(bench)) as hub:
         yield Shots(hub, job, wiring, set_up(hub, job, wiring, nodes))
 
 

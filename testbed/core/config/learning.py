@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from testbed.core import imports
 from testbed.core.config.fields import AnyCase, Name, Number, Section, Whole, setting
+from testbed.core.config.urls import Url
 from testbed.core.plugins import suggest
 
 MAX_SAMPLES = 10**8
@@ -41,7 +42,7 @@ class Data(Section):
         None, "Where the IDX files are, or where a download is kept; relative to this file."
     )
     file: str | None = setting(None, "The NPZ file; relative to this file.")
-    mirror: str = setting(
+    mirror: Url = setting(
         "https://ossci-datasets.s3.amazonaws.com/mnist/", "Where a download comes from."
     )
     classes: Whole = setting(10, "Labels run from 0 to one less than this.", ge=2, le=10_000)
@@ -102,8 +103,11 @@ class Learning(Section):
     )
     momentum: Number = setting(0.9, "For 'momentum', and as adam's first beta.", ge=0, lt=1)
     regularization: Number = setting(0.01, "mu in the penalty (mu / 2) |w|^2.", ge=0, le=1e6)
-    gradient_bound: Number = setting(
-        10.0, "G_max: each device clips its gradient to this norm.", ge=1e-9, le=1e9
+    gradient_bound: Number | None = setting(
+        None,
+        "G_max: devices clip their gradients to this norm. If not given, it follows the largest.",
+        ge=1e-9,
+        le=1e9,
     )
     batch_size: Whole = setting(
         0, "Samples for one gradient; 0 takes all of a device's.", ge=0, le=MAX_SAMPLES
