@@ -1,21 +1,25 @@
 """Running an experiment from Python, and its results as arrays."""
 
+import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from shlex import quote
+from shutil import rmtree
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file
 
 from testbed.api.settings import Source, load_bench, load_experiment
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.units import Array
+from testbed.experiment.unread import require_read
 from testbed.records.run_folder import RunFolder
 
-_LISTS = ("absent", "below_one_step", "events", "repeats")
+_LISTS = ("absent", "below_one_step", "events", "loss_lacks", "repeats")
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,14 +47,29 @@ def run(
     out: Source | None = None,
     force: bool = False,
 ) -> Result:
-    """Train, as ``testbed run`` does. The run's folder is kept only if ``out`` names one."""
+    """Train, as ``testbed run`` does. A run that finishes keeps its folder only with ``out``."""
     from testbed.experiment.training import run_experiment
 
     chosen, carrier = load_experiment(experiment), load_bench(bench)
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch if out is None else out)
-        run_experiment(chosen, carrier, folder, lambda _: None, force)
-        return load_run(folder)
+    require_read([(chosen, carrier)])
+    folder = Path(mkdtemp(prefix="testbed-run-") if out is None else out)
+    fresh = not (folder / "checkpoint.safetensors").exists()
+    try:
+        summary = run_experiment(chosen, carrier, folder, lambda _: None, force)
+        result = load_run(folder)
+    except BaseException as error:
+        if fresh and (folder / "checkpoint.safetensors").exists():
+            kept = f"The finished rounds are kept; go on with: testbed resume {quote(str(folder))}"
+            error.add_note(kept)
+            print(kept, file=sys.stderr)
+        elif out is None:
+            rmtree(folder)
+        raise
+    if out is None:
+        rmtree(folder)
+    for text in (*summary["warnings"], *summary["thresholds_failed"]):
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
+    return result
 
 
 def load_run(folder: Source) -> Result:
@@ -62,7 +81,7 @@ def load_run(folder: Source) -> Result:
     lines = list(stored.rounds())
     keys = dict.fromkeys(key for line in lines for key in line)
     rounds = {key: _column(key, [line.get(key) for line in lines]) for key in keys}
-    return Result(summary, rounds, load_file(stored.path / "model.safetensors"))
+    return Result(summary, rounds, stored.model(summary))
 
 
 def _column(key: str, values: list[Any]) -> Array:

@@ -15,11 +15,20 @@ def init(
 ) -> None:
     """Write a commented experiment.toml and bench.toml to edit."""
     from testbed.core.config.writing import commented_toml
-    from testbed.experiment.catalog import example_benches, load_bench, load_experiment
+    from testbed.experiment.catalog import (
+        builtin_experiments,
+        example_benches,
+        load_bench,
+        load_experiment,
+    )
 
     example = example_benches().get(bench.lower())
+    base = experiment.lower() if experiment.lower() in builtin_experiments() else None
+    inherited = ("data.samples_per_device", "learning.gradient_bound") if base else ()
     texts = {
-        folder / "experiment.toml": commented_toml(load_experiment(experiment), "What to learn."),
+        folder / "experiment.toml": commented_toml(
+            load_experiment(experiment), "What to learn.", base, inherited
+        ),
         folder / "bench.toml": example.read_text(encoding="utf-8")
         if example
         else commented_toml(load_bench(bench), "What carries the sums."),

@@ -41,13 +41,27 @@ def show_summary(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
             f"accuracy {_figure(summary, 'final_accuracy')}, "
             f"airtime {summary['airtime_s']:.2f} s, {ending}"
         )
+        if remarks := _learnt_from(summary):
+            print(remarks)
         print(f"Plot: {folder / 'plot.png'}")
     if failed := summary.get("thresholds_failed"):
         print(f"error: {'; '.join(failed)}", file=sys.stderr)
         raise typer.Exit(1)
 
 
+def _learnt_from(summary: dict[str, Any]) -> str:
+    data, parts = summary["data"], []
+    if "sample_counts" in data:
+        whole = f" of {available:,}" if (available := data["train_images_available"]) else ""
+        parts.append(f"trained on {data['train_images']:,}{whole} samples")
+    if share := summary.get("clipped_share"):
+        parts.append(f"{share:.1%} of the gradients clipped to {summary['gradient_bound']:g}")
+    return "; ".join(parts).capitalize()
+
+
 def _figure(summary: dict[str, Any], key: str) -> str:
+    if summary[key] is None:
+        return "unknown"
     interval = summary.get(f"{key}_ci95")
     spread = f" (95%: {interval[0]:.4f} to {interval[1]:.4f})" if interval else ""
     return f"{summary[key]:.4f}{spread}"

@@ -46,6 +46,7 @@ def run(
 ) -> None:
     """Train a model over a bench."""
     from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
+    from testbed.experiment.unread import require_read
 
     changes, bench_changes = assignments(settings or ())
     flags = {"scheme": scheme, "rounds": rounds, "seed": seed}
@@ -58,6 +59,7 @@ def run(
         changes.append(Layer("--torch-device", {"learning": {"torch_device": torch_device}}))
     chosen = load_experiment(experiment, changes)
     carrier = load_bench(bench, bench_changes)
+    require_read([(chosen, carrier)], "trials" if trials else "capture" if capture else "run")
     out = out or _new_folder(chosen.name)
 
     from testbed.cli.progress import round_progress

@@ -11,6 +11,8 @@ import typer
 
 from testbed.cli.options import BenchName, Force, Json, Settings
 
+_WARNINGS_SHOWN = 5
+
 
 def sweep(
     experiment: Annotated[str, typer.Argument(help="A built-in experiment or a TOML file.")],
@@ -48,7 +50,8 @@ def sweep(
 
     def show(row: dict[str, Any], left: int) -> None:
         label = " ".join(f"{key}={row[key]}" for key in keys)
-        result = f"failed: {row['error']}" if row["error"] else f"loss {row['final_loss']:.4f}"
+        loss = "no loss" if row["final_loss"] is None else f"loss {row['final_loss']:.4f}"
+        result = f"failed: {row['error']}" if row["error"] else loss
         missed = f"; missed {row['thresholds_failed']}" if row["thresholds_failed"] else ""
         print(f"{len(points) - left}/{len(points)}  {label}: {result}{missed}", file=sys.stderr)
 
@@ -59,9 +62,14 @@ def sweep(
         raise
     statuses, table = Counter(row["status"] for row in rows), SweepFolder(out).table_path
     missed = sum(bool(row["thresholds_failed"]) for row in rows)
+    warned = [row for row in rows if row["warnings"]]
+    for text, count in Counter(row["warnings"] for row in warned).most_common(_WARNINGS_SHOWN):
+        print(f"warning: at {count} of {len(rows)} points: {text}", file=sys.stderr)
+    if warned:
+        print(f"warning: {len(warned)} points have warnings; {table} has all", file=sys.stderr)
     if as_json:
         counts = {"points": len(rows), "finished": statuses["finished"]}
-        counts |= {"failed": statuses["failed"], "missed_thresholds": missed}
+        counts |= {"failed": statuses["failed"], "missed_thresholds": missed, "warned": len(warned)}
         print(json.dumps(counts | {"table": str(table), "folder": str(out)}))
     else:
         print(f"{statuses['finished']} of {len(rows)} points finished. Table: {table}")

@@ -1,23 +1,26 @@
 """Federated gradient descent for many trials, schemes and step sizes at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from testbed.core import imports, plugins
+from testbed.core import plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
-from testbed.core.scheme import Scheme, Trials
+from testbed.core.scheme import ChannelKnowledge, Plan, Scheme, Trials
+from testbed.core.units import Array
 from testbed.core.uplink import BatchedUplink, Job
 from testbed.experiment.designing import informed
+from testbed.experiment.gradient_bound import fitted_bounds
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.objective import Objective
 from testbed.learning.task import Task
-from testbed.schemes.guarded import guarded
+from testbed.schemes.guarded import Guarded, make_scheme
 
 _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of --seed"
 
@@ -26,6 +29,21 @@ _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of
 class Variant:
     scheme: Scheme
     step_size: float
+    guarded: Callable[[float], Scheme]
+    """The scheme for a gradient bound, held to the energy limit."""
+
+    def plan(self, knowledge: ChannelKnowledge, bounds: Array) -> Plan:
+        """Each trial with the scheme for its own bound."""
+        if (bounds == bounds[0]).all():
+            return self.guarded(float(bounds[0])).plan(knowledge)
+        assert knowledge.norms is not None
+        plan = Plan(np.zeros(knowledge.gains.shape), np.zeros(len(bounds)))
+        for bound in np.unique(bounds).tolist():
+            own = bounds == bound
+            known = knowledge.gains[own], knowledge.draw[own], knowledge.norms[own]
+            part = self.guarded(bound).plan(ChannelKnowledge(knowledge.round, *known))
+            plan.prescalers[own], plan.postscaler[own] = part.prescalers, part.postscaler
+        return plan
 
 
 class Setting:
@@ -43,14 +61,19 @@ class Setting:
     def variant(self, scheme: str, step_size: float) -> Variant:
         statistics = informed(self.uplink.statistics, self.objective, step_size)
         factory = plugins.load("schemes", scheme)
-        if imports.is_reference(scheme):
-            factory = guarded(factory, scheme)
         if self.experiment.array is not None and getattr(factory, "steers", False):
             raise InputError(f"'{scheme}' aims the array in every round, and so {_ONE_AT_A_TIME}")
-        made = factory(statistics)
+        made = make_scheme(scheme, statistics)
         if made.transport not in ("coherent", "control-plane"):
             raise InputError(f"'{scheme}' does not sum coherently, and so {_ONE_AT_A_TIME}")
-        return Variant(made, step_size)
+
+        @cache
+        def guarded(bound: float) -> Scheme:
+            link = replace(statistics, gradient_bound=bound)
+            own = made if bound == statistics.gradient_bound else make_scheme(scheme, link)
+            return Guarded(own, scheme, link)
+
+        return Variant(made, step_size, guarded)
 
 
 @contextmanager
@@ -70,21 +93,29 @@ class BatchedTraining:
     def __init__(self, setting: Setting, variants: Sequence[Variant], trials: Trials) -> None:
         self._drawer, self._realize, self._trials = setting.drawer, setting.uplink.realize, trials
         self._drawn = self._drawer.submit(self._realize, 1, trials)
-        self._schemes = [variant.scheme for variant in variants]
+        self._variants = variants
+        self._set_bound = setting.experiment.learning.gradient_bound
         self._step_sizes = np.array([[variant.step_size] for variant in variants])
-        self._on_air = np.array([[scheme.transport != "control-plane"] for scheme in self._schemes])
+        self._on_air = np.array([[one.scheme.transport != "control-plane"] for one in variants])
         self.models = BatchedModels(setting.data, len(variants), trials.count)
         self.round = 0
         self.weights = np.zeros((len(variants), trials.count, setting.experiment.devices))
         """Each device's weight in the latest round's estimate."""
+        self.norms = np.zeros_like(self.weights)
+        """Of the gradients that went into it."""
+        self.bounds: Array = np.full(self.weights.shape[:2], self._set_bound or 0.0)
 
     def step(self) -> None:
         self.round += 1
         knowledge, noise = self._drawn.result()
         self._drawn = self._drawer.submit(self._realize, self.round + 1, self._trials)
+        # A model that has diverged shows in its loss.
+        self.norms = np.nan_to_num(self.models.norms(), posinf=0)
+        if not self._set_bound:
+            self.bounds = fitted_bounds(self.bounds, self.norms)
         plans = [
-            scheme.plan(replace(knowledge, norms=norms))
-            for scheme, norms in zip(self._schemes, self.models.norms(), strict=True)
+            variant.plan(replace(knowledge, norms=norms), bounds)
+            for variant, norms, bounds in zip(self._variants, self.norms, self.bounds, strict=True)
         ]
         self.weights = np.array([plan.weights for plan in plans])
         noise_scales = self._on_air / np.array([plan.postscaler for plan in plans])

@@ -1,8 +1,10 @@
 """From a built-in name or a file, and command-line changes, to a checked experiment or bench."""
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,12 @@ import firmware_configs
 from testbed.core import imports, plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.fields import Section
+from testbed.core.config.given import IN_A_FILE, RECORDED, Given, Origin
 from testbed.core.config.reading import S, Table, merged, parse_assignment, read_toml, validate
-from testbed.core.config.urls import WITH_LOGINS
+from testbed.core.config.urls import WITH_LOGINS, without_logins
 from testbed.core.errors import InputError
+from testbed.learning import idx, mnist
 
 _BUILTIN_FOLDER = Path(__file__).with_name("builtin")
 
@@ -25,6 +30,7 @@ class Layer:
 
     origin: str
     table: Table
+    built_in: bool = False
 
 
 def builtin_experiments() -> Builtins:
@@ -44,19 +50,20 @@ def assignments(texts: Sequence[str]) -> tuple[list[Layer], list[Layer]]:
     """``--set`` values for the experiment, and for the bench: those that start with ``bench.``."""
     experiment, bench = [], []
     for text in texts:
-        table = parse_assignment(text)
+        table, origin = parse_assignment(text), f"--set {without_logins(text)}"
         if isinstance(table.get("bench"), dict):
-            bench.append(Layer(f"--set {text}", table["bench"]))
+            bench.append(Layer(origin, table["bench"]))
         elif table.keys() & (Bench.model_fields.keys() - Experiment.model_fields.keys()):
             raise InputError(f"--set {text}: that is the bench's setting; write --set bench.{text}")
         else:
-            experiment.append(Layer(f"--set {text}", table))
+            experiment.append(Layer(origin, table))
     return experiment, bench
 
 
 def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> Experiment:
-    layers = [*_layers("experiment", source, builtin_experiments()), *changes]
+    layers = [*(own := _layers("experiment", source, builtin_experiments())), *changes]
     experiment = _resolve(Experiment, layers)
+    experiment.note(_given(experiment, source, own, changes))
     _require_plugin(layers, "scheme", "schemes", experiment.scheme)
     folder_of = partial(_folder_of, source, layers)
     anchored = {
@@ -64,12 +71,16 @@ def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> 
         "data": experiment.data.resolved(partial(folder_of, "data")),
         "learning": experiment.learning.resolved(partial(folder_of, "learning")),
     }
-    return experiment.model_copy(update=anchored)
+    beneath = [layer for layer in own if layer.built_in or not isinstance(source, str)]
+    models = (layer.table.get("learning", {}).get("model") for layer in reversed(beneath))
+    model = next(filter(None, models), "softmax")
+    return _for_its_own_task(experiment.model_copy(update=anchored), model)
 
 
 def load_bench(source: str | Bench, changes: Sequence[Layer] = ()) -> Bench:
-    layers = [*_layers("bench", source, builtin_benches()), *changes]
+    layers = [*(own := _layers("bench", source, builtin_benches())), *changes]
     bench = _resolve(Bench, layers)
+    bench.note(_given(bench, source, own, changes))
     _require_plugin(layers, "backend", "backends", bench.backend)
 
     def with_driver(key: str, group: plugins.Group, spec: Any) -> Any:
@@ -88,6 +99,55 @@ def load_bench(source: str | Bench, changes: Sequence[Layer] = ()) -> Bench:
     return bench.model_copy(update=anchored)
 
 
+def _given(
+    document: Section, source: str | Section, own: Sequence[Layer], changes: Sequence[Layer]
+) -> Given:
+    if isinstance(source, Section) and source.given.source:
+        name, origins = source.given.source, dict(source.given.origins)
+    else:
+        *_, last = own
+        is_file = isinstance(source, str) and not last.built_in
+        name = str(Path(last.origin).resolve()) if is_file else last.origin.lower()
+        recorded = is_file and Path(name).with_name("run.json").is_file()
+        table = last.table if isinstance(source, str) else source.model_dump(exclude_unset=True)
+        origin = Origin(last.origin, RECORDED if recorded else IN_A_FILE)
+        origins = dict.fromkeys(() if last.built_in else _keys(document, table), origin)
+    rank = max([IN_A_FILE, *(origin.rank for origin in origins.values())]) + 1
+    for layer in changes:
+        origins |= dict.fromkeys(_keys(document, layer.table), Origin(layer.origin, rank))
+    return Given(name, origins)
+
+
+def _keys(section: Section, table: Table) -> Iterator[str]:
+    for key, value in table.items():
+        if isinstance(inner := getattr(section, key, None), Section) and isinstance(value, dict):
+            yield from (f"{key}.{rest}" for rest in _keys(inner, value))
+        else:
+            yield key
+
+
+def _for_its_own_task(experiment: Experiment, built_in_model: str) -> Experiment:
+    """A built-in's sizes suit MNIST, and its gradient bound its own model on that."""
+    given, data, learning = experiment.given.origins, experiment.data, experiment.learning
+    own_data = "data.source" in given and not _is_mnist(data.source, data.folder)
+    own_model = learning.model != built_in_model
+    if own_data and "data.samples_per_device" not in given:
+        data = data.model_copy(update={"samples_per_device": None})
+    if (own_data or own_model) and "learning.gradient_bound" not in given:
+        learning = learning.model_copy(update={"gradient_bound": None})
+    return experiment.model_copy(update={"data": data, "learning": learning})
+
+
+@cache
+def _is_mnist(source: str, folder: str | None) -> bool:
+    if source == "folder" and folder:
+        name = "train-labels-idx1-ubyte"
+        with suppress(InputError, OSError):
+            labels = idx.read_bytes(idx.find(Path(folder), name))
+            return hashlib.sha256(labels).hexdigest() == mnist.CHECKSUMS[name]
+    return source in ("sample", "download")
+
+
 def _folder_of(source: object, layers: Sequence[Layer], *location: str) -> Path:
     """A path in a file starts from that file's folder, and any other from the current one."""
     origin = _origin(layers, location)
@@ -103,20 +163,20 @@ def _layers(kind: str, source: str | Experiment | Bench, builtins: Builtins) -> 
     if not isinstance(source, str):
         return [Layer(f"the {kind} '{source.name}'", source.model_dump(context=WITH_LOGINS))]
     if source.lower() in builtins:
-        table = dict(builtins[source.lower()]())
+        table, built_in = dict(builtins[source.lower()]()), True
     elif Path(source).exists() or Path(source).suffix or "/" in source:
-        table = {"name": Path(source).stem} | read_toml(Path(source))
+        table, built_in = {"name": Path(source).stem} | read_toml(Path(source)), False
     else:
         remedy = plugins.suggest(source, builtins)
         raise InputError(f"'{source}' is neither a file nor a built-in {kind}; {remedy}")
     base = table.pop("base", None)
     if base is None:
-        return [Layer(source, table)]
+        return [Layer(source, table, built_in)]
     if str(base).lower() not in builtins:
         raise InputError(
             f"{source}: base must be a built-in {kind}; {plugins.suggest(str(base), builtins)}"
         )
-    return [*_layers(kind, base, builtins), Layer(source, table)]
+    return [*_layers(kind, base, builtins), Layer(source, table, built_in)]
 
 
 def _resolve(schema: type[S], layers: Sequence[Layer]) -> S:

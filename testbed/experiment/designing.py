@@ -12,6 +12,8 @@ from testbed.core.errors import InputError
 from testbed.core.scheme import LinkStatistics
 from testbed.core.units import Array
 from testbed.core.uplink import Job
+from testbed.experiment.gradient_bound import fitted_bounds
+from testbed.learning.workloads import make_vectors
 from testbed.records.run_folder import FORMAT_VERSION
 from testbed.schemes.bound import Bound, largest_step_size
 from testbed.schemes.truncated import TruncatedInversion
@@ -68,11 +70,15 @@ def design_for_experiment(
         still = bench.backend == "radios" and bench.channel == "physical"
         statistics = job.statistics(path_gains, np.inf if still else experiment.channel.rician_k)
     step_size = experiment.learning.step_size
+    if experiment.learning.gradient_bound is None:
+        _, first = make_vectors(task, range(experiment.devices), 1, task.initial_model, False)
+        statistics = replace(statistics, gradient_bound=float(fitted_bounds(0.0, first.norms)))
     result = design(experiment.scheme, informed(statistics, objective, step_size))
     participation = np.array(result["participation"])
     reweighted = objective.minimizer(participation)
     limit = largest_step_size(objective.strong_convexity, objective.smoothness, participation)
     return result | {
+        "gradient_bound": statistics.gradient_bound,
         "mu": objective.strong_convexity,
         "smoothness": float(objective.smoothness.mean()),
         "reweighted_smoothness": float(participation @ objective.smoothness),

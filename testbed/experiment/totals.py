@@ -7,8 +7,10 @@ import numpy as np
 from testbed.core.units import Array, db, energy, from_db
 from testbed.core.uplink import Sum
 
+NOTHING_SENT = "No device sent in any round, so nothing was learnt."
 _NOTABLE_NOISE_DB = 1.0
 _SAMPLE_VALUES = 400
+_SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "clipped", "clipped_rounds")
 
 
 class Totals:
@@ -17,14 +19,19 @@ class Totals:
     def __init__(self, devices: int) -> None:
         self.rounds = 0
         self.first_loss = 0.0
-        self._sums = dict.fromkeys(("airtime_s", "error", "signal", "excess_noise", "repeats"), 0.0)
+        self.gradient_bound = 0.0
+        self.withheld = False
+        """Whether a node has kept its gradients from the audit."""
+        self._sums = dict.fromkeys(_SUMS, 0.0)
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
         self._faint: set[int] = set()
         self.sample: dict[str, Any] | None = None
         """Some entries of the latest audited sum, as planned and as received."""
 
-    def add(self, result: Sum, vectors: Array | None, shares: Array) -> dict[str, Any]:
+    def add(
+        self, result: Sum, vectors: Array | None, shares: Array, clipped_share: float
+    ) -> dict[str, Any]:
         """Count a round, and return its fields.
 
         ``vectors`` are those of the audit, and ``shares`` their weights in the exact mean.
@@ -34,16 +41,21 @@ class Totals:
         sums["airtime_s"] += result.airtime_s
         sums["repeats"] += len(result.details.get("repeats", ()))
         sums["excess_noise"] += from_db(result.details.get("excess_noise_db", 0.0))
+        sums["clipped"] += clipped_share
+        sums["clipped_rounds"] += 1
         self._weights += weights
         self._absences += shares == 0
         self._faint.update(result.details.get("below_one_step", ()))
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
+        record["clipped_share"] = clipped_share
         return record if vectors is None else record | self._audit(result, vectors, shares)
 
     def state(self) -> dict[str, Any]:
         return {
             "rounds": self.rounds,
             "first_loss": self.first_loss,
+            "gradient_bound": self.gradient_bound,
+            "withheld": self.withheld,
             "sums": dict(self._sums),
             "weights": self._weights.tolist(),
             "absences": self._absences.tolist(),
@@ -51,8 +63,10 @@ class Totals:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.rounds, self._sums, self._faint = state["rounds"], state["sums"], set(state["faint"])
-        self.first_loss = state["first_loss"]
+        self.rounds, self._faint = state["rounds"], set(state["faint"])
+        self._sums |= state["sums"]
+        self.first_loss, self.withheld = state["first_loss"], state.get("withheld", False)
+        self.gradient_bound = state.get("gradient_bound", 0.0)
         self._weights, self._absences = np.array(state["weights"]), np.array(state["absences"])
 
     def summary(self) -> dict[str, Any]:
@@ -75,11 +89,18 @@ class Totals:
                 f"Devices {np.flatnonzero(self._absences).tolist()} were left out of up to "
                 f"{self._absences.max()} rounds; the events in rounds.jsonl say why."
             )
+        if not self._weights.any():
+            warnings.append(NOTHING_SENT)
+        if self.withheld:
+            warnings.append("A node kept its gradients to itself, so no error was measured.")
+        audited = None if self.withheld else _ratio_db(sums["error"], sums["signal"])
+        counted = sums["clipped_rounds"]
         return {
             "airtime_s": sums["airtime_s"],
+            "clipped_share": sums["clipped"] / counted if counted else None,
             "participation": (self._weights / self.rounds).tolist(),
             "absent_rounds": self._absences.tolist(),
-            "aggregation_nmse_db": _ratio_db(sums["error"], sums["signal"]),
+            "aggregation_nmse_db": audited,
             "repeated_shots": int(sums["repeats"]),
             "warnings": warnings,
         }

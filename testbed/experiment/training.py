@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from testbed.antenna.scan_plot import plot_scan
 from testbed.calibration.startup import start_up
-from testbed.core import imports, plugins
+from testbed.core import plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
+from testbed.core.scheme import Transport
 from testbed.core.uplink import Job, Uplink
+from testbed.experiment import continuity
 from testbed.experiment.catalog import load_bench, load_experiment
+from testbed.experiment.holdings import Holdings
+from testbed.experiment.inputs import Digests, input_digests
 from testbed.experiment.rounds import Record, Training
 from testbed.experiment.thresholds import failed_thresholds, require_measurable
 from testbed.learning.task import Task
@@ -20,12 +25,12 @@ from testbed.records.checkpoint import Checkpoint
 from testbed.records.run_folder import (
     RunFolder,
     model_sha256,
+    read_error,
     require_unused,
     versions,
     write_json,
 )
 from testbed.records.run_plot import plot_run
-from testbed.schemes.guarded import guarded
 from testbed.uplink.capture_choice import choose_captures
 from testbed.uplink.captures import capturing
 
@@ -34,18 +39,24 @@ __all__ = ["Record", "StoredRun", "describe_run", "run_experiment"]
 OnRound = Callable[[Record], None]
 
 _SAMPLE_EVERY = 25
+_OF_THE_WHOLE_RUN = ("experiment", "bench", "settings", "inputs_sha256", "data")
+"""What a resume brings up to date in the description. The rest is listed for each attempt."""
 
 
-def describe_run(task: Task, bench: Bench, uplink: Uplink) -> Record:
+def describe_run(
+    experiment: Experiment, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
+) -> Record:
     return {
-        "experiment": task.experiment.name,
+        "experiment": experiment.name,
         "bench": bench.name,
-        "scheme": task.experiment.scheme,
-        "seed": task.experiment.seed,
+        "scheme": experiment.scheme,
+        "seed": experiment.seed,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
-        "data": task.dataset.provenance,
+        "data": holdings.provenance(),
+        "inputs_sha256": inputs,
         "link": uplink.describe(),
+        "settings": continuity.settings_of(experiment, bench),
     }
 
 
@@ -62,8 +73,15 @@ def run_experiment(
     The folder is made once the data and the bench are known to be good.
     """
     require_unused(out)
-    with closing(RunFolder(out)) as folder:
+    with closing(RunFolder(out)) as folder, folder.noting_failure():
         return _train(experiment, bench, folder, on_round, {"force": force, "capture": capture})
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    description: Record
+    checkpoint: Checkpoint | None
+    changes: Record
 
 
 class StoredRun:
@@ -79,18 +97,30 @@ class StoredRun:
 
     def finish(self, on_round: OnRound, force: bool = False) -> Record:
         """Nothing goes on the air if the run is finished already."""
-        summary = self._folder.summary()
-        if summary and (summary["rounds"] >= self.experiment.rounds or "trials" in summary):
-            return summary
-        checkpoint = self._folder.recover()
-        stored = self._description
+        folder, stored, experiment = self._folder, self._description, self.experiment
+        changes = continuity.allowed_changes(folder.path, stored, experiment, self.bench)
+        if (summary := folder.summary()) and summary["rounds"] >= experiment.rounds:
+            return self._judged_again(summary)
+        if "trials" in stored:
+            raise InputError(
+                f"{folder.path}: a run with --trials keeps no checkpoints; for more rounds, "
+                "run it again"
+            )
+        earlier = _Earlier(stored, folder.recover(), changes)
         options = {"force": force or stored.get("force", False), "capture": stored.get("capture")}
-        return _train(
-            self.experiment, self.bench, self._folder, on_round, options, stored, checkpoint
-        )
+        with folder.noting_failure():
+            return _train(experiment, self.bench, folder, on_round, options, earlier)
 
     def close(self) -> None:
         self._folder.close()
+
+    def _judged_again(self, summary: Record) -> Record:
+        """Its thresholds may have been edited."""
+        failed = failed_thresholds(self.experiment.thresholds, summary)
+        if failed != summary.get("thresholds_failed"):
+            summary = summary | {"thresholds_failed": failed}
+            write_json(self._folder.summary_path, summary)
+        return summary
 
 
 def _train(
@@ -99,34 +129,38 @@ def _train(
     folder: RunFolder,
     on_round: OnRound,
     options: Record,
-    stored: Record | None = None,
-    checkpoint: Checkpoint | None = None,
+    earlier: _Earlier | None = None,
 ) -> Record:
     require_measurable(experiment, bench)
     choice = choose_captures(options["capture"], bench)
-    make_scheme = plugins.load("schemes", experiment.scheme)
-    if imports.is_reference(experiment.scheme):
-        make_scheme = guarded(make_scheme, experiment.scheme)
+    transport: Transport = getattr(
+        plugins.load("schemes", experiment.scheme), "transport", "coherent"
+    )
     task = Task(experiment)
+    inputs = input_digests(experiment, task.dataset)
+    stored, checkpoint = (earlier.description, earlier.checkpoint) if earlier else ({}, None)
+    continuity.require_same_inputs(folder.path, stored, experiment, inputs)
+    holdings = Holdings(task, stored.get("data", {}).get("held", ()))
     job = Job(experiment, bench, len(task.initial_model))
     with (
         plugins.load("backends", bench.backend)(job) as uplink,
         capturing(uplink, choice, folder.path / "captures") as captures,
     ):
-        checked = start_up(uplink, getattr(make_scheme, "transport", "coherent"), options["force"])
-        warnings = checked.pop("warnings")
-        training = Training(job, task, uplink, make_scheme)
-        description = describe_run(task, bench, uplink) | checked | options
-        if stored is None:
+        checked = start_up(uplink, transport, options["force"])
+        checked["start_up_warnings"] = checked.pop("warnings")
+        training = Training(job, task, uplink, holdings, checkpoint)
+        description = describe_run(experiment, bench, uplink, holdings, inputs) | checked | options
+        if earlier:
+            # How a model of the user's own was treated depends on the release that began the run.
+            comparable = "settings" in stored or not experiment.learning.references()
+            if checkpoint and comparable and not options["force"]:
+                continuity.require_same_loss(folder.path, checkpoint, training.loss)
+            description = _resumed(folder, earlier, description, training.totals.rounds)
+            folder.describe(description)
+        else:
             folder.start(experiment, bench, description)
             if (steering := getattr(uplink, "steering", None)) and steering.scan:
                 plot_scan(steering.scan, steering.fit, folder.path)
-        else:
-            if checkpoint:
-                training.restore(checkpoint)
-            again = {"after_round": training.totals.rounds} | description
-            description = stored | {"resumed": [*stored.get("resumed", []), again]}
-            folder.describe(description)
         captures.begin()
         for checkpoint in training.rounds():
             folder.commit(checkpoint)
@@ -134,18 +168,40 @@ def _train(
                 _keep_sample(folder, training)
             on_round(checkpoint.record)
     assert checkpoint is not None
-    summary = {
-        "rounds": checkpoint.round,
-        "final_loss": checkpoint.record["loss"],
-        "final_accuracy": task.accuracy(training.model),
-        "model_sha256": model_sha256(training.model),
-        "wall_s": checkpoint.record["wall_s"],
-    } | training.totals.summary()
-    summary["warnings"] += warnings + captures.warnings
+    summary = _summary(task, training, checkpoint.record)
+    attempts = (description, *description.get("resumed", ()))
+    said = [warning for attempt in attempts for warning in attempt.get("start_up_warnings", ())]
+    summary["warnings"] += [*dict.fromkeys(said), *captures.warnings]
     summary["thresholds_failed"] = failed_thresholds(experiment.thresholds, summary)
     title = f"{experiment.name}: {experiment.scheme} on {bench.name}, seed {experiment.seed}"
     plot_run(folder, title, summary["participation"])
     return folder.finish(task.named_parameters(training.model), summary | description)
+
+
+def _resumed(folder: RunFolder, earlier: _Earlier, description: Record, after_round: int) -> Record:
+    whole = {key: description[key] for key in _OF_THE_WHOLE_RUN}
+    attempt = {
+        "after_round": after_round,
+        "after_error": read_error(folder.path) or None,
+        "changed": earlier.changes,
+    } | {key: value for key, value in description.items() if key not in whole}
+    stored = earlier.description
+    return stored | whole | {"resumed": [*stored.get("resumed", []), attempt]}
+
+
+def _summary(task: Task, training: Training, last: Record) -> Record:
+    lacking = training.loss["loss_lacks"]
+    summary = {
+        "rounds": last["round"],
+        "final_loss": None if lacking else training.loss["loss"],
+        "final_accuracy": task.accuracy(training.model),
+        "model_sha256": model_sha256(training.model),
+        "wall_s": last["wall_s"],
+        "gradient_bound": last.get("gradient_bound"),
+    } | training.totals.summary()
+    if lacking:
+        summary["warnings"].append(f"There is no final loss, as devices {lacking} gave none.")
+    return summary
 
 
 def _keep_sample(folder: RunFolder, training: Training) -> None:

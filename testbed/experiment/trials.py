@@ -14,12 +14,16 @@ import numpy as np
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
-from testbed.core.errors import BenchError
 from testbed.core.scheme import Trials
 from testbed.core.units import Array
 from testbed.experiment.batched import BatchedTraining, Setting, open_setting
 from testbed.experiment.confidence import mean_and_interval
+from testbed.experiment.divergence import DIVERGED, divergence
+from testbed.experiment.gradient_bound import clipped_share
+from testbed.experiment.holdings import Holdings
+from testbed.experiment.inputs import input_digests
 from testbed.experiment.thresholds import failed_thresholds, require_measurable
+from testbed.experiment.totals import NOTHING_SENT
 from testbed.experiment.training import Record, describe_run
 from testbed.records.run_folder import RunFolder, model_sha256, require_unused
 from testbed.records.run_plot import plot_run
@@ -44,24 +48,26 @@ class _Ensemble:
         ]
         self.losses = self.accuracies = np.zeros(trials)
         self.participation = np.zeros(experiment.devices)
+        self.clipped_share = 0.0
 
     def rounds(self) -> Iterator[Record]:
         started = time.monotonic()
+        worst_allowed = DIVERGED * max(self.blocks[0].models.losses[0, 0], 1.0)
         for index in range(1, self._experiment.rounds + 1):
             for block in self.blocks:
                 block.step()
             self.losses = np.concatenate([block.models.losses[0] for block in self.blocks])
-            if not np.isfinite(self.losses).all():
-                raise BenchError(
-                    f"the model diverged in round {index}: a loss is no longer finite; "
-                    "lower learning.step_size"
-                )
+            if not self.losses[worst := self.losses.argmax()] <= worst_allowed:
+                raise divergence(index, f"trial {worst}'s loss is {self.losses[worst]:.3g}")
             accuracy: Record = {"accuracy": None, "accuracy_ci95": None}
             if self._task.accuracy_due(index):
                 self.accuracies = np.concatenate([b.models.accuracies()[0] for b in self.blocks])
                 accuracy = _with_interval("accuracy", self.accuracies)
             weights = np.concatenate([block.weights[0] for block in self.blocks]).mean(axis=0)
             self.participation += weights / self._experiment.rounds
+            norms = np.concatenate([block.norms[0] for block in self.blocks])
+            clipped = clipped_share(norms, self._experiment.learning.gradient_bound)
+            self.clipped_share += clipped / self._experiment.rounds
             yield {
                 "round": index,
                 **_with_interval("loss", self.losses),
@@ -69,6 +75,9 @@ class _Ensemble:
                 "wall_s": round(time.monotonic() - started, 4),
                 "airtime_s": index * self._round_airtime_s,
                 "weights": weights.tolist(),
+                "norms": norms.mean(axis=0).tolist(),
+                "gradient_bound": max(float(block.bounds.max()) for block in self.blocks),
+                "clipped_share": clipped,
             }
 
 
@@ -78,7 +87,11 @@ def run_trials(
     """As ``run_experiment``, with means for results. The model that is kept is trial 0's."""
     require_unused(out)
     require_measurable(experiment, bench, trials=True)
-    with closing(RunFolder(out)) as folder, open_setting(experiment, bench) as setting:
+    with (
+        closing(RunFolder(out)) as folder,
+        folder.noting_failure(),
+        open_setting(experiment, bench) as setting,
+    ):
         return _train(setting, bench, trials, folder, on_round)
 
 
@@ -90,7 +103,11 @@ def _train(
     on_round: Callable[[Record], None],
 ) -> Record:
     experiment, ensemble = setting.experiment, _Ensemble(setting, trials)
-    description = describe_run(setting.task, bench, setting.uplink) | {"trials": trials}
+    task = setting.task
+    holdings, inputs = Holdings(task), input_digests(experiment, task.dataset)
+    holdings.note(task.holdings(range(experiment.devices)))
+    description = describe_run(experiment, bench, setting.uplink, holdings, inputs)
+    description["trials"] = trials
     folder.start(experiment, bench, description)
     for record in ensemble.rounds():
         folder.add_round(record)
@@ -106,7 +123,9 @@ def _train(
         "wall_s": record["wall_s"],
         "airtime_s": record["airtime_s"],
         "participation": ensemble.participation.tolist(),
-        "warnings": [],
+        "gradient_bound": record["gradient_bound"],
+        "clipped_share": ensemble.clipped_share,
+        "warnings": [] if ensemble.participation.any() else [NOTHING_SENT],
     }
     results["thresholds_failed"] = failed_thresholds(experiment.thresholds, results)
     title = (
@@ -114,7 +133,7 @@ def _train(
         f"mean of {trials} trials"
     )
     plot_run(folder, title, results["participation"])
-    return folder.finish(setting.task.named_parameters(model), results | description)
+    return folder.finish(task.named_parameters(model), results | description)
 
 
 def _with_interval(key: str, values: Array) -> Record:

@@ -1,5 +1,6 @@
 """Everything that a run needs to go on after a round, in one file that is replaced whole."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ class Checkpoint:
         tensors = {f"optimizer.{key}": value for key, value in self.optimizer.items()}
         state = json.dumps({"record": self.record, "totals": self.totals, "uplink": self.uplink})
         metadata = {"format_version": str(FORMAT_VERSION), "state": state}
+        metadata["sha256"] = _digest(state, {"model": self.model} | self.optimizer)
         return save({"model": self.model} | tensors, metadata)
 
     @classmethod
@@ -44,9 +46,20 @@ class Checkpoint:
                     f"{path}: this release reads version {FORMAT_VERSION}, not {version:.20}; "
                     "upgrade ota-testbed"
                 )
+            digest = _digest(metadata["state"], tensors)
+            if metadata.get("sha256", digest) != digest:
+                raise ValueError("its checksum does not match")
             model = tensors.pop("model")
             return cls(model=model, optimizer=tensors, **json.loads(metadata["state"]))
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path}: damaged ({error}); restore it from a copy, or start a new run"
             ) from error
+
+
+def _digest(state: str, tensors: dict[str, Array]) -> str:
+    digest = hashlib.sha256(state.encode())
+    for name, values in sorted(tensors.items()):
+        digest.update(f"{name} {values.dtype} {values.shape}".encode())
+        digest.update(values.tobytes())
+    return digest.hexdigest()

@@ -5,24 +5,28 @@ import hashlib
 import json
 import os
 import platform
+import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from safetensors.numpy import save
+import msgspec
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.writing import commented_toml
-from testbed.core.errors import InputError
+from testbed.core.errors import InputError, UserFacingError
 from testbed.core.units import Array
 from testbed.records.checkpoint import Checkpoint
+from testbed.records.round_line import RoundLine
 
 FORMAT_VERSION = 1
 _LOCK = ".lock"
+_ERROR_FILE = "error.txt"
 _PACKAGES = ("ota-testbed", "numpy", "scipy", "torch", "pyzmq")
 
 
@@ -76,6 +80,23 @@ def model_sha256(model: Array) -> str:
     return hashlib.sha256(model.astype("<f4").tobytes()).hexdigest()
 
 
+def in_words(error: Exception) -> str:
+    if isinstance(error, UserFacingError | OSError):
+        return str(error)
+    return traceback.format_exception_only(error)[-1].strip()
+
+
+def write_error(run: Path, error: str) -> None:
+    write_whole(run / _ERROR_FILE, f"{error}\n".encode(errors="replace"))
+
+
+def read_error(run: Path) -> str:
+    """Why a run failed, unless it has been finished since."""
+    path = run / _ERROR_FILE
+    failed = path.exists() and not (run / "summary.json").exists()
+    return path.read_text(encoding="utf-8", errors="replace").strip() if failed else ""
+
+
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
@@ -89,7 +110,9 @@ class RunFolder:
         self.plot_path = path / "plot.png"
         self.summary_path = path / "summary.json"
         self._checkpoint_path = path / "checkpoint.safetensors"
+        self._model_path = path / "model.safetensors"
         self._held = ExitStack()
+        self._described = False
 
     def start(self, experiment: Experiment, bench: Bench, description: dict[str, Any]) -> None:
         """``rounds.jsonl`` comes last, so a folder that has it can be resumed."""
@@ -117,23 +140,36 @@ class RunFolder:
         )
         last = checkpoint.round if checkpoint else 0
         self.rounds_path.touch()
-        with self.rounds_path.open("r+b") as file:
-            whole = sum(line.endswith(b"\n") for line in file)
-            if whole not in (last - 1, last):
-                raise InputError(
-                    f"{self.rounds_path} has {whole} rounds and the checkpoint {last}; "
-                    "restore the run's files from one copy, or start a new run"
-                )
-            file.seek(0)
-            file.truncate(sum(map(len, islice(file, whole))))
+        whole = end = 0
+        for record, ending in self._lines(torn=last):
+            whole, end = record["round"], ending
+        if whole not in (last - 1, last):
+            raise InputError(
+                f"{self.rounds_path} has {whole} rounds and the checkpoint {last}; "
+                "restore the run's files from one copy, or start a new run"
+            )
+        os.truncate(self.rounds_path, end)
         if checkpoint and whole < last:
             self.add_round(checkpoint.record)
         return checkpoint
 
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """What ends a run that has begun is kept in its folder, if there is room."""
+        try:
+            yield
+        except Exception as error:
+            if self._described:
+                with suppress(OSError):
+                    write_error(self.path, in_words(error))
+            raise
+
     def describe(self, description: dict[str, Any]) -> None:
-        """Say what is running. Any summary is then out of date."""
+        """Say what is running. Any summary or error is then out of date."""
         write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | description)
         self.summary_path.unlink(missing_ok=True)
+        (self.path / _ERROR_FILE).unlink(missing_ok=True)
+        self._described = True
 
     def commit(self, checkpoint: Checkpoint) -> None:
         """A round is finished once its checkpoint is there, as that holds its line too."""
@@ -144,20 +180,58 @@ class RunFolder:
         _write_through(self.rounds_path, "ab", json.dumps(record, allow_nan=False).encode() + b"\n")
 
     def rounds(self) -> Iterator[dict[str, Any]]:
-        with self.rounds_path.open(encoding="utf-8") as file:
-            yield from map(json.loads, file)
+        return (record for record, _ in self._lines())
+
+    def model(self, summary: dict[str, Any]) -> dict[str, Array]:
+        try:
+            content = self._model_path.read_bytes()
+            digest = hashlib.sha256(content).hexdigest()
+            if summary.get("model_file_sha256", digest) != digest:
+                raise ValueError("its checksum does not match")
+            return load(content)
+        except (OSError, SafetensorError, ValueError) as error:
+            raise InputError(
+                f"{self._model_path}: damaged ({error}); restore it from a copy, or delete "
+                "summary.json and resume the run"
+            ) from error
 
     def summary(self) -> dict[str, Any] | None:
         return _read_json(self.summary_path) if self.summary_path.exists() else None
 
     def finish(self, parameters: dict[str, Array], summary: dict[str, Any]) -> dict[str, Any]:
+        content = save(parameters)
         summary = {"format_version": FORMAT_VERSION} | summary
-        write_whole(self.path / "model.safetensors", save(parameters))
+        summary["model_file_sha256"] = hashlib.sha256(content).hexdigest()
+        write_whole(self._model_path, content)
         write_json(self.summary_path, summary)
         return summary
 
     def close(self) -> None:
         self._held.close()
+
+    def _lines(self, torn: int | None = None) -> Iterator[tuple[dict[str, Any], int]]:
+        """Each round, and the byte at which it ends. Round ``torn`` may be lost."""
+        due, end = 1, 0
+        with self.rounds_path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                end += len(line)
+                if not line.strip():
+                    continue
+                if torn is not None and not line.endswith(b"\n") and due >= torn:
+                    return
+                try:
+                    record = json.loads(line)
+                    if msgspec.convert(record, RoundLine).round != due:
+                        raise ValueError
+                except (ValueError, RecursionError, msgspec.ValidationError) as error:
+                    if due == torn and not file.read(1):
+                        return
+                    raise InputError(
+                        f"{self.rounds_path}: line {number} is damaged, or is not round {due}; "
+                        f'restore it from a copy, or give it up and write {{"round": {due}}} there'
+                    ) from error
+                yield record, end
+                due += 1
 
     def _lock(self) -> None:
         lock = self._held.enter_context((self.path / _LOCK).open("a"))

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from testbed.core.errors import InputError
-from testbed.records.run_folder import FORMAT_VERSION, claim, write_json, write_whole
+from testbed.records.run_folder import FORMAT_VERSION, claim, read_error, write_error, write_json
 from testbed.records.tables import write_csv
 
-_ERROR_FILE = "error.txt"
 _RESULTS = (
     "final_loss",
     "final_accuracy",
@@ -96,7 +95,7 @@ class SweepFolder:
         """Note that a point has ended."""
         if error:
             self.point(name).mkdir(parents=True, exist_ok=True)
-            write_whole(self.point(name) / _ERROR_FILE, f"{error}\n".encode())
+            write_error(self.point(name), error)
         self.rows[name] |= self._results(name)
         return self.rows[name]
 
@@ -114,11 +113,6 @@ class SweepFolder:
             "thresholds_failed": "; ".join(summary.get("thresholds_failed", ())),
             "error": error,
             "folder": folder.relative_to(self.path).as_posix(),
+            **{key: summary.get(key) for key in ("elapsed_s", "travel_s", "clipped_share")},
+            "warnings": " ".join(f"{text.rstrip('.')}." for text in summary.get("warnings", ())),
         }
-
-
-def read_error(run: Path) -> str:
-    """Why a point failed, unless it has been finished since."""
-    path = run / _ERROR_FILE
-    failed = path.exists() and not (run / "summary.json").exists()
-    return path.read_text(encoding="utf-8", errors="replace").strip() if failed else ""

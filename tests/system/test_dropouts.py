@@ -6,6 +6,8 @@ import pytest
 import testbed
 from tests.one_process import runs_in_one_process
 
+pytestmark = pytest.mark.filterwarnings("ignore:(Devices|There is no|final_loss):RuntimeWarning")
+
 # Strong links and alike gradients that hardly change: one device wrong shows at about -12 dB.
 CLEAR = {
     "devices": 4,
@@ -87,7 +89,12 @@ def test_a_run_with_no_device_left_stops():
 def test_a_device_with_nan_gradients_is_named_and_left_out(on, scheme, tmp_path):
     (tmp_path / "net.py").write_text(POISONED)
     changes = {"learning.model": f"{tmp_path}/net.py:Net", "data.sample_counts": [99, 13, 99, 99]}
-    result = run(changes | {"scheme": scheme, "rounds": 2}, on=on)
+    changes |= {"scheme": scheme, "rounds": 2, "learning.gradient_bound": 10}
+    experiment = testbed.load_experiment(testbed.load_experiment("biased-ota", CLEAR), changes)
+    limit = {"thresholds.max_loss": 100}
+    result = testbed.run(testbed.load_experiment(experiment, limit), on)
+    assert result.summary["final_loss"] is None and result.rounds["loss_lacks"][-1] == [1]
+    assert "final_loss could not be measured" in result.summary["thresholds_failed"][0]
     assert result.rounds["absent"].tolist() == [[1], [1]]
     (event,) = events_of(result)
     assert "device 1" in event and "not finite" in event

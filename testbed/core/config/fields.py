@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict
 
 from testbed.core import imports
+from testbed.core.config.given import Given
 
 FORMAT_VERSION = 1
 
@@ -46,3 +47,13 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    _given: Given = Given()
+
+    @property
+    def given(self) -> Given:
+        """Of a whole experiment or bench, once it is loaded."""
+        return self._given
+
+    def note(self, given: Given) -> None:
+        self._given = given

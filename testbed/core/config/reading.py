@@ -1,7 +1,7 @@
 """Reading TOML into a schema, with errors that name the file, the field and the remedy."""
 
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -50,6 +50,17 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:
         both_tables = isinstance(value, dict) and isinstance(below, dict)
         result[key] = merged(result[key], value) if both_tables else value
     return result
+
+
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value under its dotted key. The tables of a list are numbered."""
+    for key, value in table.items():
+        if isinstance(value, list | tuple) and value and isinstance(value[0], dict):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def parse_assignment(text: str) -> Table:

@@ -14,8 +14,10 @@ from typing import Any
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import parse_assignment, validate
+from testbed.core.config.urls import WITH_LOGINS, without_logins
 from testbed.core.errors import InputError
 from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
+from testbed.experiment.unread import require_read
 
 MAX_POINTS = 10_000
 
@@ -25,19 +27,23 @@ class Point:
     experiment: Experiment
     bench: Bench
     varied: dict[str, Any]
+    stored_name: str | None = None
 
     @cached_property
     def settings(self) -> str:
-        """Everything that decides its result, as JSON."""
-        both = {"experiment": self.experiment, "bench": self.bench}
-        return json.dumps({key: part.model_dump(mode="json") for key, part in both.items()})
+        """All that a worker needs to run it, as JSON."""
+        return self._dumped(WITH_LOGINS)
+
+    @cached_property
+    def identity(self) -> str:
+        return self._dumped(None)
 
     @cached_property
     def name(self) -> str:
         """Its folder's: readable, and the same only for the same settings."""
         words = re.sub(r"[^A-Za-z0-9.]+", "-", " ".join(map(str, self.varied.values())))
-        digest = hashlib.sha256(self.settings.encode()).hexdigest()[:10]
-        return f"{words[:60]}-seed{self.experiment.seed}-{digest}".lstrip("-.")
+        digest = hashlib.sha256(self.identity.encode()).hexdigest()[:10]
+        return self.stored_name or f"{words[:60]}-seed{self.experiment.seed}-{digest}".lstrip("-.")
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -50,6 +56,12 @@ class Point:
         bench = self.bench
         simulated = bench.backend in ("ideal", "sim") and bench.stage.driver == "sim"
         return not simulated or bench.control.port != 0
+
+    def _dumped(self, context: Any) -> str:
+        both = {"experiment": self.experiment, "bench": self.bench}
+        return json.dumps(
+            {key: part.model_dump(mode="json", context=context) for key, part in both.items()}
+        )
 
 
 def plan_points(
@@ -70,6 +82,7 @@ def plan_points(
         _variant(experiment, bench, settings, dict(zip(axes, values, strict=True)))
         for values in product(*axes.values())
     ]
+    require_read([(variant.experiment, variant.bench) for variant in variants], varied=axes)
     first = variants[0].experiment.seed
     points = []
     for block, seed in enumerate(listed or range(first, first + (seeds or 1))):
@@ -78,7 +91,7 @@ def plan_points(
             variant = variants[turn]
             seeded = variant.experiment.model_copy(update={"seed": checked.seed})
             points.append(Point(seeded, variant.bench, variant.varied))
-    if len({point.settings for point in points}) < len(points):
+    if len({point.identity for point in points}) < len(points):
         raise InputError("--vary: two of the values mean the same; give each once")
     return points
 
@@ -112,7 +125,7 @@ def _variant(experiment: str, bench: str, settings: Sequence[str], chosen: dict[
         if key == "bench":
             bench = str(value)
             continue
-        origin, parts = f"--vary {key}={value}", key.split(".")
+        origin, parts = without_logins(f"--vary {key}={value}"), key.split(".")
         if parts[0] in Bench.model_fields.keys() - Experiment.model_fields.keys():
             raise InputError(f"{origin}: that is the bench's setting; write --vary bench.{key}")
         for part in reversed(parts):
@@ -125,4 +138,5 @@ def _variant(experiment: str, bench: str, settings: Sequence[str], chosen: dict[
         key: json.dumps(value, default=str) if isinstance(value, list | dict) else value
         for key, value in chosen.items()
     }
+    cells |= {key: without_logins(cell) for key, cell in cells.items() if isinstance(cell, str)}
     return Point(load_experiment(experiment, changes), load_bench(bench, bench_changes), cells)

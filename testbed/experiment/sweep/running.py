@@ -10,6 +10,7 @@ from testbed.core.errors import InputError
 from testbed.experiment.sweep.cluster import connect, run_on_cluster
 from testbed.experiment.sweep.grid import Point
 from testbed.experiment.sweep.local import Order, run_locally
+from testbed.experiment.sweep.sameness import Sameness, under_stored_names
 from testbed.records.sweep_folder import Row, SweepFolder
 
 # Each holds its own torch, and on `sim` its own nodes.
@@ -36,6 +37,9 @@ def run_sweep(
         )
     workers = 1 if alone else workers or min(os.cpu_count() or 1, _MOST_WORKERS_UNASKED)
     folder = SweepFolder(out)
+    points, sameness = under_stored_names(points, folder), Sameness(folder)
+    sameness.require_unchanged(points)
+    named = {point.name: point for point in points}
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connect(scheduler))
         stack.enter_context(folder.opened({point.name: point.columns for point in points}))
@@ -50,6 +54,7 @@ def run_sweep(
             endings = run_on_cluster(client, left, folder, force)
         written_at = 0.0
         for ended, (name, error) in enumerate(stack.enter_context(closing(endings)), 1):
+            sameness.require_alike(named[name])
             row = folder.record(name, error)
             if time.monotonic() - written_at > _TABLE_EVERY_S:
                 folder.write_table()

@@ -6,14 +6,13 @@ import queue
 import signal
 import sys
 import threading
-import traceback
 from contextlib import closing
 from pathlib import Path
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
-from testbed.core.errors import UserFacingError
 from testbed.core.processes import unwind_on_termination
+from testbed.records.run_folder import in_words
 
 
 def _run(order: str) -> str | None:
@@ -29,10 +28,8 @@ def _run(order: str) -> str | None:
             experiment = Experiment.model_validate(both["experiment"])
             bench = Bench.model_validate(both["bench"])
             run_experiment(experiment, bench, Path(out), lambda _: None, force)
-    except (UserFacingError, OSError) as error:
-        return str(error)
     except Exception as error:
-        return traceback.format_exception_only(error)[-1].strip()
+        return in_words(error)
     return None
 
 

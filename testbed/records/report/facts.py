@@ -14,6 +14,8 @@ _RESULTS = {
     "Final accuracy": ("final_accuracy", 4),
     "Aggregation error (dB)": ("aggregation_nmse_db", 1),
     "Airtime (s)": ("airtime_s", 2),
+    "Elapsed on the bench (s)": ("elapsed_s", 1),
+    "Of it, travel (s)": ("travel_s", 1),
     "Wall time (s)": ("wall_s", 1),
 }
 _CHANNELS = {
@@ -50,7 +52,12 @@ def faults(groups: Sequence[Group]) -> Table:
         for run in group.runs:
             said = [f"failed: {run.error}"] if run.error else []
             said += [f"threshold missed: {t}" for t in run.summary.get("thresholds_failed", ())]
-            said += run.summary.get("warnings", ())
+            said += run.summary.get("warnings") or run.description.get("start_up_warnings", ())
+            said += [
+                f"resumed after round {again['after_round']}, having failed: {again['after_error']}"
+                for again in run.description.get("resumed", ())
+                if again.get("after_error")
+            ]
             table += [[group.label, str(run.seed), "", text] for text in said]
             in_rounds += [[group.label, str(run.seed), str(at), text] for at, text in run.faults]
             total += run.counts["faults"]

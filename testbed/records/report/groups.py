@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -57,7 +58,8 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
     alike = defaultdict(list)
     for run in runs:
         alike[repr(sorted(run.settings.items()))].append(run)
-    settings = [members[0].settings for members in alike.values()]
+    parts = [part for members in alike.values() for part in _by_inputs(members)]
+    settings = [own for own, _ in parts]
 
     def kinds(keys: list[str]) -> int:
         return len({repr([each.get(key) for key in keys]) for each in settings})
@@ -67,7 +69,7 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
         if kinds([*telling, key]) > kinds(telling):
             telling.append(key)
     groups = []
-    for number, (each, members) in enumerate(zip(settings, alike.values(), strict=True), 1):
+    for number, (each, members) in enumerate(parts, 1):
         words = [
             str(each[key]) if key in _NAMES else f"{key}={each[key]}"
             for key in telling
@@ -75,6 +77,21 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
         ]
         groups.append(Group(f"{number}. {', '.join(words)}", members))
     return groups
+
+
+def _by_inputs(runs: list[Run]) -> list[tuple[dict[str, Any], list[Run]]]:
+    """Runs with the same settings still differ if their code or their data did."""
+    inputs = [run.inputs for run in runs]
+    differing = [
+        name
+        for name in dict.fromkeys(name for own in inputs for name in own)
+        if len({own[name] for own in inputs if name in own}) > 1
+    ]
+    parts: dict[str, tuple[dict[str, Any], list[Run]]] = {}
+    for run, own in zip(runs, inputs, strict=True):
+        marks = {f"checksum of {name}": own.get(name, "unknown")[:8] for name in differing}
+        parts.setdefault(repr(marks), (run.settings | marks, []))[1].append(run)
+    return list(parts.values())
 
 
 def _padded(rows: Sequence[Array]) -> Array:

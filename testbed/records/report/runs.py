@@ -6,38 +6,23 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from testbed.core.config.reading import read_toml
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.reading import flattened, merged, read_toml
 from testbed.core.errors import InputError
 from testbed.core.units import Array
-from testbed.records.sweep_folder import SweepFolder, read_error, read_record
+from testbed.records.round_line import RoundLine
+from testbed.records.run_folder import read_error
+from testbed.records.sweep_folder import SweepFolder, read_record
 
 MAX_FAULTS_LISTED = 200
 ERRORS = ("aggregation_error", "bias_error", "noise_error", "misalignment_error")
-_SCALARS = ("round", "loss", "accuracy", "airtime_s", "wall_s", *ERRORS)
-
-
-class _Round(msgspec.Struct):
-    round: int
-    loss: float | None = None
-    accuracy: float | None = None
-    loss_ci95: tuple[float, float] | None = None
-    accuracy_ci95: tuple[float, float] | None = None
-    airtime_s: float | None = None
-    wall_s: float | None = None
-    aggregation_error: float | None = None
-    bias_error: float | None = None
-    noise_error: float | None = None
-    misalignment_error: float | None = None
-    weights: list[float] | None = None
-    positions_m: list[float] | None = None
-    absent: list[int] | None = None
-    events: list[str] | None = None
-    repeats: list[str] | None = None
+_SCALARS = ("round", "loss", "accuracy", "airtime_s", "elapsed_s", "wall_s", *ERRORS)
+_DEFAULTS = Experiment().model_dump(mode="json") | {"bench": Bench().model_dump(mode="json")}
 
 
 class Run:
@@ -50,8 +35,10 @@ class Run:
         self.description = read_record(path / "run.json")
         self.sample = read_record(path / "sample.json")
         self.error = read_error(path)
-        self.settings = dict(_flat(read_toml(path / "experiment.toml")))
-        self.settings |= _flat(read_toml(path / "bench.toml"), "bench.")
+        # Over the defaults, so that a run of a release with fewer settings groups with its like.
+        written = read_toml(path / "experiment.toml") | {"bench": read_toml(path / "bench.toml")}
+        self.settings = dict(flattened(merged(_DEFAULTS, written)))
+        self.settings.pop("data.mirror", None)
         self.settings["trials"] = self.description.get("trials")
         self.seed = self.settings.pop("seed", 0)
         self.faults: list[tuple[int, str]] = []
@@ -76,12 +63,23 @@ class Run:
         return bool(self.summary)
 
     @property
+    def inputs(self) -> dict[str, str]:
+        """Checksums of the user's code and of the data, by name."""
+        data = self.description.get("data", {})
+        held = {
+            f"{name} on device {holding['devices'][0]}": digest
+            for holding in data.get("held", ())
+            for name, digest in holding["sha256"].items()
+        }
+        return self.description.get("inputs_sha256", {}) | data.get("sha256", {}) | held
+
+    @property
     def participation(self) -> Array:
         """Each device's mean weight so far."""
         return self._weights / max(self.rounds, 1)
 
-    def _lines(self) -> Iterator[_Round]:
-        decoder = msgspec.json.Decoder(_Round)
+    def _lines(self) -> Iterator[RoundLine]:
+        decoder = msgspec.json.Decoder(RoundLine)
         with suppress(FileNotFoundError), (self.path / "rounds.jsonl").open("rb") as file:
             for number, text in enumerate(file, 1):
                 try:
@@ -90,7 +88,7 @@ class Run:
                     if text.strip() and text.endswith(b"\n"):
                         self._note(self.rounds + 1, f"line {number} of rounds.jsonl is unreadable")
 
-    def _add(self, line: _Round) -> None:
+    def _add(self, line: RoundLine) -> None:
         self.rounds += 1
         if line.weights:
             if not self._weights.size:
@@ -138,11 +136,3 @@ def find_runs(sources: Sequence[Path]) -> tuple[list[Run], list[tuple[Path, str]
             else:
                 unborn.append((path, read_error(path)))
     return runs, unborn
-
-
-def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

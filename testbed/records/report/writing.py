@@ -18,7 +18,12 @@ from testbed.records.report.page import Page
 from testbed.records.report.runs import Run, find_runs
 from testbed.records.run_folder import require_unused, write_whole
 
-_AGAINST = {"round": "round", "airtime_s": "airtime (s)", "wall_s": "wall time (s)"}
+_AGAINST = {
+    "round": "round",
+    "airtime_s": "airtime (s)",
+    "elapsed_s": "time elapsed on the bench (s)",
+    "wall_s": "wall time (s)",
+}
 _TITLE_NAMES = 3
 
 
@@ -120,7 +125,7 @@ def _compose(runs: list[Run], unborn: list[tuple[Path, str]], mark: str, scratch
     if len(faults := facts.faults(groups)) > 1:
         page.table(faults)
     else:
-        page.say("None was recorded.")
+        page.say("None was recorded." + " A run that is killed records none." * bool(unfinished))
     page.section("Runs")
     page.table(facts.runs(groups, unborn))
     return page

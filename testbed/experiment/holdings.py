@@ -1,0 +1,77 @@
+"""What the devices really learn from, as their nodes report it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from testbed.core.errors import InputError
+from testbed.core.units import Array
+from testbed.core.uplink import Holding
+from testbed.learning.task import Task
+
+_MODEL = "learning.model"
+
+
+class Holdings:
+    """A device keeps its data and its code through a run, also when its node starts again."""
+
+    def __init__(self, task: Task, recorded: Sequence[dict[str, Any]] = ()) -> None:
+        self._task = task
+        self._held: dict[int, tuple[int, dict[str, str]]] = {}
+        self._latest: Sequence[Holding] = ()
+        self.note([Holding(**fields) for fields in recorded])
+
+    def note(self, holdings: Sequence[Holding]) -> None:
+        if holdings == self._latest:
+            return
+        for holding in holdings:
+            if holding.sha256.get(_MODEL) != self._task.code.get(_MODEL):
+                raise InputError(
+                    f"{_MODEL}: device {holding.devices[0]}'s node has other code than the "
+                    "controller; give both the same file, and leave it alone during a run"
+                )
+            for device, count in zip(holding.devices, holding.sample_counts, strict=True):
+                now = count, holding.sha256
+                if self._held.setdefault(device, now) != now:
+                    raise InputError(
+                        f"data.source: device {device} holds other data than when the run began; "
+                        "give its node those again, or start a new run"
+                    )
+        self._latest = holdings
+
+    def sample_counts(self) -> Array:
+        devices = range(self._task.experiment.devices)
+        return np.array(
+            [self._held[k][0] if k in self._held else self._task.sample_counts[k] for k in devices]
+        )
+
+    def known_here(self, device: int) -> bool:
+        """Whether the controller has this device's samples too."""
+        dataset = self._task.dataset
+        if not (dataset.has_train and device in self._held):
+            return False
+        return dataset.train.digests.items() <= self._held[device][1].items()
+
+    def provenance(self) -> dict[str, Any]:
+        """The controller's account of the data, corrected by the nodes'."""
+        task, counts = self._task, self.sample_counts()
+        fields = dict(task.dataset.provenance)
+        alike: dict[str, Holding] = {}
+        for device, (count, sha256) in sorted(self._held.items()):
+            holding = alike.setdefault(repr(sha256), Holding([], [], sha256))
+            holding.devices.append(device)
+            holding.sample_counts.append(count)
+        own = not all(map(self.known_here, self._held))
+        if own:
+            read = next(iter(alike.values())).sha256 if len(alike) == 1 else {}
+            trained = {name: digest for name, digest in read.items() if name not in task.code}
+            fields |= {"sha256": trained | task.dataset.test.digests, "is_full_mnist": False}
+        return fields | {
+            "nodes_have_own_data": own,
+            "train_images": int(counts.sum()),
+            "train_images_available": None if own else len(task.dataset.train.labels),
+            "sample_counts": counts.tolist(),
+            "held": [asdict(holding) for holding in alike.values()],
+        }

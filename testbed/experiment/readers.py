@@ -1,0 +1,163 @@
+"""When each setting is read. One that is not named here always is."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.calibration import SIMULATED
+from testbed.core.config.experiment import Experiment
+
+Use = Literal["run", "capture", "trials", "measure"]
+"""``measure`` opens a bench and learns nothing, as a link test or a calibration does."""
+
+_BY_GAINS = ("min-variance", "zero-bias", "optimized", "vanilla", "non-coherent", "error-free")
+"""These neither aim an array nor schedule by distance. A user's own scheme may do both."""
+_BY_DISTANCE = ("bb-interior", "bb-alternating")
+_BACKEND, _THE_COMMAND = "bench.backend", ""
+
+
+class Condition(NamedTuple):
+    met: bool
+    keys: list[str]
+    """The settings, or whole sections, that are read only if it is met."""
+    switches: list[str]
+    """The settings that decide it."""
+    unless: str
+    """Follows "has no effect"."""
+    only_if_varied: bool = False
+
+
+def conditions(experiment: Experiment, bench: Bench, use: Use, swept: bool) -> Iterator[Condition]:
+    yield from _of_backends(experiment, bench, use)
+    yield from _of_the_task(experiment)
+    yield from _of_the_channel(experiment, bench)
+    yield from _of_the_array(experiment, bench)
+    yield from _of_simulated_radios(experiment, bench, use)
+    # A run without the air is the reference for runs with it, and takes the same settings.
+    yield Condition(
+        not swept or experiment.scheme != "error-free",
+        ["link", "channel", "array", *_keys("bench", "simulation modem stage timing clock")],
+        [],
+        "on the scheme 'error-free', which does not use the air",
+        only_if_varied=True,
+    )
+
+
+def _keys(section: str, names: str) -> list[str]:
+    return [f"{section}.{name}" for name in names.split()]
+
+
+def _needs(met: bool, keys: list[str], switch: str, wanted: str) -> Condition:
+    return Condition(met, keys, [switch], f"unless {switch} is {wanted}")
+
+
+def _of_the_task(experiment: Experiment) -> Iterator[Condition]:
+    data, learning = experiment.data, experiment.learning
+    for partition, key in (("dirichlet", "concentration"), ("shards", "shards_per_device")):
+        yield _needs(
+            data.partition == partition, [f"data.{key}"], "data.partition", f"'{partition}'"
+        )
+    yield _needs(data.source == "download", ["data.mirror"], "data.source", "'download'")
+    sizes = _keys("data", "samples_per_device size_spread")
+    yield _needs(not data.sample_counts, sizes, "data.sample_counts", "empty")
+    yield _needs(
+        learning.optimizer != "sgd",
+        ["learning.momentum"],
+        "learning.optimizer",
+        "'momentum' or 'adam'",
+    )
+    steps = learning.local_steps
+    yield _needs(steps > 1, ["learning.local_step_size"], "learning.local_steps", "above 1")
+
+
+def _of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
+    channel, scheme = experiment.channel, experiment.scheme
+    by_distance = scheme not in (*_BY_GAINS, "joint")
+    listed, losses = bool(channel.distances_m), bool(channel.path_loss_db)
+    lists = _keys("channel", "distances_m path_loss_db")
+    beside = f"beside {lists[losses]}"
+    yield _needs(channel.fading == "rician", ["channel.rician_k_db"], "channel.fading", "'rician'")
+    yield _needs(by_distance, ["channel.interior_share"], "scheme", "one of the bb- schemes")
+    yield Condition(not (listed or losses), ["channel.nearest_m"], lists, beside)
+    yield Condition(by_distance or not (listed or losses), ["channel.radius_m"], lists, beside)
+    yield Condition(by_distance or not losses, lists[:1], [lists[1], "scheme"], beside)
+    law = _keys("channel", "reference_loss_db path_loss_exponent")
+    yield Condition(not losses or (by_distance and not listed), law, lists, beside)
+    yield Condition(
+        scheme != "non-coherent",
+        ["link.values_per_symbol"],
+        ["scheme"],
+        "on the scheme 'non-coherent', which has a layout of its own",
+    )
+    on_radios = bench.backend == "radios" or bench.backend.startswith("emulated-")
+    modelled = [*law, lists[1], "channel.fading", "channel.rician_k_db", "array.paths"]
+    yield Condition(
+        not (on_radios and bench.channel == "physical"),
+        modelled + _keys("channel", "radius_m nearest_m distances_m") * (not by_distance),
+        ["bench.channel"],
+        "on a bench whose channel is 'physical'",
+    )
+    yield _needs(not bench.carrier_hz, ["link.carrier_hz"], "bench.carrier_hz", "left out")
+
+
+def _of_the_array(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
+    array = experiment.array
+    yield Condition(bool(array), ["bench.stage"], ["array"], "unless the experiment has an [array]")
+    if array is None:
+        return
+    steers = experiment.scheme not in (*_BY_GAINS, *_BY_DISTANCE)
+    yield _needs(steers, _keys("array", "solver dc_threshold"), "scheme", "'joint'")
+    yield _needs(array.solver == "dc", ["array.dc_threshold"], "array.solver", "'dc'")
+    fades = experiment.channel.fading != "none"
+    yield _needs(fades, ["array.coherence_rounds"], "channel.fading", "'rayleigh' or 'rician'")
+    scans = _keys("array", "scan_step_wavelengths scan_soundings")
+    yield Condition(bench.backend != "ideal", scans, [_BACKEND], "on 'ideal', which needs no scan")
+
+
+def _of_backends(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
+    backend = bench.backend
+
+    def not_on(absent: bool, keys: list[str], why: str) -> Condition:
+        return Condition(not absent, keys, [_BACKEND], f"on the backend '{backend}', {why}")
+
+    radios = "simulation modem control calibration safety timing clock sample_rate_hz dropouts"
+    carriers = ["link.carrier_hz", "bench.carrier_hz"] * (experiment.array is None)
+    yield not_on(backend == "ideal", _keys("bench", radios), "which is equations and has no radios")
+    yield Condition(
+        backend != "ideal", carriers, [_BACKEND, "array"], "on 'ideal' without an array"
+    )
+    yield not_on(backend in ("ideal", "sim"), ["bench.channel"], "which makes the whole channel")
+    yield not_on(backend == "sim", ["bench.safety"], "whose radios are simulated")
+    # The bench that `testbed emulate` writes says how its radios were made.
+    served = bool(bench.server and (bench.server.identity or "").startswith(SIMULATED))
+    real = backend == "radios" and not served
+    yield not_on(real, ["bench.simulation"], "whose radios are real")
+    yield not_on(real or backend in ("ideal", "sim"), ["bench.emulation"], "which emulates nothing")
+    emulated = backend.startswith("emulated-")
+    timings = "loop_latency_s loop_jitter_s compute_s stream_latency_s rx_channels"
+    yield not_on(emulated, _keys("bench.simulation", timings), "where the drivers decide that")
+    processes = ["bench.control.processes"]
+    yield not_on(emulated or backend == "radios", processes, "which has a node for each radio")
+    yield Condition(use != "trials", ["bench.audit"], [_THE_COMMAND], "with --trials")
+
+
+def _of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
+    simulation, array = bench.simulation, experiment.array
+    drifts = _keys("bench.simulation", "warm_up_ppm warm_up_s frequency_wander_ppb")
+    yield _needs(bench.clock == "free", drifts, "bench.clock", "'free'")
+    yield _needs(simulation.warm_up_ppm > 0, drifts[1:2], drifts[0], "above 0")
+    hidden = ["bench.simulation.stream_latency_s"]
+    yield _needs(bench.timing == "ranged", hidden, "bench.timing", "'ranged'")
+    channels = ["bench.simulation.rx_channels"]
+    if array:
+        same = array.antennas == simulation.rx_channels
+        yield Condition(
+            same, channels, ["array"], "behind an array, which has one for each antenna"
+        )
+    else:
+        yield Condition(
+            use in ("capture", "measure"),
+            channels,
+            [],
+            "on a sum, which takes the first channel unless the experiment has an [array]",
+        )
