@@ -17,7 +17,8 @@ class ArrayChannel:
 
     theta is uniform over a half turn. beta is CN(0, path gain / paths), or for a single path has
     exactly the path gain. The fade f = sqrt(K / (K + 1)) + sqrt(1 / (K + 1)) w has w from CN(0, 1)
-    in every round, turning from one independent draw to the next in ``coherence_rounds``.
+    at any time, turning from one independent draw to the next in ``coherence_rounds``. Time is in
+    rounds: the round's number, plus the age that the stage's travel has added.
 
     ``carrier_hz`` is the bench's, where that replaces the experiment's.
     """
@@ -33,28 +34,28 @@ class ArrayChannel:
         draws = self._normal(generator(self._seed, "paths"), 1)[0]
         shares = draws / (np.abs(draws) if shape[1] == 1 else math.sqrt(shape[1]))
         self._unfaded = np.sqrt(self.path_gains)[:, None] * shares
-        self._latest: tuple[int | None, Array] = (None, self._unfaded)
+        self._latest: tuple[float | None, Array] = (None, self._unfaded)
 
-    def coefficients(self, round_index: int | None, positions_m: Array) -> Array:
+    def coefficients(self, time: float | None, positions_m: Array) -> Array:
         """h, complex ``[devices, antennas]``; ``None`` switches the fading off."""
-        return np.einsum("ul,uln->un", self.amplitudes(round_index), self.responses(positions_m))
+        return np.einsum("ul,uln->un", self.amplitudes(time), self.responses(positions_m))
 
-    def amplitudes(self, round_index: int | None) -> Array:
+    def amplitudes(self, time: float | None) -> Array:
         """beta f, complex ``[devices, paths]``."""
-        if round_index is None or not self._scattered:
+        if time is None or not self._scattered:
             return self._unfaded
         latest = self._latest
-        if latest[0] != round_index:
-            latest = self._latest = (round_index, self.of_trials(round_index, Trials())[0])
+        if latest[0] != time:
+            latest = self._latest = (time, self.of_trials(time, Trials())[0])
         return latest[1]
 
-    def of_trials(self, round_index: int, trials: Trials) -> Array:
+    def of_trials(self, time: float, trials: Trials) -> Array:
         """beta f, complex ``[trials, devices, paths]``."""
-        draw, since = divmod(round_index, self._coherence_rounds)
+        draw, since = divmod(time, self._coherence_rounds)
         turn = math.pi / 2 * since / self._coherence_rounds
         last, coming = (
             self._normal(trials.generator(self._seed, "path fading", index), trials.count)
-            for index in (draw, draw + 1)
+            for index in (int(draw), int(draw) + 1)
         )
         scatter = math.cos(turn) * last + math.sin(turn) * coming
         steady = math.sqrt(1 - self._scattered)

@@ -18,7 +18,7 @@ class Channels:
         self.place(Pose(np.zeros(self.antennas), 0.0))
 
     def place(self, pose: Pose) -> None:
-        self._positions_m = pose.positions_m
+        self._pose = pose
         self._latest: dict[int | None, Array] = {}
 
     def coefficients(self, round_index: int | None) -> Array:
@@ -26,5 +26,6 @@ class Channels:
         if self._array is None:
             return self._fading.coefficients(round_index)[:, None]
         if round_index not in self._latest:
-            self._latest = {round_index: self._array.coefficients(round_index, self._positions_m)}
+            time = None if round_index is None else round_index + self._pose.age_rounds
+            self._latest = {round_index: self._array.coefficients(time, self._pose.positions_m)}
         return self._latest[round_index]

@@ -32,10 +32,21 @@ class IdealUplink:
         self.round_airtime_s = job.symbols / job.experiment.link.bandwidth_hz
         self._vectors = np.zeros((job.experiment.devices, job.dimension), np.float32)
         self._norms: Array | None = None
+        self._airtime_s: float | None = 0.0
+        """Unknown after a checkpoint that lacks it, until a round shows what each one takes."""
         self._rig = IdealRig(job) if job.experiment.array else None
         self.steering = self._rig and Steering(job, self._rig, known=self._rig.field)
         unsteered = (self._fading.path_gains, job.experiment.channel.rician_k)
         self.statistics = job.statistics(*(self.steering.start() if self.steering else unsteered))
+
+    @property
+    def elapsed_s(self) -> float:
+        """Airtime and travel: the equations take no time to sound, scan or compute."""
+        return (self._airtime_s or 0.0) + self.travel_s
+
+    @property
+    def travel_s(self) -> float:
+        return self._rig.travelled_s if self._rig else 0.0
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -51,11 +62,15 @@ class IdealUplink:
         return reports
 
     def carry(self, round_index: int, scheme: Scheme) -> Sum:
-        if not self.steering:
-            return self._sum(round_index, scheme)
-        aim = self.steering.aim(round_index, scheme)
-        result = self._sum(round_index, aim.scheme)
-        return replace(result, details=result.details | aim.details)
+        details: dict[str, Any] = {}
+        if self.steering:
+            aim = self.steering.aim(round_index, scheme)
+            scheme, details = aim.scheme, aim.details
+        result = self._sum(round_index, scheme)
+        if self._airtime_s is None:
+            self._airtime_s = (round_index - 1) * result.airtime_s
+        self._airtime_s += result.airtime_s
+        return replace(result, details=result.details | details)
 
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
         gains = np.abs(self._coefficients(round_index, trials))
@@ -63,13 +78,15 @@ class IdealUplink:
         return ChannelKnowledge(round_index, gains, draws), self._noise(round_index, trials)
 
     def state(self) -> dict[str, Any]:
-        if not (self._rig and self.steering):
-            return {}
-        return {"stage": self._rig.stage.state(), "steering": self.steering.state()}
+        state: dict[str, Any] = {"airtime_s": self._airtime_s}
+        if self._rig and self.steering:
+            state |= {"stage": self._rig.state(), "steering": self.steering.state()}
+        return state
 
     def restore(self, state: dict[str, Any]) -> None:
+        self._airtime_s = state.get("airtime_s")
         if self._rig and self.steering:
-            self._rig.stage.restore(state["stage"])
+            self._rig.restore(state["stage"])
             self.steering.restore(state["steering"])
 
     def _sum(self, round_index: int, scheme: Scheme) -> Sum:

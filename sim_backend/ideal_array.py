@@ -1,13 +1,16 @@
-"""The ``ideal`` bench's array: true channels, on a simulated stage."""
+"""The ``ideal`` bench's array: true channels, at fixed antennas or on a simulated stage."""
+
+from typing import Any
 
 import numpy as np
 
 from sim_backend.array_channel import ArrayChannel
 from sim_backend.stage import SimStage
 from testbed.antenna.problem import Field
-from testbed.core.array_rig import ArraySounding
+from testbed.core.array_rig import Ageing, ArraySounding
 from testbed.core.config.array import wavelength_m
 from testbed.core.errors import InputError
+from testbed.core.mounting import fixed_positions
 from testbed.core.scheme import Trials
 from testbed.core.units import Array
 from testbed.core.uplink import Job
@@ -23,29 +26,60 @@ class IdealRig:
                 "carry; use driver = 'sim'"
             )
         self.channel = ArrayChannel(experiment, job.carrier_hz)
-        self.stage = SimStage(spec, experiment.array.rail(job.carrier_hz), experiment.seed)
-        self.stage.home()
+        self._ageing = Ageing(experiment)
         self._wavelength_m = wavelength_m(job.carrier_hz)
+        self._fixed_m = fixed_positions(experiment.array.antennas, self._wavelength_m)
+        self.stage: SimStage | None = None
+        if experiment.array.moves:
+            self.stage = SimStage(spec, experiment.array.rail(job.carrier_hz), experiment.seed)
+            self.stage.home()
 
     @property
     def positions_m(self) -> Array:
-        return self.stage.positions_m
+        return self.stage.positions_m if self.stage else self._fixed_m
+
+    @property
+    def travelled_s(self) -> float:
+        return self.stage.elapsed_s if self.stage else 0.0
+
+    def state(self) -> dict[str, Any] | None:
+        return self.stage.state() if self.stage else None
+
+    def restore(self, state: dict[str, Any] | None) -> None:
+        if self.stage and state:
+            self.stage.restore(state)
 
     def move_to(self, positions_m: Array) -> Array:
+        assert self.stage
         return self.stage.move_to(positions_m)
 
     def travel_s(self, start_m: Array, end_m: Array) -> float:
+        assert self.stage
         return self.stage.travel_s(start_m, end_m)
 
     def sound(self, round_index: int | None) -> ArraySounding:
-        channels = self.channel.coefficients(round_index, self.stage.true_positions_m)
-        return ArraySounding(channels, np.zeros(len(channels)))
+        return self._sound_at(self._time(round_index))
+
+    def sound_fade(self, index: int) -> ArraySounding:
+        return self._sound_at(self._ageing.at_fade(index))
 
     def field(self, round_index: int | None) -> Field:
-        amplitudes = self.channel.amplitudes(round_index)[:, None]
+        amplitudes = self.channel.amplitudes(self._time(round_index))[:, None]
         return Field(amplitudes, self.channel.cosines, self._wavelength_m)
 
     def through(self, beam: Array, round_index: int, trials: Trials) -> Array:
         """q^H h, complex ``[trials, devices]``."""
-        by_path = self.channel.responses(self.stage.true_positions_m) @ beam.conj()
-        return np.sum(self.channel.of_trials(round_index, trials) * by_path, axis=-1)
+        by_path = self.channel.responses(self._true_positions_m) @ beam.conj()
+        time = round_index + self._ageing.after(self.travelled_s)
+        return np.sum(self.channel.of_trials(time, trials) * by_path, axis=-1)
+
+    @property
+    def _true_positions_m(self) -> Array:
+        return self.stage.true_positions_m if self.stage else self._fixed_m
+
+    def _time(self, round_index: int | None) -> float | None:
+        return None if round_index is None else round_index + self._ageing.after(self.travelled_s)
+
+    def _sound_at(self, time: float | None) -> ArraySounding:
+        channels = self.channel.coefficients(time, self._true_positions_m)
+        return ArraySounding(channels, np.zeros(len(channels)))

@@ -34,7 +34,7 @@ class _Lifted:
             cvxpy = import_module("cvxpy")
         except ImportError as error:
             raise InputError(
-                "the dc solver needs cvxpy; install it with: pip install 'ota-testbed[dc]'"
+                "the dc solver needs cvxpy; in the project's clone, run: pip install '.[dc]'"
             ) from error
         users, self._count = channels.shape
         self._powers = np.sum(np.abs(channels) ** 2, axis=1)

@@ -149,19 +149,15 @@ class Problem:
 
 
 def movable(objective: Objective, rail: Rail, field: Field) -> Problem:
-    """With the antennas where fixed ones would be."""
-    positions_m = fixed_positions(rail, field.wavelength_m)
+    """The antennas start half a wavelength apart, or as near to that as the rail allows."""
+    widest_m = rail.length_m / max(rail.carriages - 1, 1)
+    gap_m = max(min(field.wavelength_m / 2, widest_m), rail.min_spacing_m)
+    positions_m = gap_m * np.arange(rail.carriages)
     return Problem(objective, rail, positions_m, field.at(positions_m), field)
 
 
 def best_of(designs: Iterable[Design]) -> Design:
     return min(designs, key=lambda design: design.r)
-
-
-def fixed_positions(rail: Rail, wavelength_m: float) -> Array:
-    """Half a wavelength apart from the start, or as near to that as the rail allows."""
-    widest_m = rail.length_m / max(rail.carriages - 1, 1)
-    return max(min(wavelength_m / 2, widest_m), rail.min_spacing_m) * np.arange(rail.carriages)
 
 
 def slack_m(rail: Rail) -> float:

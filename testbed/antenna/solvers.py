@@ -8,7 +8,7 @@ from testbed.antenna.dc import difference_of_convex
 from testbed.antenna.pdd import pdd
 from testbed.antenna.problem import Design, Problem, best_of
 from testbed.antenna.search import search
-from testbed.core.config.array import SolverName
+from testbed.core.config.array import FIXED_SOLVERS, SolverName
 from testbed.core.seeds import generator
 
 
@@ -20,7 +20,7 @@ class Solver:
 
     @property
     def moves(self) -> bool:
-        return self.name not in ("fpa", "dc")
+        return self.name not in FIXED_SOLVERS
 
     @property
     def selects(self) -> bool:

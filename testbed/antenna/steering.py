@@ -8,12 +8,12 @@ from typing import Any, cast
 import numpy as np
 
 from testbed.antenna.averaging import averaged
+from testbed.antenna.fades import sound_fades
 from testbed.antenna.fitting import Fit, fit_scan
-from testbed.antenna.problem import Design, Field, Objective, Problem, beam_gains, fixed_positions
+from testbed.antenna.problem import Design, Field, Objective, Problem, beam_gains
 from testbed.antenna.scan import Scan, scan, stops_m
 from testbed.antenna.solvers import Solver
-from testbed.core import plugins
-from testbed.core.array_rig import ArrayRig, ArraySounding
+from testbed.core.array_rig import ArrayRig, ArraySounding, steers
 from testbed.core.config.array import wavelength_m
 from testbed.core.scheme import Scheme, SteeringScheme
 from testbed.core.units import Array
@@ -60,8 +60,8 @@ class Steering:
         self._rician_k = experiment.channel.rician_k if rician_k is None else rician_k
         self._rail, self._wavelength_m = array.rail(job.carrier_hz), wavelength_m(job.carrier_hz)
         self._solver = Solver(array.solver, array.effort, array.dc_threshold)
-        self._moves = array.movable and self._solver.moves
-        self.steers: bool = getattr(plugins.load("schemes", experiment.scheme), "steers", False)
+        self._moves = array.moves
+        self.steers = steers(experiment)
         self.scan: Scan | None = None
         self.fit: Fit | None = None
         self.positions_m = rig.positions_m
@@ -75,16 +75,13 @@ class Steering:
 
         They are those through the beam, or of one antenna if the beam is to change.
         """
-        still = math.isinf(self._rician_k)
         if self._known:
             self.fit = Fit(self._known(None), np.ones(len(self.beam), complex))
-        elif self._moves or not (self.steers or still):
+        elif self._moves:
             stops = stops_m(self._rail, self._array.scan_step_wavelengths * self._wavelength_m)
             self.scan = scan(self._rig, stops, self._array.scan_soundings)
             self.fit = fit_scan(self.scan, self._wavelength_m)
         self.positions_m = self._rig.positions_m
-        if not self._moves:
-            self._move(fixed_positions(self._rail, self._wavelength_m))
         if self.steers:
             heard = self.scan.channels if self.scan else self._sound(None).channels[:, None]
             gains, rician_k = np.mean(np.abs(heard) ** 2, axis=(1, 2)), self._rician_k
@@ -96,7 +93,7 @@ class Steering:
     def aim(self, round_index: int, scheme: Scheme) -> Aim:
         """Call it after the gradients are made, and before the round's sounding."""
         travel_s = 0.0
-        if not np.array_equal(self._rig.positions_m, self.positions_m):
+        if self._moves and not np.array_equal(self._rig.positions_m, self.positions_m):
             travel_s += self._move(self.positions_m)
         details: dict[str, Any] = {}
         if self.steers:
@@ -134,7 +131,12 @@ class Steering:
         }
 
     def restore(self, state: dict[str, Any]) -> tuple[Array, float]:
-        """In place of ``start``. It moves nothing: the next ``aim`` does, if need be."""
+        """In place of ``start``. It moves nothing: the next ``aim`` does, if need be.
+
+        For fixed antennas, a state from other positions is void, and what ``start`` found stays.
+        """
+        if not (self._moves or np.array_equal(state["positions_m"], self.positions_m)):
+            return self._statistics
         self.positions_m, self.beam = np.array(state["positions_m"]), _complex(state["beam"])
         self._design = self._belief = self.fit = None
         if belief := state["belief"]:
@@ -169,13 +171,20 @@ class Steering:
             return stay or solver.solve(here, self._seed, round_index, 0), 0.0
 
         assert self.fit is not None
+        weighed = stay
+        if not (stay or still or solver.name == "rma"):
+            weighed = solver.solve(here, self._seed, round_index, 0)
         turns = self.fit.chains / np.abs(self.fit.chains)
         field = self._field(round_index, sounding).of(present)
         anywhere = replace(here, channels=field.at(self.positions_m), field=field)
         warm = [replace(stay, beam=stay.beam / turns)] if stay else []
         target = solver.solve(anywhere, self._seed, round_index, 1, warm=warm)
-        if stay and not self._worth_moving(stay, target):
-            return stay, 0.0
+        if weighed:
+            steady = replace(anywhere, field=self.fit.field.of(present))
+            before = steady.adopted(replace(weighed, beam=weighed.beam / turns))
+            lasting = before.r / steady.adopted(target).r
+            if not self._worth_moving(target.positions_m, weighed.r / target.r, lasting):
+                return weighed, 0.0
         travel_s = self._move(target.positions_m)
         there = self._held(objective, self._sound(round_index).channels[present, None])
         warm = [replace(target, beam=target.beam * turns)]
@@ -193,12 +202,20 @@ class Steering:
         self._belief = averaged(belief, sounding)
         return self._belief
 
-    def _worth_moving(self, stay: Design, target: Design) -> bool:
-        """Spent on repeating the sums, the travel time would cut their noise in proportion. So a
-        move must cut r by the share that it adds to the rounds for which it stays good."""
-        good_for_s = max(self._array.coherence_rounds / 2, 1) * self._array.round_s
-        travel_s = self._rig.travel_s(self.positions_m, target.positions_m)
-        return stay.r > target.r * (1 + travel_s / good_for_s)
+    def _worth_moving(self, target_m: Array, gain: float, lasting: float) -> bool:
+        """The move divides r by ``gain`` in this fade, and by ``lasting`` without fading.
+
+        Spent on repeating the sums, the travel time would cut their noise in proportion. So a
+        move must cut r by the share that it adds to the time for which it stays good. Of a gain
+        from this fade, it keeps as much as the channel on arrival is like this one. A gain from
+        the steady part of a Rician channel is kept whole, and counts for K times as long.
+        """
+        rounds, round_s = self._array.coherence_rounds, self._array.round_s
+        travel_s = self._rig.travel_s(self.positions_m, target_m)
+        share = travel_s / (max(rounds / 2, 1) * round_s)
+        turn = math.pi / 2 * min(travel_s / (rounds * round_s), 1)
+        likeness = ((self._rician_k + math.cos(turn)) / (self._rician_k + 1)) ** 2
+        return gain**likeness > 1 + share or self._rician_k * (min(gain, lasting) - 1) > share
 
     def _field(self, round_index: int, sounding: ArraySounding) -> Field:
         assert self.fit is not None
@@ -210,23 +227,33 @@ class Steering:
 
     def _aim_from_statistics(self) -> tuple[Array, float]:
         solver, warm = Solver("select-all", self._solver.effort), []
+        rician_k, fades = self._rician_k, None
         if self.fit and self._moves:
             field = self.fit.faded(self._rician_k)
             anywhere = replace(self._for_all(field.at(self.positions_m)), field=field)
             target = solver.solve(anywhere, self._seed, 0, 1)
             self._move(target.positions_m)
             warm = [replace(target, beam=target.beam / self.fit.chains.conj())]
-        if self.fit is None or math.isinf(self._rician_k):
+        if math.isinf(rician_k):
             modes = self._sound(None).channels[:, None]
+        elif self.fit:
+            modes = self.fit.faded(rician_k).at(self.positions_m) * self.fit.chains
         else:
-            modes = self.fit.faded(self._rician_k).at(self.positions_m) * self.fit.chains
+            fades = sound_fades(self._rig)
+            modes = fades.modes
         self.beam = solver.solve(self._for_all(modes), self._seed, 0, 2, warm=warm).beam
         gains = beam_gains(modes, self.beam)
-        if math.isinf(self._rician_k):
+        if math.isinf(rician_k):
             return gains, math.inf
+        if fades:
+            unfaded = beam_gains(self._sound(None).channels[:, None], self.beam)
+            steady = unfaded * rician_k / (rician_k + 1)
+            scattered = fades.scattered(self.beam, steady)
+        else:
+            steady = beam_gains(modes[:, :1], self.beam)
+            scattered = beam_gains(modes[:, 1:], self.beam)
         # A beam weighs steady and scattered power differently for each device; schemes take one K.
-        scattered = beam_gains(modes[:, 1:], self.beam) + _LEAST_GAIN
-        return gains, float(np.median(beam_gains(modes[:, :1], self.beam) / scattered))
+        return gains, float(np.median(steady / (scattered + _LEAST_GAIN)))
 
     def _for_all(self, modes: Array) -> Problem:
         return self._held(Objective(np.ones(len(modes)), 1.0), modes)

@@ -1,8 +1,11 @@
 """The ArrayRig interface: a stage, and a way to hear the devices on each of its antennas."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
+from testbed.core import plugins
+from testbed.core.config.experiment import Experiment
 from testbed.core.units import Array
 
 
@@ -18,16 +21,42 @@ class ArraySounding:
 
 
 class ArrayRig(Protocol):
-    """Its stage is homed. Positions are ``[antennas]``."""
+    """Its stage is homed, or its fixed antennas are in place. Positions are ``[antennas]``."""
 
     @property
     def positions_m(self) -> Array:
         """As read back."""
 
     def move_to(self, positions_m: Array) -> Array:
-        """Move, settle, and return the positions read back."""
+        """Move, settle, and return the positions read back. A fading channel ages meanwhile."""
 
     def travel_s(self, start_m: Array, end_m: Array) -> float: ...
 
     def sound(self, round_index: int | None) -> ArraySounding:
         """``None`` is a survey, for which a simulated channel's fading is switched off."""
+
+    def sound_fade(self, index: int) -> ArraySounding:
+        """A survey in one of a simulated channel's independent fades, none of them a round's."""
+
+
+def steers(experiment: Experiment) -> bool:
+    """Whether its scheme has the array aimed in every round."""
+    return getattr(plugins.load("schemes", experiment.scheme), "steers", False)
+
+
+class Ageing:
+    """How far a simulated channel runs ahead of the round's number, in rounds."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        assert experiment.array is not None
+        self._array, self._steers = experiment.array, steers(experiment)
+
+    def after(self, travel_s: float) -> float:
+        """An array that is aimed once starts on a whole round. Half a round more would put each
+        fade between two draws, and so make independent rounds alike."""
+        rounds = travel_s / self._array.round_s
+        return rounds if self._steers else float(math.floor(rounds))
+
+    def at_fade(self, index: int) -> float:
+        """Before the first round."""
+        return float(-(index + 1) * self._array.coherence_rounds)

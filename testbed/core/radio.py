@@ -163,7 +163,9 @@ class Pose:
 
     positions_m: Array
     moved_s: float
-    """The virtual time that the last move took."""
+    """The time that the last move took."""
+    age_rounds: float = 0.0
+    """How far a fading channel has run ahead of the round's number, while the stage travelled."""
 
 
 @runtime_checkable

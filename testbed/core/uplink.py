@@ -118,6 +118,15 @@ class Uplink(Protocol):
     @property
     def statistics(self) -> LinkStatistics: ...
 
+    @property
+    def elapsed_s(self) -> float:
+        """The bench's own time since it was opened, going on across ``restore``: virtual where the
+        radios are simulated, and else the wall clock plus a simulated stage's travel."""
+
+    @property
+    def travel_s(self) -> float:
+        """The stage's part of ``elapsed_s``: homing, scans and moves."""
+
     def describe(self) -> dict[str, Any]:
         """What carried the sums, for the run's record."""
 

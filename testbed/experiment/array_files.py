@@ -13,6 +13,8 @@ from testbed.core.config.array import MAX_ANTENNAS, MAX_PATHS, MAX_REGION_WAVELE
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.config.fields import FORMAT_VERSION, Number, Section, Version, Whole
 from testbed.core.config.stage import MAX_LENGTH_M
+from testbed.core.errors import InputError
+from testbed.core.mounting import fixed_positions
 from testbed.core.stage import Rail
 from testbed.experiment.design_files import Positive, read_json
 
@@ -48,14 +50,8 @@ class _Instance(_Lenient):
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         length_m = self.region_m[1] - self.region_m[0]
-        needed_m = (self.antennas - 1) * self.min_spacing_m
         if length_m < 0:
             raise ValueError("region_m ends before it starts; give [start, end]")
-        if needed_m > length_m + 1e-10:
-            raise ValueError(
-                f"{self.antennas} antennas {self.min_spacing_m:g} m apart need {needed_m:g} m, but "
-                f"region_m has {length_m:g} m; lengthen it, or use fewer or closer antennas"
-            )
         if length_m > min(MAX_REGION_WAVELENGTHS * self.wavelength_m, MAX_LENGTH_M):
             raise ValueError(
                 f"region_m is over {MAX_REGION_WAVELENGTHS} wavelengths or {MAX_LENGTH_M:g} m "
@@ -66,8 +62,11 @@ class _Instance(_Lenient):
         return self
 
 
-def read_instance(path: Path) -> tuple[problem.Problem, float]:
-    """The problem on a rail that starts at 0, and where the region starts."""
+def read_instance(path: Path, fixed: bool = False) -> tuple[problem.Problem, float]:
+    """The problem on a rail that starts at 0, and where the region starts.
+
+    Fixed antennas stand half a wavelength apart from there, whatever its end and the spacing.
+    """
     instance = read_json(_Instance, path, _MAX_FILE_BYTES)
     users, (start_m, end_m) = instance.users, instance.region_m
     gains = np.zeros((len(users), max(len(user.paths) for user in users)), complex)
@@ -76,20 +75,29 @@ def read_instance(path: Path) -> tuple[problem.Problem, float]:
         gains[index, : len(user.paths)] = [complex(*one.gain) for one in user.paths]
         cosines[index, : len(user.paths)] = np.cos([one.aoa_rad for one in user.paths])
     gains *= np.exp(2j * np.pi * cosines * start_m / instance.wavelength_m)
-    # A rail has some length and some spacing; a picometre stands for none.
-    rail = Rail(instance.antennas, max(end_m - start_m, 1e-12), max(instance.min_spacing_m, 1e-12))
     objective = problem.Objective(
         np.array([float(user.samples) for user in users]),
         instance.noise_power_w / instance.max_power_w,
     )
     field = problem.Field(gains[:, None], cosines, instance.wavelength_m)
-    return problem.movable(objective, rail, field), start_m
+    antennas, length_m, spacing_m = instance.antennas, end_m - start_m, instance.min_spacing_m
+    if fixed:
+        length_m, spacing_m = antennas * field.wavelength_m / 2, field.wavelength_m / 2
+    if (needed_m := (antennas - 1) * spacing_m) > length_m + 1e-10:
+        raise InputError(
+            f"{path}: {antennas} antennas {spacing_m:g} m apart need {needed_m:g} m, but "
+            f"region_m has {length_m:g} m; lengthen it, or use fewer or closer antennas"
+        )
+    # A rail has some length and some spacing; a picometre stands for none.
+    rail = Rail(antennas, max(length_m, 1e-12), max(spacing_m, 1e-12))
+    made = problem.movable(objective, rail, field)
+    return made.held_at(fixed_positions(antennas, field.wavelength_m)) if fixed else made, start_m
 
 
 def design_array(path: Path, solver: Solver, fixed: bool, seed: int) -> dict[str, Any]:
-    instance, start_m = read_instance(path)
+    instance, start_m = read_instance(path, fixed or not solver.moves)
     started = time.perf_counter()
-    design = solver.solve(instance.held_at(instance.positions_m) if fixed else instance, seed)
+    design = solver.solve(instance, seed)
     return {
         "format_version": FORMAT_VERSION,
         "solver": solver.name,

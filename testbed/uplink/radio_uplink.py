@@ -1,6 +1,7 @@
 """The Uplink over radios. Every bench but ``ideal`` runs this same code."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -32,7 +33,8 @@ class VirtualTime(Protocol):
     def computed(self) -> None:
         """The devices have made their vectors."""
 
-    def state(self) -> Any: ...
+    def state(self) -> Any:
+        """A mapping, with the time as ``time_s``."""
 
     def restore(self, state: Any) -> None: ...
 
@@ -41,6 +43,7 @@ class RadioUplink:
     def __init__(self, shots: Shots, virtual: VirtualTime | None = None) -> None:
         self.shots = shots
         self._virtual = virtual
+        self._origin_s = time.monotonic()
         experiment = shots.job.experiment
         # A room is taken to be still; only a simulated or overlaid channel has the declared fading.
         physical = shots.wiring.channel == "physical"
@@ -66,6 +69,16 @@ class RadioUplink:
         noise_psd = scale.noise_psd_w_per_hz(self.sounder.noise_power)
         return replace(shots.job.statistics(path_gains, rician_k), noise_psd_w_per_hz=noise_psd)
 
+    @property
+    def elapsed_s(self) -> float:
+        if self._virtual:
+            return self._virtual.state()["time_s"]
+        return time.monotonic() - self._origin_s + (self._rig.unclocked_s if self._rig else 0.0)
+
+    @property
+    def travel_s(self) -> float:
+        return self._rig.travelled_s if self._rig else 0.0
+
     def describe(self) -> dict[str, Any]:
         shots, wiring = self.shots, self.shots.wiring
         radios = [
@@ -77,7 +90,7 @@ class RadioUplink:
         return {
             "channel": wiring.channel,
             "overlapping_radios": len(radios),
-            "stage": shots.job.bench.stage.driver if self._rig else None,
+            "stage": self._rig.driver if self._rig else None,
             "measured_path_gains_db": [db(gain) for gain in self.statistics.path_gains],
             "start_up_airtime_s": self._start_up.airtime_s,
             "server": server | asdict(shots.states[m.SERVER_RADIO].settings),
@@ -129,24 +142,29 @@ class RadioUplink:
         return replace(result, airtime_s=tally.airtime_s, details=details)
 
     def state(self) -> dict[str, Any]:
-        state: dict[str, Any] = {"last_shot": self.shots.last_id}
-        if self._virtual:
-            state |= {
-                "world": self._virtual.state(),
-                "shots": self.shots.state(),
-                "sounder": self.sounder.state(),
-            }
-            if self._rig and self.steering:
-                state |= {"stage": self._rig.stage_json, "steering": self.steering.state()}
+        state: dict[str, Any] = {"last_shot": self.shots.last_id, "travel_s": self.travel_s}
+        if not self._virtual:
+            return state | {"elapsed_s": self.elapsed_s}
+        state |= {
+            "world": self._virtual.state(),
+            "shots": self.shots.state(),
+            "sounder": self.sounder.state(),
+        }
+        if self._rig and self.steering:
+            state |= {"stage": self._rig.stage_json, "steering": self.steering.state()}
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
-        """After start-up. Real radios keep what that has just measured: their phases are new."""
+        """After start-up. Real radios keep what that has just measured: their phases are new.
+        So their second start-up counts as time, too."""
         if not self._virtual:
             self.shots.last_id += state["last_shot"]
+            self._origin_s -= state.get("elapsed_s", 0.0)
+            if self._rig:
+                self._rig.restore(None, self.travel_s + state.get("travel_s", 0.0))
             return
         if self._rig and self.steering:
-            self._rig.restore(state["stage"])
+            self._rig.restore(state["stage"], state.get("travel_s"))
             self.steering.restore(state["steering"])
             self.shots.beam = self.steering.beam
         self._virtual.restore(state["world"])

@@ -1,11 +1,18 @@
 """The server's array, as steering sees it: a stage at the server's node, and pilots."""
 
+import json
+import time
+from dataclasses import replace
+
 import numpy as np
 
 from testbed.control import messages as m
-from testbed.core.array_rig import ArraySounding
+from testbed.core.array_rig import Ageing, ArraySounding
+from testbed.core.config.array import wavelength_m
 from testbed.core.drive import Drive
 from testbed.core.errors import BenchError, InputError
+from testbed.core.mounting import fixed_on_stage, fixed_positions, stage_rail
+from testbed.core.radio import Pose
 from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.uplink.levels import Scale
@@ -16,29 +23,28 @@ from testbed.uplink.wiring import SERVER_NODE, Wiring
 
 def require_array(job: Job, wiring: Wiring) -> None:
     """Refuse, before any node starts, an array that this bench cannot stand for."""
-    if job.experiment.array is None:
+    array = job.experiment.array
+    if array is None:
         return
     if wiring.channel == "overlay" and job.bench.clock == "free":
         raise InputError(
             "an overlaid array is sounded one antenna after another, which free clocks do not "
             "allow; use a bench with clock = 'shared'"
         )
-    if (
-        wiring.channel == "physical"
-        and job.experiment.array.movable
-        and job.bench.stage.driver == "sim"
-    ):
+    if wiring.channel == "physical" and array.moves and job.bench.stage.driver == "sim":
         raise InputError(
             "a simulated stage moves no real antenna; set the bench's channel = 'overlay' or its "
             "stage.driver, or the experiment's array.movable = false"
         )
+    if not array.moves and (rail := stage_rail(job)):
+        fixed_on_stage(job, rail)
 
 
 class RadioRig:
     def __init__(self, shots: Shots, sounder: Sounder) -> None:
-        job = shots.job
-        assert job.experiment.array is not None
-        antennas = job.experiment.array.antennas
+        job, array = shots.job, shots.job.experiment.array
+        assert array is not None
+        antennas = array.antennas
         channels = shots.states[m.SERVER_RADIO].capabilities.rx_channels
         if shots.wiring.channel != "overlay" and channels != antennas:
             raise InputError(
@@ -47,23 +53,42 @@ class RadioRig:
             )
         self._shots = shots
         self._sounder = sounder
-        self._drive = Drive(job.bench.stage, job.experiment.array.rail(job.carrier_hz))
-        self.positions_m: Array = np.zeros(antennas)
+        self._array = array
+        self._ageing = Ageing(job.experiment)
+        self._drive = Drive(job.bench.stage, array.rail(job.carrier_hz)) if array.moves else None
+        self._rail = stage_rail(job)
+        self.driver = job.bench.stage.driver if self._rail else None
+        self.positions_m = fixed_positions(antennas, wavelength_m(job.carrier_hz))
+        self._true_positions_m = self.positions_m
         self.stage_json: str | None = None
         """A simulated stage's state, for a checkpoint."""
+        self.travelled_s = 0.0
+        self.unclocked_s = 0.0
+        """The part of that which a simulated stage took, and so no wall clock has seen."""
 
     def home(self) -> None:
+        if not self._rail:
+            self._place()
+            return
         self._order(m.Move(None))
+        if not self._array.moves:
+            self.move_to(fixed_on_stage(self._shots.job, self._rail))
 
-    def restore(self, stage_json: str | None) -> None:
-        if stage_json:
+    def restore(self, stage_json: str | None, travelled_s: float | None) -> None:
+        """Without ``travelled_s``, a simulated stage's own count stands for it."""
+        if stage_json and self._rail:
             self._order(m.Move(None, stage_json))
+            self.travelled_s = json.loads(stage_json).get("elapsed_s", 0.0)
+        if travelled_s is not None:
+            self.travelled_s = travelled_s
+        self._place()
 
     def move_to(self, positions_m: Array) -> Array:
         self._order(m.Move(np.array(positions_m, float)))
         return self.positions_m
 
     def travel_s(self, start_m: Array, end_m: Array) -> float:
+        assert self._drive
         return self._drive.travel_s(start_m, end_m)
 
     def sound(self, round_index: int | None) -> ArraySounding:
@@ -72,10 +97,34 @@ class RadioRig:
         per_gain = Scale.of(self._shots).per_gain
         return ArraySounding(estimates.antennas / per_gain, estimates.error_powers / per_gain**2)
 
+    def sound_fade(self, index: int) -> ArraySounding:
+        pose = Pose(self._true_positions_m, 0.0, self._ageing.at_fade(index))
+        self._shots.tell_all(m.Place(pose))
+        sounding = self.sound(0)
+        self._place()
+        return sounding
+
     def _order(self, move: m.Move) -> None:
+        start_m, started_s = self.positions_m, time.monotonic()
         moved = self._shots.hub.ask_one(SERVER_NODE, move)
         if moved.halted:
             raise BenchError(f"{moved.halted}; clear the rail, and the next run or resume homes it")
-        self.positions_m, self.stage_json = moved.positions_m, moved.stage_json
-        if self._shots.wiring.channel != "physical":
-            self._shots.instruct(m.Place(moved.pose))
+        if moved.stage_json:
+            moved_s = moved.pose.moved_s
+            self.unclocked_s += moved_s
+        elif self._shots.wiring.channel != "simulated":
+            moved_s = time.monotonic() - started_s
+        else:  # Virtual time stays reproducible: a real stage takes what its settings say.
+            moved_s = 0.0 if move.positions_m is None else self.travel_s(start_m, moved.positions_m)
+        self.positions_m, self._true_positions_m = moved.positions_m, moved.pose.positions_m
+        self.stage_json = moved.stage_json
+        self.travelled_s += moved_s
+        self._place(moved_s)
+
+    def _place(self, moved_s: float = 0.0) -> None:
+        shots = self._shots
+        if shots.wiring.channel != "physical":
+            pose = Pose(self._true_positions_m, moved_s, self._ageing.after(self.travelled_s))
+            # A node that joins again is told the place, and the move's time does not pass twice.
+            shots.instructions[m.Place] = m.Place(replace(pose, moved_s=0.0))
+            shots.tell_all(m.Place(pose))

@@ -69,7 +69,12 @@ class DriftingRig(IdealRig):
         self._errors /= 768
 
     def sound(self, round_index):
-        true = super().sound(round_index).channels
+        return self._heard(super().sound(round_index).channels)
+
+    def sound_fade(self, index):
+        return self._heard(super().sound_fade(index).channels)
+
+    def _heard(self, true):
         drift = np.exp(2j * np.pi * self._rng.random((len(true), 1)))
         noise = complex_normal(self._rng, true.size).reshape(true.shape)
         heard = true * drift * self.chains + noise * np.sqrt(self._errors)[:, None]

@@ -110,7 +110,7 @@ def test_dc_serves_nearly_as_many_as_any_beam_can_under_its_threshold():
 
 def test_dc_without_cvxpy_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cvxpy", None)
-    with pytest.raises(InputError, match=r"ota-testbed\[dc\]"):
+    with pytest.raises(InputError, match=r"pip install '\.\[dc\]'"):
         Solver("dc").solve(random_problem(0), 0)
 
 

@@ -14,6 +14,7 @@ MIN_EFFORT, MAX_EFFORT = 0.01, 1000
 _LIGHT_M_S = 299_792_458.0
 
 SolverName = Literal["default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt"]
+FIXED_SOLVERS = ("fpa", "dc")
 
 
 class AntennaArray(Section):
@@ -23,7 +24,7 @@ class AntennaArray(Section):
     region_wavelengths: Number = setting(
         8.0, "The length over which they move.", gt=0, le=MAX_REGION_WAVELENGTHS
     )
-    spacing_wavelengths: Number = setting(0.5, "The least gap between two of them.", ge=0.05, le=16)
+    spacing_wavelengths: Number = setting(0.5, "Their least gap, if they move.", ge=0.05, le=16)
     paths: Whole = setting(
         3, "Simulated: paths from each device; 1 is line of sight.", ge=1, le=MAX_PATHS
     )
@@ -41,7 +42,7 @@ class AntennaArray(Section):
         None, "J: the most noise that 'dc' allows in r; the best of several if not given.", gt=0
     )
     round_s: Number = setting(
-        1.0, "What a round takes without a move; travel is weighed against it.", gt=0, le=1e9
+        1.0, "Under channel.fading, the travel that ages the channel by one round.", gt=0, le=1e9
     )
     scan_step_wavelengths: Number = setting(
         0.25, "The most that the antennas advance between a scan's stops.", ge=0.02, le=0.5
@@ -51,7 +52,7 @@ class AntennaArray(Section):
     @model_validator(mode="after")
     def _antennas_fit(self) -> Self:
         needed = (self.antennas - 1) * self.spacing_wavelengths
-        if needed >= self.region_wavelengths:
+        if self.moves and needed >= self.region_wavelengths:
             raise ValueError(
                 f"{self.antennas} antennas {self.spacing_wavelengths:g} wavelengths apart take up "
                 f"{needed:g}, which leaves no room in region_wavelengths = "
@@ -59,8 +60,15 @@ class AntennaArray(Section):
             )
         return self
 
+    @property
+    def moves(self) -> bool:
+        return self.movable and self.solver not in FIXED_SOLVERS
+
     def rail(self, carrier_hz: float) -> Rail:
+        """Fixed antennas have a rail of their own, whatever the region and the spacing."""
         metres = wavelength_m(carrier_hz)
+        if not self.moves:
+            return Rail(self.antennas, self.antennas * metres, metres / 2)
         return Rail(
             self.antennas, self.region_wavelengths * metres, self.spacing_wavelengths * metres
         )

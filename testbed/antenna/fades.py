@@ -1,0 +1,44 @@
+"""The statistics of a fading channel at antennas that cannot scan, from many fades in one place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.antenna.problem import beam_gains
+from testbed.core.array_rig import ArrayRig
+from testbed.core.units import Array
+
+_FADES = 256
+"""An average gain is then known within 1 / sqrt(256), or 0.3 dB."""
+
+
+@dataclass(frozen=True)
+class Fades:
+    channels: Array
+    """complex ``[devices, fades, antennas]``."""
+    error_powers: Array
+    """``[devices]``."""
+
+    @property
+    def modes(self) -> Array:
+        """``[devices, modes, antennas]``, of the covariance E h h^H less the pilots' noise."""
+        covariance = self.channels.mT @ self.channels.conj() / self.channels.shape[1]
+        powers, directions = np.linalg.eigh(covariance)
+        powers = np.maximum(powers - self.error_powers[:, None], powers / _FADES)
+        return np.sqrt(np.abs(powers))[..., None] * directions.mT
+
+    def scattered(self, beam: Array, steady: Array) -> Array:
+        """The scattered power s through the beam, ``[devices]``, beside the steady power m.
+
+        The gain has the variance s^2 + 2 s m, which shows a small s better than its mean does.
+        """
+        gains = beam_gains(self.channels[:, :, None], beam)
+        return np.sqrt(steady**2 + gains.var(axis=1)) - steady
+
+
+def sound_fades(rig: ArrayRig) -> Fades:
+    soundings = [rig.sound_fade(index) for index in range(_FADES)]
+    return Fades(
+        np.stack([one.channels for one in soundings], axis=1).astype(complex),
+        np.mean([one.error_powers for one in soundings], axis=0),
+    )
