@@ -11,6 +11,8 @@ import typer
 from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
+_A_MINUTES_SAMPLES = 10**9
+
 
 def inspect(
     file: Annotated[
@@ -25,8 +27,9 @@ def inspect(
         typer.Option(metavar="NAME", help="Which of an archive or collection; else the first."),
     ] = None,
     whole: Annotated[
-        bool, typer.Option("--whole", help="Read every sample of a very long recording.")
-    ] = False,
+        bool,
+        typer.Option("--whole/--skim", help="Read every sample, or at most 2^26, evenly spaced."),
+    ] = True,
     full_scale: Annotated[
         float | None,
         typer.Option(help="In the file's own numbers, such as 2048 for a 12-bit converter."),
@@ -57,6 +60,8 @@ def inspect(
     ) as opened:
         target = plot or Path(f"{printable(opened.name, most=60)}.inspect.png")
         check_plot_path(target)
+        if whole and opened.count * opened.channels > _A_MINUTES_SAMPLES:
+            print(f"reading {opened.count:,} samples; --skim gives a first look", file=sys.stderr)
         found = examine(opened, full_scale, whole)
 
     drawn = None

@@ -135,21 +135,39 @@ def test_archives_and_collections_that_the_sigmf_package_writes(tmp_path):
     assert np.array_equal(all_of(tmp_path / "both.sigmf-collection", "b")[0], tone(0.25))
 
 
-def test_a_terabyte_is_sampled_from_end_to_end(tmp_path, monkeypatch):
+@pytest.mark.parametrize("start", [0, 2**17 + 5, 2**19 - 20, 2**19 + 380])
+def test_a_burst_anywhere_is_in_every_figure(tmp_path, monkeypatch, start):
+    monkeypatch.setattr(levels, "MAX_SAMPLES", 2**17)
+    samples = np.zeros(2**19 + 420, "<c8")
+    samples[start : start + 40] = tone(1.0, count=40)
+    found = findings(write_pair(tmp_path / "a", samples.tobytes()))
+    (channel,), share = found.channels, 40 / len(samples)
+    assert channel["peak_dbfs"] == pytest.approx(0, abs=1e-5) and channel["range"] == [-1, 1]
+    assert channel["level_dbfs"] == pytest.approx(10 * np.log10(share))
+    assert channel["clipped_share"] == share / 2 and found.checksum_matches
+    assert channel["strongest_hz"] == 125e3
+    # The squares of Hann windows that overlap by half add up to between 2/3 and 4/3 of their mean.
+    assert 0.66 < found.levels.spectra.mean() * 1e6 / share < 1.34
+    rows = found.levels.spectrogram.sum(axis=1)
+    assert rows.argmax() / len(rows) == pytest.approx(start / len(samples), abs=0.005)
+
+
+def test_a_terabyte_is_skimmed_from_end_to_end(tmp_path, monkeypatch):
     monkeypatch.setattr(levels, "MAX_SAMPLES", 2**20)
     path = write_pair(tmp_path / "a", b"")
     with path.with_suffix(".sigmf-data").open("wb") as sparse:
         sparse.truncate(2**40)
         sparse.seek(7 * 2**37)
         sparse.write(tone(count=2**17).tobytes())
-    found = findings(path)
+    found = findings(path, whole=False)
     assert (found.recording.count, found.levels.examined) == (2**37, 2**20)
     assert np.flatnonzero(found.levels.spectrogram.sum(axis=1)).tolist() == [7]
-    assert found.checksum_matches is None and "--whole" in found.warnings[-1]
+    assert found.checksum_matches is None and "--skim" in found.warnings[-1]
+    assert "the figures are of 1,048,576 samples only" in as_text(found.report())
 
     longer = write_pair(tmp_path / "b", bytes(2**21), "ri8")
-    assert report(longer)["samples_examined"] == 2**20
-    assert report(longer, whole=True)["samples_examined"] == 2**21
+    assert report(longer, whole=False)["samples_examined"] == 2**20
+    assert report(longer)["samples_examined"] == 2**21
 
 
 def test_damage_is_named_and_the_rest_is_measured(tmp_path):
@@ -244,6 +262,6 @@ def test_the_command_reports_draws_and_fails_on_damage(tmp_path):
     assert result["channels"][0]["strongest_hz"] == 125e3
     assert (tmp_path / result["plot"]).read_bytes().startswith(b"\x89PNG")
     path.with_suffix(".sigmf-data").write_bytes(tone(0.1).tobytes())
-    damaged = cli("inspect", path, cwd=tmp_path)
+    damaged = cli("inspect", path, "--whole", cwd=tmp_path)
     assert damaged.returncode == 2 and "core:sha512" in damaged.stderr
     assert "-20.00" in damaged.stdout

@@ -70,7 +70,7 @@ class Findings:
         )
 
 
-def examine(recording: Recording, full_scale: float | None = None, whole: bool = False) -> Findings:
+def examine(recording: Recording, full_scale: float | None = None, whole: bool = True) -> Findings:
     found = Findings(recording, warnings=_about_metadata(recording), damage=list(recording.damage))
     if recording.count:
         found.levels = levels = Levels(recording, full_scale, whole)
@@ -81,7 +81,7 @@ def examine(recording: Recording, full_scale: float | None = None, whole: bool =
         else:
             found.warnings.append(
                 f"read {100 * levels.examined / recording.count:.2g}% of the samples, "
-                "evenly spaced, and checked no checksum; give --whole to read all"
+                "evenly spaced, and the figures are of those alone; leave out --skim to read all"
             )
         if found.checksum_matches is False:
             found.damage.append("the samples do not match core:sha512")

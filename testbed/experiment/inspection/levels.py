@@ -11,7 +11,7 @@ from testbed.core.units import Array, db
 from testbed.records.recording import Recording
 
 MAX_SAMPLES = 2**26
-"""Of all channels together. Of a longer recording, evenly spaced blocks are read."""
+"""Of all channels together: the most that a skim reads, in evenly spaced blocks."""
 _BLOCK_SAMPLES = 2**17
 _MAX_BINS = 1024
 _MAX_ROWS = 400
@@ -19,6 +19,8 @@ _ABSURD = 1e100
 COARSEST_STEP = 2.0**-11
 """A 12-bit converter's highest value lies this far below full scale, in a file of any width."""
 _OCCUPIED = 0.99
+_BURST = 4
+"""A steady signal leaves at most 1.5 windows' energy beyond the outermost whole window."""
 
 
 class Levels:
@@ -26,6 +28,7 @@ class Levels:
 
     The spectrum is Welch's, with Hann windows w that overlap by half: the mean over windows of
     |FFT(w x)|^2 / (rate sum w^2), whose integral is the mean power. Real samples have one side.
+    Whole windows hardly see the two ends, so an end that holds a burst adds windows that overhang.
     """
 
     def __init__(self, recording: Recording, full_scale: float | None, whole: bool) -> None:
@@ -58,7 +61,7 @@ class Levels:
 
         starts = range(0, count, size * stride)
         spans = (range(start, min(start + size, count)) for start in starts)
-        overlap = np.zeros((channels, 0))
+        overlap = last = np.zeros((channels, 0))
         for start, values in zip(starts, recording.blocks(spans), strict=True):
             if not self.step:
                 absurd = ~(np.abs(values) < _ABSURD)
@@ -68,8 +71,13 @@ class Levels:
             self._add_levels(values)
             samples = np.concatenate([overlap, as_samples(values)], axis=1)
             self._add_spectra(start - overlap.shape[1], samples)
+            if not start:
+                self._add_end(0, samples[:, : self.bins])
             if stride == 1:
-                overlap = samples[:, -self._hop :]
+                last = np.concatenate([last, as_samples(values)[:, -2 * self.bins :]], axis=1)
+                overlap, last = samples[:, -self._hop :], last[:, -2 * self.bins :]
+        if stride == 1:
+            self._add_end(-1, last[:, -(self.bins + (count - self.bins) % self._hop) :])
 
     @property
     def spectra(self) -> Array:
@@ -123,6 +131,27 @@ class Levels:
     def _add_spectra(self, start: int, samples: Array) -> None:
         if samples.shape[1] < self.bins:
             return
+        powers = self._densities(samples)
+        self._spectra += powers.sum(axis=1)
+        in_all = (self._recording.count - self.bins) // self._hop + 1
+        rows = (start // self._hop + np.arange(powers.shape[1])) * len(self._rows) // in_all
+        touched, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
+        self._rows[touched] += np.add.reduceat(powers.mean(axis=0), firsts)
+        self._row_windows[touched] += counts
+
+    def _add_end(self, row: int, samples: Array) -> None:
+        """``samples`` are the outermost whole window and all beyond it. Row 0 is the start."""
+        if row:
+            outwards = self._densities(np.pad(samples, ((0, 0), (0, self.bins - 1))))
+        else:
+            outwards = self._densities(np.pad(samples, ((0, 0), (self._hop, 0))))[:, ::-1]
+        whole, overhanging = outwards[:, 0], outwards[:, 1:].sum(axis=1)
+        overhanging[overhanging.sum(axis=1) <= _BURST * whole.sum(axis=1)] = 0
+        self._spectra += overhanging
+        self._rows[row] += overhanging.mean(axis=0)
+
+    def _densities(self, samples: Array) -> Array:
+        """``[channels, windows, frequencies]``."""
         windows = sliding_window_view(samples, self.bins, axis=1)[:, :: self._hop] * self._window
         if np.iscomplexobj(samples):
             powers = fft.fftshift(np.abs(fft.fft(windows, overwrite_x=True)) ** 2, axes=-1)
@@ -130,12 +159,7 @@ class Levels:
             powers = np.abs(fft.rfft(windows)) ** 2
             powers[..., 1 : (self.bins + 1) // 2] *= 2
         powers /= self._rate * np.sum(self._window**2)
-        self._spectra += powers.sum(axis=1)
-        in_all = (self._recording.count - self.bins) // self._hop + 1
-        rows = (start // self._hop + np.arange(powers.shape[1])) * len(self._rows) // in_all
-        touched, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
-        self._rows[touched] += np.add.reduceat(powers.mean(axis=0), firsts)
-        self._row_windows[touched] += counts
+        return powers
 
 
 def as_samples(values: Array) -> Array:
