@@ -18,6 +18,7 @@ from testbed.core.errors import InputError
 from testbed.core.units import Array
 
 MAX_ANTENNAS = 16
+NEEDS_CVXPY = "needs cvxpy; in the project's clone, run: pip install '.[dc]'"
 _STEPS = 6
 _RANK_ONE = 1e-3
 _RANK_WEIGHT = 0.3
@@ -33,9 +34,7 @@ class _Lifted:
         try:
             cvxpy = import_module("cvxpy")
         except ImportError as error:
-            raise InputError(
-                "the dc solver needs cvxpy; in the project's clone, run: pip install '.[dc]'"
-            ) from error
+            raise InputError(f"the dc solver {NEEDS_CVXPY}") from error
         users, self._count = channels.shape
         self._powers = np.sum(np.abs(channels) ** 2, axis=1)
         unit = channels / np.sqrt(self._powers)[:, None]

@@ -23,7 +23,7 @@ def reproduce(
 ) -> None:
     """Redraw a paper's figures, and put each of its claims beside what is measured."""
     from testbed.experiment.catalog import Layer, assignments, load_experiment
-    from testbed.experiment.reproduce.claims import write_claims
+    from testbed.experiment.reproduce.claims import counts, write_claims
     from testbed.records.run_folder import require_unused
 
     changes, bench_changes = assignments(settings or ())
@@ -44,11 +44,17 @@ def reproduce(
 
     claims = study(chosen, out, quick, lambda stage: print(stage, file=sys.stderr))
     write_claims(out, claims)
+    count = counts(claims)
     if as_json:
-        print(json.dumps({"folder": str(out), "claims": [claim.record() for claim in claims]}))
+        records = [claim.record() for claim in claims]
+        print(json.dumps({"folder": str(out), "claims": records, "counts": count}))
         return
     for claim in claims:
-        print(f"{'holds' if claim.holds else 'FAILS'}  {claim.claim}")
+        print(f"{claim.verdict if claim.holds else claim.verdict.upper()}  {claim.claim}")
         print(f"       paper: {claim.paper}; measured: {claim.measured}")
-    held = sum(bool(claim.holds) for claim in claims)
-    print(f"{held} of {len(claims)} claims hold. Figures, tables and claims.json: {out}")
+    held, unmeasured = count["holds"], count["not measured"]
+    rest = f", and {unmeasured} more could not be measured" if unmeasured else ""
+    print(
+        f"{held} of {held + count['fails']} claims hold{rest}. "
+        f"Figures, tables and claims.json: {out}"
+    )

@@ -1,16 +1,20 @@
 """``reproduce movable-antenna``, at a size that takes seconds."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from testbed.cli import app
+from testbed.core.errors import InputError
 from testbed.experiment.reproduce import movable_antenna
 from testbed.experiment.reproduce.movable_antenna import _at_paper_size
 from testbed.experiment.reproduce.movable_antenna.study import Results, Study
 from testbed.experiment.reproduce.movable_antenna.verdicts import judge
 from testbed.experiment.training import run_experiment
-from tests.support import bench, experiment, rounds_of
+from tests.support import bench, experiment, rounds_of, sets
 
 TINY = (
     "devices=4",
@@ -27,10 +31,15 @@ def small(*settings):
 
 def test_it_writes_the_figures_and_tables_and_does_without_cvxpy(tmp_path, monkeypatch):
     monkeypatch.setattr(movable_antenna, "find_spec", lambda _: None)
-    notes = []
-    claims = movable_antenna.reproduce(small(*TINY), tmp_path / "out", True, notes.append)
-    assert len(claims) == 16 and "ota-testbed[dc]" in notes[0]
-    assert not any(claim.holds for claim in claims if "cvxpy" in str(claim.measured))
+    arguments = ["reproduce", "movable-antenna", "--quick", "--out", str(tmp_path / "out")]
+    shown = CliRunner().invoke(app, [*arguments, *sets(*TINY)], catch_exceptions=False)
+    claims = json.loads((tmp_path / "out" / "claims.json").read_text())
+    assert len(claims) == 16 and "pip install '.[dc]'" in shown.stderr
+    assert not any(claim["holds"] for claim in claims if "cvxpy" in str(claim["measured"]))
+    assert (claims[1]["holds"], claims[1]["verdict"]) == (None, "not measured")
+    unmeasured = sum(claim["holds"] is None for claim in claims)
+    assert shown.stdout.count("NOT MEASURED") == unmeasured
+    assert f"of {16 - unmeasured} claims hold, and {unmeasured} more could not" in shown.stdout
     assert len(list((tmp_path / "out").glob("figure[3-6]-*.png"))) == 4
     with (tmp_path / "out" / "final.csv").open() as file:
         rows = {(row["budget"], row["solver"]): row for row in csv.DictReader(file)}
@@ -58,11 +67,24 @@ def test_only_sizes_that_were_left_alone_grow_to_the_papers():
     assert (kept.devices, kept.data.samples_per_device, kept.array.antennas) == (4, 20, 2)
 
 
-@pytest.mark.parametrize(("spread", "holds"), [(0.01, True), (0.2, False)])
-def test_a_comparison_holds_only_beyond_its_interval(spread, holds):
+def test_what_cannot_be_reproduced_is_refused_before_any_work(tmp_path):
+    with pytest.raises(InputError, match=r"array\.movable = false"):
+        movable_antenna.reproduce(small("array.movable=false"), tmp_path / "out", True, print)
+    unbound = {"learning": small().learning.model_copy(update={"gradient_bound": None})}
+    with pytest.raises(InputError, match=r"--set learning\.gradient_bound"):
+        movable_antenna.reproduce(small().model_copy(update=unbound), tmp_path / "out", True, print)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("spread", "holds", "without_dc"), [(0.01, True, None), (0.2, False, False)]
+)
+def test_a_comparison_holds_only_beyond_its_interval(spread, holds, without_dc):
     methods = ["pdd", "select-all", "fpa", "rma", "aps", "mrt"]
     level = dict.fromkeys(("accuracy", "test_loss", "selected"), np.full((1, 4), 0.5))
     ahead = level | {"accuracy": 0.6 + spread * np.array([[1, -1, 1, -1]])}
     curves = {("printed", name): ahead if name == "pdd" else level for name in methods}
-    claims = judge(Results(small(), {"printed": -80.0}, methods, curves, {}))
-    assert [claim.holds for claim in claims] == [False] * 7 + [holds]
+    results = Results(small(), {"printed": -80.0}, methods, curves, {}, np.array([20, 50]))
+    claims = judge(results, "it needs cvxpy")
+    assert [claim.holds for claim in claims] == [False, None, without_dc, *[False] * 4, holds]
+    assert "20 to 50 images each" in claims[0].claim

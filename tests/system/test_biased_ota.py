@@ -10,7 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from testbed.cli import app
-from testbed.core.errors import InputError
+from testbed.core import plugins
+from testbed.core.errors import BenchError, InputError
 from testbed.experiment.batched import open_setting
 from testbed.experiment.reproduce import biased_ota
 from testbed.experiment.reproduce.biased_ota.comparison import SCHEMES, Curve, Effort, compare
@@ -111,6 +112,22 @@ def test_a_reproduction_writes_its_figures_tables_and_claims(tmp_path, monkeypat
         assert float(row["airtime_s"]) > float(row["ideal_airtime_s"])
     with pytest.raises(InputError, match="is in use"):
         invoke("reproduce", "biased-ota", "--out", tmp_path)
+
+
+def test_claims_on_a_sim_that_fails_are_not_measured(tmp_path, monkeypatch):
+    def load(*key, load=plugins.load):
+        if key == ("backends", "sim"):
+            raise BenchError("the medium did not start")
+        return load(*key)
+
+    monkeypatch.setattr(plugins, "load", load)
+    monkeypatch.setattr(biased_ota, "QUICK", replace(SMALL, deployments=1, rounds=2))
+    monkeypatch.setattr(biased_ota.output, "save_figure", lambda *_: None)
+    shown = invoke("reproduce", "biased-ota", "--quick", "--out", tmp_path, "--json")
+    claims, counts = map(json.loads(shown.stdout).get, ("claims", "counts"))
+    assert [claim["holds"] for claim in claims[-2:]] == [None, None]
+    assert "the medium did not start" in claims[-1]["measured"] and counts["not measured"] == 2
+    assert counts["fails"] == sum(claim["holds"] is False for claim in claims)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError, InputError
 from testbed.experiment.batched import Setting, open_setting
 from testbed.experiment.catalog import load_bench
-from testbed.experiment.reproduce import start_folder
+from testbed.experiment.reproduce import require_bound, start_folder
 from testbed.experiment.reproduce.biased_ota import output, verdicts
 from testbed.experiment.reproduce.biased_ota.comparison import SCHEMES, Effort, compare
 from testbed.experiment.reproduce.biased_ota.on_sim import compare_on_sim
@@ -71,9 +71,8 @@ def reproduce(
     try:
         with _opened(experiment, own_db) as setting:
             runs = compare_on_sim(setting, budgets[0][0], effort.sim_rounds)
-    except BenchError as error:
-        claim = f"At {own_db:g} dB the schemes run on sim"
-        return [*claims, Claim(claim, "not measured", str(error), holds=False)]
+    except (BenchError, InputError) as error:
+        return [*claims, *verdicts.unmeasured_sim_claims(own_db, str(error))]
     output.write_sim(out, runs, budgets[0][0])
     return [*claims, *verdicts.sim_claims(own_db, runs)]
 
@@ -87,6 +86,7 @@ def _opened(
 
 
 def _require_reproducible(experiment: Experiment, effort: Effort) -> None:
+    require_bound(experiment)
     if experiment.channel.path_loss_db:
         raise InputError(
             "channel.path_loss_db fixes the link budget, and a reproduction compares two; "

@@ -22,6 +22,7 @@ _PAPERS_SCHEMES = (*PROPOSED, *BASELINES)
 _ALMOST = 0.9
 """The paper gives its speed-ups as "about" and "almost"."""
 _EQUAL_WITHIN = 0.05
+_NOT_IN_THE_PAPER = "not tested; it assumes perfect channel knowledge at no cost"
 
 Verdict = tuple[float | str, bool]
 
@@ -151,13 +152,21 @@ def sim_claims(reference_loss_db: float, runs: dict[str, SimRun]) -> Iterator[Cl
     vanilla = runs["vanilla"].final_loss(airtime_s)
     for name in PROPOSED:
         ratio = runs[name].final_loss(airtime_s) / vanilla
-        yield Claim(
-            f"At {reference_loss_db:g} dB on sim, in one trial: {name} is below vanilla after "
-            f"{airtime_s:.2f} s of airtime, pilots included (the ratio of their losses)",
-            "not measured; it assumes perfect channel knowledge at no cost",
-            _shown(ratio),
-            ratio < 1,
-        )
+        claim = _on_sim(reference_loss_db, name, f"{airtime_s:.2f} s of")
+        yield Claim(claim, _NOT_IN_THE_PAPER, _shown(ratio), ratio < 1)
+
+
+def unmeasured_sim_claims(reference_loss_db: float, cause: str) -> Iterator[Claim]:
+    for name in PROPOSED:
+        claim = _on_sim(reference_loss_db, name, "the same")
+        yield Claim(claim, _NOT_IN_THE_PAPER, f"nothing, as sim failed: {cause}", None)
+
+
+def _on_sim(reference_loss_db: float, scheme: str, amount: str) -> str:
+    return (
+        f"At {reference_loss_db:g} dB on sim, in one trial: {scheme} is below vanilla after "
+        f"{amount} airtime, pilots included (the ratio of their losses)"
+    )
 
 
 def _shown(value: float | str) -> float | str:

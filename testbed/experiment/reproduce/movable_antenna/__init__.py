@@ -5,10 +5,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from testbed.antenna import dc
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import merged, validate
+from testbed.core.errors import InputError
 from testbed.experiment.catalog import load_experiment
-from testbed.experiment.reproduce import start_folder
+from testbed.experiment.reproduce import require_bound, start_folder
 from testbed.experiment.reproduce.claims import Claim
 from testbed.experiment.reproduce.movable_antenna.figures import draw_figures, write_tables
 from testbed.experiment.reproduce.movable_antenna.study import METHODS, Study
@@ -28,6 +30,13 @@ _SIZES = (
 def reproduce(
     experiment: Experiment, out: Path, quick: bool, announce: Callable[[str], None]
 ) -> list[Claim]:
+    require_bound(experiment)
+    assert experiment.array is not None
+    if not experiment.array.movable:
+        raise InputError(
+            "array.movable = false, and a reproduction compares antennas that move with fixed "
+            "ones; remove it"
+        )
     small, printed = (load_experiment(f"movable-antenna{end}") for end in ("", "-printed"))
     experiment = _at_paper_size(experiment, small, printed, quick)
     noise, printed_noise = (one.link.noise_psd_dbm_per_hz for one in (experiment, printed))
@@ -35,17 +44,25 @@ def reproduce(
         "printed": printed_noise,
         "audible": small.link.noise_psd_dbm_per_hz if noise == printed_noise else noise,
     }
-    methods = [name for name in METHODS if name != "dc" or find_spec("cvxpy")]
+    no_dc = _why_no_dc(experiment)
+    methods = [name for name in METHODS if not (name == "dc" and no_dc)]
     study = Study(experiment, budgets, methods)
     start_folder(out, experiment)
-    if "dc" not in methods:
-        announce("dc is left out; for it, install: pip install 'ota-testbed[dc]'")
+    if no_dc:
+        announce(f"dc is left out: {no_dc}")
     if experiment.data.source == "sample":
         announce(f"the paper's {_PAPER_IMAGES} images a user need --set data.source=download")
     results = study.run(_QUICK_DRAWS if quick else _DRAWS, announce)
     write_tables(results, out)
     draw_figures(results, out)
-    return judge(results)
+    return judge(results, no_dc)
+
+
+def _why_no_dc(experiment: Experiment) -> str | None:
+    assert experiment.array is not None
+    if experiment.array.antennas > dc.MAX_ANTENNAS:
+        return f"it takes at most {dc.MAX_ANTENNAS} antennas"
+    return None if find_spec("cvxpy") else f"it {dc.NEEDS_CVXPY}"
 
 
 def _at_paper_size(
@@ -53,7 +70,8 @@ def _at_paper_size(
 ) -> Experiment:
     """Sizes that are still the small built-in's grow to the paper's, as far as the data allow."""
     given, built_in, paper = (one.model_dump() for one in (experiment, small, printed))
-    changes: dict[str, Any] = {"scheme": "joint", "data": {}, "learning": {}, "array": {}}
+    changes: dict[str, Any] = {"scheme": "joint", "data": {}, "learning": {}}
+    changes["array"] = {"solver": "default"}
     listed = experiment.channel.distances_m or experiment.channel.path_loss_db
     if experiment.devices == small.devices and not (listed or experiment.data.sample_counts):
         changes["devices"] = printed.devices

@@ -77,7 +77,7 @@ def _panels(figure: Figure, results: Results) -> Iterator[tuple[str, Axes]]:
     experiment = results.experiment
     draws = len(results.final("printed", "pdd", "r"))
     figure.suptitle(
-        f"{experiment.devices} users with {experiment.data.samples_per_device} images each; "
+        f"{experiment.devices} users with {results.sizes}; "
         f"means over {draws} channel draws, with 95% intervals"
     )
     for (budget, noise), axes in zip(results.budgets.items(), figure.subplots(1, 2), strict=True):

@@ -40,6 +40,12 @@ class Results:
     """For a budget and a method, each measure as ``[rounds, draws]``."""
     error_free: dict[str, Array]
     """Accuracy and test loss, ``[rounds]``."""
+    sample_counts: Array
+
+    @property
+    def sizes(self) -> str:
+        least, most = int(self.sample_counts.min()), int(self.sample_counts.max())
+        return f"{least}{f' to {most}' if most > least else ''} images each"
 
     def final(self, budget: str, method: str, measure: str) -> Array:
         return self.curves[budget, method][measure][-1]
@@ -71,7 +77,8 @@ class Study:
             measured = table[:, :, index].swapaxes(0, 1)
             curves[case] = dict(zip(MEASURES, (*measured, bound(measured[-1])), strict=True))
         error_free = {"accuracy": table[:, 0, -1, 0], "test_loss": table[:, 1, -1, 0]}
-        return Results(self._experiment, self._budgets, self._methods, curves, error_free)
+        counts = self._task.sample_counts
+        return Results(self._experiment, self._budgets, self._methods, curves, error_free, counts)
 
     def _train(self, seed: int) -> Array:
         """``[rounds, measures, cases + 1]``; the last model learns without a channel."""

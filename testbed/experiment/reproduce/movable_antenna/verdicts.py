@@ -1,6 +1,7 @@
 """The paper's claims. Its proposed method is ``pdd``.
 
-A comparison holds if the 95% interval of the paired differences over the draws excludes zero.
+A comparison holds if the 95% interval of the paired differences over the draws excludes zero. One
+with a rival that is missing is not measured, unless it fails against another.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,6 @@ from testbed.experiment.reproduce.movable_antenna.study import Results
 
 _ACCURACY = 0.70
 _OVER_DC = 1.4
-_NO_DC = "not measured: dc needs cvxpy"
 _WORDS = {
     ("accuracy", 1): "is more accurate than",
     ("test_loss", -1): "has a lower test loss than",
@@ -27,15 +27,16 @@ _COMPARISONS = (
 )
 
 
-def judge(results: Results) -> list[Claim]:
-    return [claim for budget in results.budgets for claim in _claims(results, budget)]
+def judge(results: Results, why_no_dc: str | None) -> list[Claim]:
+    no_dc = f"nothing for dc, as {why_no_dc}"
+    return [claim for budget in results.budgets for claim in _claims(results, budget, no_dc)]
 
 
-def _claims(results: Results, budget: str) -> Iterator[Claim]:
+def _claims(results: Results, budget: str, no_dc: str) -> Iterator[Claim]:
     experiment, accuracies = results.experiment, results.final(budget, "pdd", "accuracy")
     where = (
         f"At the {budget} link budget ({experiment.devices} users, "
-        f"{experiment.data.samples_per_device} images each, round {experiment.rounds}, "
+        f"{results.sizes}, round {experiment.rounds}, "
         f"{len(accuracies)} draws),"
     )
     accuracy = float(accuracies.mean())
@@ -47,11 +48,15 @@ def _claims(results: Results, budget: str) -> Iterator[Claim]:
         ratio = accuracy / float(results.final(budget, "dc", "accuracy").mean())
         yield Claim(text, _OVER_DC, round(ratio, 3), ratio >= _OVER_DC)
     else:
-        yield Claim(text, _OVER_DC, _NO_DC, False)
+        yield Claim(text, _OVER_DC, no_dc, None)
 
     for method, measure, sign, rivals in _COMPARISONS:
         text = f"{where} {method} {_WORDS[measure, sign]} {', '.join(rivals)}"
-        measured, holds = _compared(results, budget, method, measure, sign, rivals)
+        present = [rival for rival in rivals if rival in results.methods]
+        measured, beaten = _compared(results, budget, method, measure, sign, present)
+        holds: bool | None = beaten
+        if len(present) < len(rivals):
+            measured, holds = f"{measured}; {no_dc}", None if beaten else False
         yield Claim(f"{text}, beyond the 95% interval of each difference.", "yes", measured, holds)
 
 
@@ -61,10 +66,6 @@ def _compared(
     ours = results.final(budget, method, measure)
     parts, holds = [f"{ours.mean():.4g}"], True
     for rival in rivals:
-        if rival not in results.methods:
-            parts.append(_NO_DC)
-            holds = False
-            continue
         mean, half = map(float, mean_and_interval(ours - results.final(budget, rival, measure)))
         parts.append(f"{mean:+.3g} +- {half:.2g} against {rival}")
         holds = holds and sign * mean > half
