@@ -39,6 +39,7 @@ def prescalers(
 ) -> None:
     """Design pre-scalers, and give their convergence bound term by term."""
     from testbed.experiment import catalog, design_files, designing
+    from testbed.experiment.unread import require_read
 
     if _is_case_file(source):
         if bench or calibration or settings or seed is not None:
@@ -54,6 +55,7 @@ def prescalers(
             changes.append(catalog.Layer("--seed", {"seed": seed}))
         experiment = catalog.load_experiment(source, changes)
         carrier = catalog.load_bench(bench or "ideal", bench_changes)
+        require_read([(experiment, carrier)])
         gains = (
             design_files.read_path_gains(calibration, experiment.devices) if calibration else None
         )

@@ -41,7 +41,7 @@ def show_summary(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
             f"accuracy {_figure(summary, 'final_accuracy')}, "
             f"airtime {summary['airtime_s']:.2f} s, {ending}"
         )
-        if remarks := _learnt_from(summary):
+        if remarks := _remarks(summary):
             print(remarks)
         print(f"Plot: {folder / 'plot.png'}")
     if failed := summary.get("thresholds_failed"):
@@ -49,13 +49,15 @@ def show_summary(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _learnt_from(summary: dict[str, Any]) -> str:
+def _remarks(summary: dict[str, Any]) -> str:
     data, parts = summary["data"], []
     if "sample_counts" in data:
         whole = f" of {available:,}" if (available := data["train_images_available"]) else ""
         parts.append(f"trained on {data['train_images']:,}{whole} samples")
     if share := summary.get("clipped_share"):
         parts.append(f"{share:.1%} of the gradients clipped to {summary['gradient_bound']:g}")
+    if travel_s := summary.get("travel_s"):
+        parts.append(f"the stage travelled for {travel_s:.1f} s")
     return "; ".join(parts).capitalize()
 
 

@@ -22,8 +22,9 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Redraw a paper's figures, and put each of its claims beside what is measured."""
-    from testbed.experiment.catalog import Layer, assignments, load_experiment
+    from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
     from testbed.experiment.reproduce.claims import counts, write_claims
+    from testbed.experiment.unread import require_read
     from testbed.records.run_folder import require_unused
 
     changes, bench_changes = assignments(settings or ())
@@ -35,6 +36,7 @@ def reproduce(
     if seed is not None:
         changes.append(Layer("--seed", {"seed": seed}))
     chosen = load_experiment(experiment, changes)
+    require_read([(chosen, load_bench("sim"))], "reproduce")
     require_unused(out)
 
     if chosen.array is None:

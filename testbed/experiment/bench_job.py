@@ -8,6 +8,7 @@ from testbed.core.errors import InputError
 from testbed.core.uplink import Job, Payload
 from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
 from testbed.experiment.link_test import SYMBOLS, link_job
+from testbed.experiment.unread import require_read
 
 _DEFAULT_EXPERIMENT = "biased-ota"
 _DEFAULT_DEVICES = 10
@@ -32,7 +33,9 @@ def bench_job(
         if experiment_source or changes:
             other = changes[0].origin if changes else "--experiment"
             raise InputError(f"--snr-db replaces the experiment, so {other} cannot go with it")
-        return link_job(bench, devices or usual, snr_db, seed or 0)
+        job = link_job(bench, devices or usual, snr_db, seed or 0)
+        require_read([(job.experiment, bench)], "measure")
+        return job
 
     if experiment_source is None:
         changes.insert(0, Layer(bench_source, {"devices": usual}))
@@ -41,6 +44,7 @@ def bench_job(
         Layer(f"--{key}", {key: value}) for key, value in flags.items() if value is not None
     ]
     experiment = load_experiment(experiment_source or _DEFAULT_EXPERIMENT, changes)
+    require_read([(experiment, bench)], "measure")
     dimension = 2 * SYMBOLS
     if experiment_source:
         from testbed.learning.task import Task

@@ -7,7 +7,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.calibration import SIMULATED
 from testbed.core.config.experiment import Experiment
 
-Use = Literal["run", "capture", "trials", "measure"]
+Use = Literal["run", "capture", "trials", "reproduce", "measure"]
 """``measure`` opens a bench and learns nothing, as a link test or a calibration does."""
 
 _BY_GAINS = ("min-variance", "zero-bias", "optimized", "vanilla", "non-coherent", "error-free")
@@ -27,15 +27,18 @@ class Condition(NamedTuple):
     only_if_varied: bool = False
 
 
-def conditions(experiment: Experiment, bench: Bench, use: Use, swept: bool) -> Iterator[Condition]:
+def conditions(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
+    if use == "reproduce":
+        yield _of_a_reproduction(experiment)
+        experiment = experiment.model_copy(update={"scheme": "every one"})
     yield from _of_backends(experiment, bench, use)
     yield from _of_the_task(experiment)
     yield from _of_the_channel(experiment, bench)
-    yield from _of_the_array(experiment, bench)
+    yield from _of_the_array(experiment, bench, use)
     yield from _of_simulated_radios(experiment, bench, use)
     # A run without the air is the reference for runs with it, and takes the same settings.
     yield Condition(
-        not swept or experiment.scheme != "error-free",
+        experiment.scheme != "error-free",
         ["link", "channel", "array", *_keys("bench", "simulation modem stage timing clock")],
         [],
         "on the scheme 'error-free', which does not use the air",
@@ -90,7 +93,8 @@ def _of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]
         "on the scheme 'non-coherent', which has a layout of its own",
     )
     on_radios = bench.backend == "radios" or bench.backend.startswith("emulated-")
-    modelled = [*law, lists[1], "channel.fading", "channel.rician_k_db", "array.paths"]
+    modelled = [*law, lists[1], *_keys("channel", "fading rician_k_db")]
+    modelled += _keys("array", "paths coherence_rounds round_s")
     yield Condition(
         not (on_radios and bench.channel == "physical"),
         modelled + _keys("channel", "radius_m nearest_m distances_m") * (not by_distance),
@@ -100,18 +104,35 @@ def _of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]
     yield _needs(not bench.carrier_hz, ["link.carrier_hz"], "bench.carrier_hz", "left out")
 
 
-def _of_the_array(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
+def _of_the_array(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
     array = experiment.array
     yield Condition(bool(array), ["bench.stage"], ["array"], "unless the experiment has an [array]")
     if array is None:
         return
-    steers = experiment.scheme not in (*_BY_GAINS, *_BY_DISTANCE)
-    yield _needs(steers, _keys("array", "solver dc_threshold"), "scheme", "'joint'")
-    yield _needs(array.solver == "dc", ["array.dc_threshold"], "array.solver", "'dc'")
+    if use != "reproduce":
+        steers = experiment.scheme not in (*_BY_GAINS, *_BY_DISTANCE)
+        fixes = array.solver in ("fpa", "dc")
+        yield _needs(steers or fixes, ["array.solver"], "scheme", "'joint'")
+        yield _needs(steers, ["array.dc_threshold"], "scheme", "'joint'")
+        yield _needs(array.solver == "dc", ["array.dc_threshold"], "array.solver", "'dc'")
+        searches = not steers or array.solver not in ("mrt", "dc")
+        yield _needs(searches, ["array.effort"], "array.solver", "one that searches")
     fades = experiment.channel.fading != "none"
-    yield _needs(fades, ["array.coherence_rounds"], "channel.fading", "'rayleigh' or 'rician'")
+    timing = _keys("array", "coherence_rounds round_s")
+    yield _needs(fades, timing, "channel.fading", "'rayleigh' or 'rician'")
+    simulated = bench.stage.driver == "sim"
+    yield _needs(not simulated, _keys("bench.stage", "baud options"), "bench.stage.driver", "real")
+    # The geometry and the mechanics may be set for fixed antennas, as the baseline of a sweep.
     scans = _keys("array", "scan_step_wavelengths scan_soundings")
-    yield Condition(bench.backend != "ideal", scans, [_BACKEND], "on 'ideal', which needs no scan")
+    yield Condition(array.moves, scans, _keys("array", "movable solver"), "on fixed antennas")
+    equations = bench.backend == "ideal" or use == "reproduce"
+    yield Condition(not equations, scans, [_BACKEND], "on 'ideal', which needs no scan")
+
+
+def _of_a_reproduction(experiment: Experiment) -> Condition:
+    own = ["array.solver"] if experiment.array else ["rounds", "learning.step_size"]
+    unless = "on a reproduction, which chooses that itself"
+    return Condition(False, ["scheme", "thresholds", *own], [_THE_COMMAND], unless)
 
 
 def _of_backends(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:

@@ -61,6 +61,7 @@ class Training:
         """At the present model, as a round's record gives it."""
         if checkpoint:
             self._restore(checkpoint)
+        self.travel_s = uplink.travel_s
         self._reports = self._prepare(self.totals.rounds + 1)
 
     def rounds(self) -> Iterator[Checkpoint]:
@@ -71,6 +72,7 @@ class Training:
             result = self._sum(index)
             fields = self._count(result)
             self.model = self._optimizer.step(self.model, result.estimate)
+            self.travel_s = self._uplink.travel_s
             uplink_state, self._events = self._uplink.state(), []
 
             self._reports = self._prepare(index + 1)
@@ -118,6 +120,7 @@ class Training:
         )
         audited = reports.vectors if self._audits else None
         return self.totals.add(result, audited, sizes / sizes.sum(), clipped) | {
+            "elapsed_s": self._uplink.elapsed_s,
             "norms": np.where(present, reports.norms, 0).tolist(),
             "gradient_bound": self._link.gradient_bound,
             "absent": np.flatnonzero(~present).tolist(),

@@ -197,6 +197,8 @@ def _summary(task: Task, training: Training, last: Record) -> Record:
         "final_accuracy": task.accuracy(training.model),
         "model_sha256": model_sha256(training.model),
         "wall_s": last["wall_s"],
+        "elapsed_s": last.get("elapsed_s"),
+        "travel_s": training.travel_s,
         "gradient_bound": last.get("gradient_bound"),
     } | training.totals.summary()
     if lacking:

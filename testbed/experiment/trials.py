@@ -41,6 +41,7 @@ class _Ensemble:
         setting.data.require_room(trials)
         variant = setting.variant(experiment.scheme, experiment.learning.step_size)
         on_air = variant.scheme.transport != "control-plane"
+        self._start_s = setting.uplink.elapsed_s
         self._round_airtime_s = setting.uplink.round_airtime_s * on_air
         self.blocks = [
             BatchedTraining(setting, [variant], Trials(min(_BLOCK_TRIALS, trials - first), block))
@@ -74,6 +75,7 @@ class _Ensemble:
                 **accuracy,
                 "wall_s": round(time.monotonic() - started, 4),
                 "airtime_s": index * self._round_airtime_s,
+                "elapsed_s": self._start_s + index * self._round_airtime_s,
                 "weights": weights.tolist(),
                 "norms": norms.mean(axis=0).tolist(),
                 "gradient_bound": max(float(block.bounds.max()) for block in self.blocks),
@@ -122,6 +124,8 @@ def _train(
         "model_sha256": model_sha256(model),
         "wall_s": record["wall_s"],
         "airtime_s": record["airtime_s"],
+        "elapsed_s": record["elapsed_s"],
+        "travel_s": setting.uplink.travel_s,
         "participation": ensemble.participation.tolist(),
         "gradient_bound": record["gradient_bound"],
         "clipped_share": ensemble.clipped_share,

@@ -36,7 +36,7 @@ def _findings(
     origins = experiment.given.origins | {
         f"bench.{key}": origin for key, origin in bench.given.origins.items()
     }
-    unmet = [one for one in conditions(experiment, bench, use, bool(varied)) if not one.met]
+    unmet = [one for one in conditions(experiment, bench, use) if not one.met]
     for key, origin in origins.items():
         if origin.rank == RECORDED or _is_stock(key, _value(experiment, bench, key), origin):
             continue

@@ -12,6 +12,9 @@ from scipy.special import log_softmax
 
 import testbed
 from testbed.learning.task import Task
+from testbed.records.report import facts
+from testbed.records.report.groups import grouped
+from testbed.records.report.runs import find_runs
 from testbed.records.report.writing import write_report
 from tests.one_process import runs_in_one_process
 from tests.support import cli, sets
@@ -191,3 +194,18 @@ def test_a_sweep_shows_its_runs_warnings(tmp_path):
     assert json.loads(result.stdout)["warned"] == 1
     with (tmp_path / "out" / "results.csv").open(newline="") as file:
         assert [row["warnings"][:14] for row in csv.DictReader(file)] == ["", "No device sent"]
+
+
+def test_travel_is_in_the_summary_the_table_and_the_report(tmp_path):
+    flags = ["--bench", "ideal", "--vary", "bench.stage.speed_m_s=0.2,0.002", "--workers", 1]
+    flags += sets("rounds=2", "devices=4", "array.effort=0.05")
+    assert cli("sweep", "movable-antenna", *flags, "--out", tmp_path).returncode == 0
+    with (tmp_path / "results.csv").open(newline="") as file:
+        quick, slow = (
+            {key: float(row[key]) for key in ("elapsed_s", "travel_s", "airtime_s")}
+            for row in csv.DictReader(file)
+        )
+    assert slow["travel_s"] > 30 * quick["travel_s"] > 0
+    assert slow["elapsed_s"] == pytest.approx(slow["travel_s"] + slow["airtime_s"])
+    _, *rows = facts.results(grouped(find_runs([tmp_path])[0]))
+    assert f"{slow['elapsed_s']:.1f}" in rows[1] and f"{quick['travel_s']:.1f}" in rows[0]

@@ -58,6 +58,7 @@ def test_a_setting_needs_its_reader(setting, reader):
         (["bench.channel=physical", "channel.fading=none"], {"on": "emulated-usrp"}),
         ([LOSSES, "channel.reference_loss_db=60"], {}),
         (["scheme=zero-bias", "array.solver=pdd"], {"experiment": "movable-antenna"}),
+        (["learning.step_size=0.5"], {"use": "reproduce"}),
         (["array.coherence_rounds=5"], {"experiment": "movable-antenna"}),
     ],
 )

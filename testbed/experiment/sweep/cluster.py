@@ -28,7 +28,7 @@ def connect(address: str) -> Any:
     try:
         dask = import_module("distributed")
     except ImportError as error:
-        raise InputError("--scheduler needs Dask; pip install 'ota-testbed[cluster]'") from error
+        raise InputError("--scheduler needs Dask; in a clone, pip install '.[cluster]'") from error
     # It logs a traceback on losing its scheduler, which the sweep reports in one line.
     logging.getLogger("distributed.client").disabled = True
     try:
