@@ -28,7 +28,7 @@ def plain_loop(setting, variant, trials, rounds):
                 loss = nn.functional.cross_entropy(layer(images), labels)
                 gradient = parameters_to_vector(torch.autograd.grad(loss, parameters))
                 gradient.add_(model, alpha=learning.regularization)
-                clipping = min(1.0, learning.gradient_bound / float(gradient.norm()))
+                clipping = min(1.0, (learning.gradient_bound or np.inf) / float(gradient.norm()))
                 received.add_(gradient, alpha=prescaler * clipping)
                 losses[index - 1, trial] += loss.item() / len(batches)
             losses[index - 1, trial] += learning.regularization / 2 * float(model @ model)

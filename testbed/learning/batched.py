@@ -40,7 +40,7 @@ class BatchedData:
         if models > most:
             raise InputError(
                 f"{models:,} trials at once do not fit, as this task allows {most:,}; "
-                "lower --trials or data.samples_per_device"
+                "lower --trials, or set a smaller data.samples_per_device"
             )
 
     def tensor(self, values: Array) -> torch.Tensor:

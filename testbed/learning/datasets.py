@@ -45,7 +45,7 @@ class Dataset:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        """What the controller can say of the data."""
+        """What this process has read. What the devices train on, only their nodes can say."""
         data = self._data
         digests = (self.train.digests if self.has_train else {}) | self.test.digests
         return {
@@ -62,12 +62,18 @@ class Dataset:
         data = self._data
         if data.references():
             origin, arrays = f"data.source, the '{split}' split", _imported(data.source, split)
+            if split == "test" and self._begins_like_train(arrays[0]):
+                arrays = _imported(data.source, split, python_seed=1)
         elif data.file is not None:
             origin, arrays = f"{data.file}, y_{split} and x_{split}", _from_npz(data.file, split)
         else:
             return mnist.read(data, split)
         digests = {f"x_{split}": digest(arrays[0]), f"y_{split}": digest(arrays[1])}
         return checked_split(origin, arrays[0], arrays[1], data.classes, digests)
+
+    def _begins_like_train(self, inputs: Array) -> bool:
+        """One seed for both splits keeps a random division disjoint, but repeats drawn samples."""
+        return self.has_train and np.array_equal(np.atleast_1d(inputs)[:1], self.train.images[:1])
 
 
 def _from_npz(file: str, split: SplitName) -> list[Array]:
@@ -102,13 +108,14 @@ def _from_npz(file: str, split: SplitName) -> list[Array]:
     return arrays
 
 
-def _imported(reference: str, split: SplitName) -> list[Array]:
+def _imported(reference: str, split: SplitName, python_seed: int = 0) -> list[Array]:
     """Random transforms are drawn once, and alike in every process."""
-    import torch
+    from testbed.learning.seeding import fixed_draws, seeded_python
 
-    read = imports.load(reference, "data.source")
-    with imports.blamed(f"data.source: reading the '{split}' split"), torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
+    with fixed_draws():
+        read = imports.load(reference, "data.source")
+    blamed = imports.blamed(f"data.source: reading the '{split}' split")
+    with blamed, fixed_draws(), seeded_python(python_seed):
         given = read(split)
         if given is None:
             raise AbsentError(

@@ -6,21 +6,22 @@ from itertools import pairwise
 
 import torch
 from torch import nn
-from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from testbed.core import imports
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
+from testbed.learning import buffers
+from testbed.learning.seeding import fixed_draws
 
 MAX_PARAMETERS = 20_000_000
-_PROBE_SAMPLES = 2
+PROBE_SAMPLES = 2
 
 Shape = tuple[int, ...]
 
 
 def build(learning: Learning, shape: Shape, classes: int) -> nn.Module:
-    """float32, checked on a batch of zeros. It draws its parameters from torch's generator."""
+    """It draws its parameters from the global generators. ``probe`` it before any other use."""
     sizes: dict[int, int] = {}
 
     def count(_module: nn.Module, _name: str, parameter: nn.Parameter) -> None:
@@ -31,17 +32,40 @@ def build(learning: Learning, shape: Shape, classes: int) -> nn.Module:
     # Counting as layers appear refuses a model before its memory is touched.
     counting = register_module_parameter_registration_hook(count)
     with counting, imports.blamed("learning.model: building it"):
-        module = _construct(learning, shape, classes).float()
-    for layer in module.modules():
-        # Running statistics would be state that devices keep and that no sum carries.
-        if isinstance(layer, _NormBase):
-            layer.track_running_stats = False
-            layer.running_mean = layer.running_var = layer.num_batches_tracked = None
-    _probe(module, shape, classes)
+        module = _construct(learning, shape, classes)
+        return module.double() if is_double(module) else module.float()
+
+
+def is_double(module: nn.Module) -> bool:
+    """Any other computes in float32, which is also the type of every model's vector."""
+    return {one.dtype for one in module.parameters() if one.is_floating_point()} == {torch.float64}
+
+
+def cast(batch: torch.Tensor, module: nn.Module) -> torch.Tensor:
+    """A copy, in the module's precision."""
+    return (
+        batch.to(torch.float64, copy=True)
+        if batch.is_floating_point() and is_double(module)
+        else batch.clone()
+    )
+
+
+def probe(module: nn.Module, batch: torch.Tensor, classes: int) -> torch.Tensor:
+    """Its logits in eval mode. Lazy layers take their sizes, and the others stay as they are."""
+    batch = cast(batch, module)
+    first = {k: v.clone() for k, v in module.named_buffers() if not nn.parameter.is_lazy(v)}
+    action = f"learning.model: a {str(batch.dtype)[6:]} batch of shape {list(batch.shape)}"
+    with imports.blamed(action), buffers.keeping_modes(module), torch.no_grad():
+        logits = module.eval()(batch)
+        buffers.put(module, first)
     _limit(sum(parameter.numel() for parameter in module.parameters()))
-    if not any(parameter.requires_grad for parameter in module.parameters()):
-        raise InputError("learning.model: it has no parameter to train; give it one")
-    return module
+    found = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
+    if found != [len(batch), classes]:
+        raise InputError(
+            f"learning.model: for samples {list(batch.shape)} it returns {found}; it must return "
+            f"logits [{len(batch)}, {classes}], one for each of data.classes"
+        )
+    return logits
 
 
 def _construct(learning: Learning, shape: Shape, classes: int) -> nn.Module:
@@ -55,7 +79,7 @@ def _construct(learning: Learning, shape: Shape, classes: int) -> nn.Module:
     if learning.model == "cnn":
         return _cnn(shape, learning.widths or (8, 16), classes)
     # Only a process's first load runs the file, so what that draws must not count.
-    with torch.random.fork_rng(devices=[]):
+    with fixed_draws():
         make = imports.load(learning.model, "learning.model")
     if callable(make) and not isinstance(make, nn.Module):
         wanted = inspect.signature(make).parameters
@@ -84,25 +108,13 @@ def _cnn(shape: Shape, widths: Shape, classes: int) -> nn.Module:
         raise InputError(
             f"learning.model: 'cnn' needs pictures as [channels, rows, columns], "
             f"not {list(shape)}; "
-            "reshape the data, or use 'mlp'"
+            "correct data.inputs or the data, or use 'mlp'"
         )
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise((shape[0], *widths)):
         layers += [nn.Conv2d(inputs, outputs, 5, stride=2, padding=2), nn.ReLU()]
     pixels = math.prod(math.ceil(side / 2 ** len(widths)) for side in shape[1:])
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(widths[-1] * pixels, classes))
-
-
-def _probe(module: nn.Module, shape: Shape, classes: int) -> None:
-    batch = torch.zeros(_PROBE_SAMPLES, *shape)
-    with imports.blamed(f"learning.model: a batch of shape {list(batch.shape)}"), torch.no_grad():
-        logits = module.eval()(batch)
-    found = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-    if found != [_PROBE_SAMPLES, classes]:
-        raise InputError(
-            f"learning.model: for {_PROBE_SAMPLES} samples it returns {found}; it must return "
-            f"logits [{_PROBE_SAMPLES}, {classes}], one for each of data.classes"
-        )
 
 
 def _limit(parameters: int) -> None:

@@ -19,10 +19,13 @@ class Objective:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self.sample_counts = task.sample_counts
         self._classes = task.experiment.data.classes
         self.strong_convexity = task.experiment.learning.regularization
         self._equal = np.full(task.experiment.devices, 1 / task.experiment.devices)
+
+    @property
+    def sample_counts(self) -> Array:
+        return self._task.sample_counts
 
     @cached_property
     def smoothness(self) -> Array:

@@ -4,6 +4,8 @@ sgd       w -= eta g
 momentum  v = beta v + g;  w -= eta v
 adam      m = beta m + (1 - beta) g;  s = beta2 s + (1 - beta2) g^2
           w -= eta (m / (1 - beta^t)) / (sqrt(s / (1 - beta2^t)) + epsilon)
+
+Running statistics are no parameters, and take a step of their own.
 """
 
 from collections.abc import Mapping
@@ -13,6 +15,7 @@ import numpy as np
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.core.units import Array
+from testbed.learning.statistics import Statistics
 
 _ADAM_BETA2 = 0.999
 _ADAM_EPSILON = 1e-8
@@ -22,13 +25,25 @@ _MOMENTS = {"sgd": (), "momentum": ("velocity",), "adam": ("mean", "square")}
 class ServerOptimizer:
     """Vectors are float32 ``[dimension]``. No array is changed in place."""
 
-    def __init__(self, learning: Learning, dimension: int) -> None:
+    def __init__(
+        self, learning: Learning, parameters: int, statistics: Statistics | None = None
+    ) -> None:
         self._learning = learning
-        self._state = {key: np.zeros(dimension, np.float32) for key in _MOMENTS[learning.optimizer]}
+        self._parameters = parameters
+        self._statistics = statistics
+        moments = _MOMENTS[learning.optimizer]
+        self._state = {key: np.zeros(parameters, np.float32) for key in moments}
         if learning.optimizer == "adam":
             self._state["steps"] = np.zeros(1, np.int64)
 
     def step(self, model: Array, estimate: Array) -> Array:
+        count = self._parameters
+        moved = self._descend(model[:count], estimate[:count])
+        if self._statistics is None or not self._statistics.size:
+            return moved
+        return np.concatenate([moved, self._statistics.step(model[count:], estimate[count:])])
+
+    def _descend(self, model: Array, estimate: Array) -> Array:
         state, beta = self._state, self._learning.momentum
         direction = estimate = estimate.astype(np.float32, copy=False)
         if self._learning.optimizer == "momentum":

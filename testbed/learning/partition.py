@@ -9,11 +9,8 @@ from testbed.core.seeds import generator
 from testbed.core.units import Array
 
 
-def sample_counts(experiment: Experiment) -> Array:
-    """Each device's size, ``[devices]``. It follows from the settings, so it needs no data.
-
-    Sizes are log-normal, at least 1, and add up to ``devices * samples_per_device``.
-    """
+def stated_counts(experiment: Experiment) -> Array | None:
+    """Each device's size, ``[devices]``, or None if the data decide it, since all are used."""
     data, devices = experiment.data, experiment.devices
     if data.sample_counts:
         if len(data.sample_counts) != devices:
@@ -22,14 +19,29 @@ def sample_counts(experiment: Experiment) -> Array:
                 "give one for each device"
             )
         return np.array(data.sample_counts)
-    ends = generator(experiment.seed, "sizes").lognormal(0, data.size_spread, devices).cumsum()
-    ends = np.rint(ends / ends[-1] * devices * (data.samples_per_device - 1)).astype(np.int64)
-    return 1 + np.diff(ends, prepend=0)
+    if data.samples_per_device:
+        return _sizes(_weights(experiment), devices, data.samples_per_device - 1)
+    whole_labels = data.partition == "one-label" and devices <= data.classes
+    if data.size_spread and (whole_labels or data.partition == "local"):
+        raise InputError(
+            f"data.size_spread would be ignored, as with '{data.partition}' each device takes all "
+            "that there is for it; set data.samples_per_device too, or leave it out"
+        )
+    return None
 
 
 def partition(experiment: Experiment, labels: Array) -> list[Array]:
     """Indices into the training set for each device, drawn by the seed. None is used twice."""
-    data, counts = experiment.data, sample_counts(experiment)
+    data, counts = experiment.data, stated_counts(experiment)
+    if counts is None:
+        if data.partition == "one-label":
+            return _whole_labels(experiment, labels)
+        if len(labels) < experiment.devices:
+            raise InputError(
+                f"devices: {experiment.devices} cannot share {len(labels)} training samples; "
+                "use fewer devices, or more data"
+            )
+        counts = _sizes(_weights(experiment), 1, len(labels) - experiment.devices)
     if counts.sum() > len(labels):
         raise _too_few(data, f"{len(counts)} devices with {counts.sum():,} samples in all")
     rng = generator(experiment.seed, "partition")
@@ -58,11 +70,43 @@ def partition(experiment: Experiment, labels: Array) -> list[Array]:
 
 def local_share(experiment: Experiment, device: int, available: int) -> Array:
     """A device's draw from its own node's data, whatever the other devices hold."""
-    count = int(sample_counts(experiment)[device])
+    if (counts := stated_counts(experiment)) is None:
+        return np.arange(available)
+    count = int(counts[device])
     if count > available:
         raise _too_few(experiment.data, f"device {device}'s {count:,} samples")
     rng = generator(experiment.seed, "partition", device)
     return np.sort(rng.choice(available, count, replace=False))
+
+
+def _weights(experiment: Experiment) -> Array:
+    rng = generator(experiment.seed, "sizes")
+    return rng.lognormal(0, experiment.data.size_spread, experiment.devices)
+
+
+def _sizes(weights: Array, groups: int, each: int) -> Array:
+    """One sample for every weight, and ``groups * each`` more in proportion."""
+    ends = weights.cumsum()
+    return 1 + np.diff(np.rint(ends / ends[-1] * groups * each).astype(np.int64), prepend=0)
+
+
+def _whole_labels(experiment: Experiment, labels: Array) -> list[Array]:
+    """Devices with the same label divide it. Too few devices take the labels in turn."""
+    devices, weights = experiment.devices, _weights(experiment)
+    groups = min(devices, experiment.data.classes)
+    order = generator(experiment.seed, "partition").permutation(len(labels))
+    shares: dict[int, Array] = {}
+    for label in range(groups):
+        pool, holders = order[labels[order] % groups == label], range(label, devices, groups)
+        if len(pool) < len(holders):
+            raise InputError(
+                f"data.partition: 'one-label' gives the label {label} to {len(holders)} of the "
+                f"devices, and it has {len(pool)} training samples; correct data.classes, "
+                "or use 'iid'"
+            )
+        sizes = _sizes(weights[holders], 1, len(pool) - len(holders))
+        shares |= zip(holders, np.split(pool, sizes.cumsum()[:-1]), strict=True)
+    return [np.sort(shares[device]) for device in range(devices)]
 
 
 def _shards(

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from testbed.core.config.learning import InputKind
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 
@@ -21,21 +22,34 @@ class AbsentError(InputError):
 @dataclass(frozen=True)
 class Split:
     images: Array
-    """uint8 or float32 ``[count, ...]``. They need not be pictures."""
+    """``[count, ...]``, as they were given. They need not be pictures."""
     labels: Array
     digests: dict[str, str]
     """SHA-256 of what was read, by name."""
 
-    @property
-    def input_shape(self) -> tuple[int, ...]:
-        """Of one sample as a model gets it: a grey picture gains a channel axis."""
-        shape = self.images.shape[1:]
-        return (1, *shape) if len(shape) == 2 else shape
+    def input_shape(self, kind: InputKind) -> tuple[int, ...]:
+        """Of one sample as a model gets it."""
+        return self._arranged(self.images, kind).shape[1:]
 
-    def inputs(self, chosen: Array) -> Array:
-        """float32 ``[chosen, *input_shape]``, with bytes scaled to run from 0 to 1."""
-        values = self.images[chosen].astype(np.float32).reshape(-1, *self.input_shape)
-        return values / 255 if self.images.dtype == np.uint8 else values
+    def inputs(self, chosen: Array, kind: InputKind, floats: str = "float32") -> Array:
+        """``[chosen, *input_shape]``: int64 tokens, or floats, with a picture's bytes in 0 to 1."""
+        given = self._arranged(self.images[chosen], kind)
+        values = np.ascontiguousarray(given, np.int64 if kind == "tokens" else floats)
+        if kind == "tokens" and (values != given).any():
+            raise InputError("data.inputs: 'tokens' must be whole numbers; use 'values' for these")
+        is_picture = kind in ("pictures", "channels-last")
+        return values / 255 if is_picture and given.dtype == np.uint8 else values
+
+    @staticmethod
+    def _arranged(samples: Array, kind: InputKind) -> Array:
+        if kind != "channels-last":
+            return samples[:, None] if kind == "pictures" and samples.ndim == 3 else samples
+        if samples.ndim < 4:
+            raise InputError(
+                f"data.inputs: 'channels-last' needs samples as [rows, columns, channels], "
+                f"not {list(samples.shape[1:])}; use 'pictures' for grey ones"
+            )
+        return np.moveaxis(samples, -1, 1)
 
 
 def checked_split(
@@ -46,11 +60,8 @@ def checked_split(
             f"{origin}: the inputs are {images.dtype} {list(images.shape)}; "
             "give real numbers, with a row or a picture for each sample"
         )
-    if images.dtype != np.uint8:
-        with np.errstate(over="ignore"):
-            images = images.astype(np.float32, copy=False)
-        if not np.isfinite(images).all():
-            raise InputError(f"{origin}: some inputs are NaN or infinite; fill or drop them")
+    if not max(-float(images.min()), float(images.max())) <= float(np.finfo(np.float32).max):
+        raise InputError(f"{origin}: some inputs are NaN or infinite; fill or drop them")
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.dtype.kind not in "buif" or labels.ndim != 1 or (labels != np.abs(labels // 1)).any():

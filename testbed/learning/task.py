@@ -1,29 +1,35 @@
 """A model, its data and its loss, seen as flat float32 vectors."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.utils import vector_to_parameters
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.imports import blamed, fingerprints
 from testbed.core.seeds import generator
-from testbed.core.units import Array
+from testbed.core.units import Array, energy
 from testbed.core.uplink import Holding
 from testbed.learning import models
 from testbed.learning.datasets import Dataset
+from testbed.learning.input_kind import doubt, input_kind
+from testbed.learning.network import Network, array, flat
 from testbed.learning.optimizer import ServerOptimizer
-from testbed.learning.partition import local_share, partition, sample_counts
+from testbed.learning.partition import local_share, partition, stated_counts
+from testbed.learning.seeding import seeded_python, seeded_torch
 from testbed.learning.splits import Split
 
 MAX_VALUES_A_ROUND = 200_000_000
 """Devices times parameters: a round holds every device's vector."""
 _TESTED_AT_ONCE = 500
+_TYPICAL_BATCH = 64
+_STATISTICS_SHARE = 0.5
+"""Of a typical gradient's norm, or of the bound: the most that running statistics take."""
 
 Batch = tuple[torch.Tensor, torch.Tensor]
 
@@ -40,27 +46,46 @@ class Task:
         torch.set_num_threads(experiment.learning.threads)
         self.experiment = experiment
         self.torch_device = _usable_device(experiment.learning.torch_device)
-        self.sample_counts = sample_counts(experiment)
+        self._stated_counts = stated_counts(experiment)
         self.dataset = Dataset(experiment.data)
         self._batches: dict[int | None, Batch] = {}
-        shape = (self.dataset.train if on_device else self.dataset.test).input_shape
+        self._local_shares: dict[int, Array] = {}
+        self._split = self.dataset.train if on_device else self.dataset.test
+        self.input_kind = input_kind(experiment, self._split)
         if self.dataset.has_train:
-            self._check_training_data(shape)
-        with self._seeded("model"):
-            self._module = models.build(experiment.learning, shape, experiment.data.classes)
-        self._module.to(self.torch_device).train()
-        self._parameters = [value for value in self._module.parameters() if value.requires_grad]
-        self._buffers = {name: value.clone() for name, value in self._module.named_buffers()}
+            self._check_training_data()
+        self._network = self._build()
+        self._floats = "float64" if models.is_double(self._network.module) else "float32"
         self.code = fingerprints(
             {"learning.model": experiment.learning.model, "data.source": experiment.data.source}
         )
         """SHA-256 of the user's own code that was loaded, by setting."""
-        self.initial_model = _array(_flat(self._parameters))
-        if experiment.devices * len(self.initial_model) > MAX_VALUES_A_ROUND:
+        if experiment.devices * self._network.dimension > MAX_VALUES_A_ROUND:
             raise InputError(
-                f"learning.model: {experiment.devices} devices with {len(self.initial_model):,} "
+                f"learning.model: {experiment.devices} devices with {self._network.dimension:,} "
                 f"parameters each exceed {MAX_VALUES_A_ROUND:,} values a round; lower either"
             )
+
+    @cached_property
+    def initial_model(self) -> Array:
+        """The trained parameters, and after them any running statistics."""
+        network = self._network
+        if not network.statistics.size:
+            return network.first_parameters
+        values = network.statistics.packed(network.first_statistics(), self._statistics_room)
+        return np.concatenate([network.first_parameters, values])
+
+    @cached_property
+    def sample_counts(self) -> Array:
+        """``[devices]``, by the settings or by this computer's data. Nodes give ``holdings``."""
+        if self._stated_counts is not None:
+            return self._stated_counts
+        if not self.dataset.has_train:
+            raise InputError(
+                "data.sample_counts: this needs the devices' sizes, and their training data are "
+                "not on this computer; list the sizes there, or bring the training split here"
+            )
+        return np.array([len(share) for share in self.shares])
 
     @cached_property
     def shares(self) -> list[Array]:
@@ -70,62 +95,74 @@ class Task:
         return partition(self.experiment, self.dataset.train.labels)
 
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
-        """The mean gradient of a device's local steps, clipped to the bound, and its loss at
-        ``model`` on the first step's batch."""
-        learning = self.experiment.learning
-        weights = self._load(model)
-        batches = self._minibatches(device, round_index)
-        with self._seeded("gradient", round_index, device), blamed("learning.model: training it"):
-            mean, loss = self._gradient(weights, next(batches))
-            gradient = mean
-            for _ in range(1, learning.local_steps):
-                # The module's parameters are views of this vector.
-                weights.sub_(gradient, alpha=learning.local_step_size)
-                gradient, _ = self._gradient(weights, next(batches))
-                mean += gradient
-        if learning.local_steps > 1:
-            mean /= learning.local_steps
-        norm = float(mean.norm())
-        if learning.gradient_bound and norm > learning.gradient_bound:
-            mean *= learning.gradient_bound / norm
-        return mean.cpu().numpy(), loss
+        """The mean gradient of a device's local steps and the change of any running statistics,
+        together within the bound, and its loss at ``model`` on the first step's batch."""
+        network, bound = self._network, self.experiment.learning.gradient_bound
+        # On a device with one label, a batch's mean is what tells that label from the others.
+        one_label = np.ptp(self.dataset.train.labels[self._share(device)]) == 0
+        with (
+            self._seeded("gradient", round_index, device),
+            blamed("learning.model: training it"),
+            network.loaded(self._checked(model), training=True) as weights,
+        ):
+            with network.measuring(as_tested=one_label) as seen:
+                mean, loss = self._local_steps(weights, self._minibatches(device, round_index))
+            trained = network.trained_statistics()
+        change = np.zeros(0, np.float32)
+        if network.statistics.size:
+            values = model[len(mean) :]
+            change = network.statistics.sent(values, trained, seen, self.experiment.devices)
+            bound = bound and math.sqrt(max(bound**2 - energy(change), 0))
+        if bound is not None and (norm := float(mean.norm())) > bound:
+            mean *= bound / norm
+        return np.concatenate([mean.float().cpu().numpy(), change]), loss
 
     def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
         counts = [len(self._share(device)) for device in devices]
         return (Holding(list(devices), counts, self.dataset.train.digests | self.code),)
 
     def server_optimizer(self) -> ServerOptimizer:
-        return ServerOptimizer(self.experiment.learning, len(self.initial_model))
+        count = len(self._network.first_parameters)
+        return ServerOptimizer(self.experiment.learning, count, self._network.statistics)
 
     def adopted(self, model: Array) -> Array:
-        """A checkpoint's model."""
-        if model.shape != self.initial_model.shape:
+        """A checkpoint's model. One that was stored without statistics gets those of the data."""
+        network = self._network
+        if model.shape == self.initial_model.shape:
+            return model
+        if model.shape != network.first_parameters.shape:
             raise InputError(
                 "the checkpoint is of another model; undo the changes to the run's experiment.toml"
             )
-        return model
+        split = self.dataset.train if self.dataset.has_train else self.dataset.test
+        with self._seeded("statistics"), blamed("learning.model: training it"):
+            found = network.statistics_of(model, self._drawn(split, _TESTED_AT_ONCE)[0])
+        return np.concatenate([model, network.statistics.packed(found, self._statistics_room)])
 
     def accuracy_due(self, round_index: int) -> bool:
         every = self.experiment.learning.accuracy_every
         return round_index % every == 0 or round_index == self.experiment.rounds
 
     def accuracy(self, model: Array) -> float:
-        self._load(model)
         images, labels = self.batch(None)
         chunks = images.tensor_split(-(-len(labels) // _TESTED_AT_ONCE))
-        self._module.eval()
-        with self._seeded("test"), blamed("learning.model: testing it"), torch.no_grad():
-            guesses = torch.cat([self._module(chunk).argmax(dim=1) for chunk in chunks])
-        self._module.train()
+        with (
+            self._seeded("test"),
+            blamed("learning.model: testing it"),
+            self._network.loaded(self._checked(model), training=False),
+            torch.no_grad(),
+        ):
+            guesses = torch.cat([self._network.module(chunk).argmax(dim=1) for chunk in chunks])
         return int((guesses == labels).sum()) / len(labels)
 
     def named_parameters(self, model: Array) -> dict[str, Array]:
-        self._load(model)
-        return {name: _array(value) for name, value in self._module.state_dict().items()}
+        """The module's whole ``state_dict``, as it is tested."""
+        with self._network.loaded(self._checked(model), training=False):
+            return {name: array(value) for name, value in self._network.module.state_dict().items()}
 
     def batch(self, device: int | None) -> Batch:
         """All of a device's inputs and labels. ``None`` gives the test set, shuffled so that
-        batch normalisation sees every label in each chunk."""
+        a batch norm without running statistics sees every label in each chunk."""
         if device not in self._batches:
             if device is None:
                 split = self.dataset.test
@@ -155,7 +192,7 @@ class Task:
         features = np.zeros((*size, train.images[0].size + 1), np.float32)
         labels = np.full(size, -1)
         for device, share in enumerate(self.shares):
-            features[device, : len(share)] = with_constant(train.inputs(share))
+            features[device, : len(share)] = with_constant(train.inputs(share, self.input_kind))
             labels[device, : len(share)] = train.labels[share]
         return features, labels
 
@@ -170,24 +207,66 @@ class Task:
         weights = matrices[..., :-1].reshape(*matrices.shape[:-2], -1)
         return np.concatenate([weights, matrices[..., -1]], axis=-1)
 
-    def _check_training_data(self, shape: tuple[int, ...]) -> None:
-        if self.dataset.train.input_shape != shape:
+    def _check_training_data(self) -> None:
+        train, test = self.dataset.train, self._split
+        shapes = [list(split.input_shape(self.input_kind)) for split in (train, test)]
+        if shapes[0] != shapes[1]:
             raise InputError(
-                f"data.source: training samples are {list(self.dataset.train.input_shape)} but "
-                f"test samples {list(shape)}; give both the same shape"
+                f"data.source: training samples are {shapes[0]} but test samples {shapes[1]}; "
+                "give both the same shape"
             )
+        are_bytes = [split.images.dtype == np.uint8 for split in (train, test)]
+        stated = self.experiment.data.inputs
+        if are_bytes[0] != are_bytes[1] and not stated and self.input_kind != "tokens":
+            raise doubt(train, f"the test inputs {test.images.dtype}, which are scaled otherwise")
         if self.experiment.data.partition != "local":
             self._share(0)
 
+    def _build(self) -> Network:
+        experiment, kind = self.experiment, self.input_kind
+        shape = models.PROBE_SAMPLES, *self._split.input_shape(kind)
+        # The token 0 often is padding, and a model may not take a sample of that alone.
+        example = torch.full(shape, 1 if kind == "tokens" else 0.0)
+        with self._seeded("model"):
+            module = models.build(experiment.learning, shape[1:], experiment.data.classes)
+            try:
+                models.probe(module, example, experiment.data.classes)
+            except InputError as error:
+                if not (error.__cause__ and experiment.data.may_be_anything):
+                    raise
+                raise InputError(
+                    f"{error}; if the inputs are not {kind}, set data.inputs"
+                ) from error
+            example[-1] = 1
+            example = models.cast(example, module).to(self.torch_device)
+            return Network(module.to(self.torch_device), example, experiment.learning)
+
+    @cached_property
+    def _statistics_room(self) -> float:
+        """The controller's choice, which reaches the devices with the model."""
+        network = self._network
+        with (
+            self._seeded("statistics"),
+            blamed("learning.model: training it"),
+            network.loaded(network.first_parameters, training=True) as weights,
+        ):
+            gradient, _ = self._gradient(weights, self._drawn(self._split, _TYPICAL_BATCH))
+        norm = float(gradient.norm())
+        typical = norm if 0 < norm < math.inf else 1.0
+        return _STATISTICS_SHARE * min(typical, self.experiment.learning.gradient_bound or typical)
+
     def _share(self, device: int) -> Array:
-        if self.experiment.data.partition == "local":
-            return local_share(self.experiment, device, len(self.dataset.train.labels))
-        return self.shares[device]
+        if self.experiment.data.partition != "local":
+            return self.shares[device]
+        if device not in self._local_shares:
+            available = len(self.dataset.train.labels)
+            self._local_shares[device] = local_share(self.experiment, device, available)
+        return self._local_shares[device]
 
     def _minibatches(self, device: int, round_index: int) -> Iterator[Batch]:
         """Without end. Within a round no sample recurs until too few are left for a batch."""
         size = self.experiment.learning.batch_size
-        while not 0 < size < self.sample_counts[device]:
+        while not 0 < size < len(self._share(device)):
             yield self.batch(device)
         rng = generator(self.experiment.seed, "batches", round_index, device)
         while True:
@@ -195,37 +274,50 @@ class Task:
             for end in range(size, len(order) + 1, size):
                 yield self._tensors(self.dataset.train, order[end - size : end])
 
+    def _drawn(self, split: Split, count: int) -> Batch:
+        order = generator(self.experiment.seed, "statistics").permutation(len(split.labels))
+        return self._tensors(split, np.resize(order, count))
+
     def _tensors(self, split: Split, chosen: Array) -> Batch:
-        inputs = torch.tensor(split.inputs(chosen), device=self.torch_device)
-        return inputs, torch.tensor(split.labels[chosen], device=self.torch_device)
+        inputs = split.inputs(chosen, self.input_kind, self._floats)
+        device = self.torch_device
+        return torch.tensor(inputs, device=device), torch.tensor(
+            split.labels[chosen], device=device
+        )
+
+    def _local_steps(
+        self, weights: torch.Tensor, batches: Iterator[Batch]
+    ) -> tuple[torch.Tensor, float]:
+        learning = self.experiment.learning
+        mean, loss = self._gradient(weights, next(batches))
+        gradient = mean
+        for _ in range(1, learning.local_steps):
+            weights.sub_(gradient, alpha=learning.local_step_size)
+            gradient, _ = self._gradient(weights, next(batches))
+            mean += gradient
+        if learning.local_steps > 1:
+            mean /= learning.local_steps
+        return mean, loss
 
     def _gradient(self, weights: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, float]:
-        mu = self.experiment.learning.regularization
-        loss = nn.functional.cross_entropy(self._module(batch[0]), batch[1])
-        gradient = _flat(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
+        mu, network = self.experiment.learning.regularization, self._network
+        loss = nn.functional.cross_entropy(network.module(batch[0]), batch[1])
+        gradient = flat(torch.autograd.grad(loss, network.parameters, materialize_grads=True))
         return gradient.add_(weights, alpha=mu), loss.item() + mu / 2 * float(weights @ weights)
 
-    def _load(self, model: Array) -> torch.Tensor:
-        """Set the parameters, and put the buffers back as they were built."""
-        if len(model) != len(self.initial_model):
+    def _checked(self, model: Array) -> Array:
+        if len(model) != self._network.dimension:
             raise InputError(
-                f"learning.model has {len(self.initial_model):,} parameters here and "
+                f"learning.model has {self._network.dimension:,} parameters here and "
                 f"{len(model):,} on the controller; give both the same code and shape of data"
             )
-        weights = torch.tensor(model, dtype=torch.float32, device=self.torch_device)
-        vector_to_parameters(weights, self._parameters)
-        for name, value in self._buffers.items():
-            owner, _, key = name.rpartition(".")
-            setattr(self._module.get_submodule(owner), key, value.clone())
-        return weights
+        return model
 
     @contextmanager
     def _seeded(self, purpose: str, *indices: int) -> Iterator[None]:
-        """A torch generator that does not depend on what else this process has computed."""
-        on_cpu = self.torch_device.type == "cpu"
-        reseed = torch.default_generator.manual_seed if on_cpu else torch.manual_seed
-        with torch.random.fork_rng(devices=[]):
-            reseed(int(generator(self.experiment.seed, purpose, *indices).integers(2**63)))
+        seed = int(generator(self.experiment.seed, purpose, *indices).integers(2**63))
+        python = seeded_python(seed) if self.experiment.learning.references() else nullcontext()
+        with seeded_torch(seed, self.torch_device.type == "cpu"), python:
             yield
 
 
@@ -233,14 +325,6 @@ def with_constant(inputs: Array) -> Array:
     """``[samples, pixels + 1]``: each sample as a row, and a 1 for the bias."""
     rows = inputs.reshape(len(inputs), -1)
     return np.concatenate([rows, np.ones_like(rows[:, :1])], axis=1)
-
-
-def _flat(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
-
-
-def _array(tensor: torch.Tensor) -> Array:
-    return tensor.detach().cpu().numpy().copy()
 
 
 def _usable_device(name: str) -> torch.device:

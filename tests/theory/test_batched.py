@@ -7,11 +7,15 @@ import pytest
 from scipy import stats
 
 from sim_backend.noise import gaussian_rows
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.core.scheme import Trials
 from testbed.experiment.batched import BatchedTraining, open_setting
 from testbed.experiment.training import run_experiment
 from testbed.experiment.trials import run_trials
+from testbed.learning.batched import BatchedData, BatchedModels
+from testbed.learning.task import Task
 from tests.plain_loop import plain_loop
 from tests.support import bench, experiment, rounds_of
 
@@ -40,6 +44,16 @@ def test_batched_variants_match_a_plain_loop(settings):
             np.testing.assert_allclose(np.array(losses)[:, index], expected, rtol=1e-5)
             accuracies = [setting.task.accuracy(model) for model in models]
             np.testing.assert_allclose(training.models.accuracies()[index], accuracies, atol=1e-3)
+
+
+@pytest.mark.parametrize("bound", [None, 5.0])
+def test_batched_norms_are_those_of_the_devices_vectors(bound):
+    task = Task(Experiment(learning=Learning(gradient_bound=bound)))
+    models = BatchedModels(BatchedData(task), 1, 1)
+    models.step(np.full((1, 1, 10), 0.01), np.zeros((1, 1)), np.zeros((1, 7850), np.float32))
+    norms = [np.linalg.norm(task.vector(m, 2, models.flat()[0, 0])[0]) for m in range(10)]
+    np.testing.assert_allclose(models.norms()[0, 0], norms, rtol=1e-4)
+    assert (max(norms) > 5.01) == (bound is None)
 
 
 @pytest.mark.parametrize("scheme", ["optimized", "joint"])

@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 import pytest
 
+from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError, InputError
 from testbed.learning import mnist
 from testbed.learning.datasets import Dataset
-from testbed.learning.partition import partition, sample_counts
+from testbed.learning.objective import Objective
+from testbed.learning.partition import partition, stated_counts
 from testbed.learning.task import Task
 from tests.support import experiment
 
@@ -126,7 +128,7 @@ def test_a_users_data_set_is_the_same_in_every_task(tmp_path):
     )
     found = [Dataset(Data(source=f"{tmp_path}/mine.py:{name}")) for name in ("pair", "rows")]
     assert found[0].provenance["sha256"] == found[1].provenance["sha256"]
-    assert found[1].train.input_shape == (2, 3, 3)
+    assert found[1].train.input_shape("pictures") == (2, 3, 3)
 
 
 def test_paths_start_from_the_given_folder(tmp_path):
@@ -149,7 +151,7 @@ def test_partitions_are_disjoint_and_have_the_stated_sizes(kind, spread):
     size = 20 if kind == "one-label" else 240
     sizes = f"data.samples_per_device={size}", f"data.size_spread={spread}"
     chosen = experiment("devices=25", f"data.partition={kind}", "data.concentration=0.001", *sizes)
-    shares, counts = partition(chosen, LABELS), sample_counts(chosen)
+    shares, counts = partition(chosen, LABELS), stated_counts(chosen)
     assert list(map(len, shares)) == counts.tolist()
     assert len(set(np.concatenate(shares))) == 25 * size
     assert np.log(counts).std() == pytest.approx(spread, abs=0.3)
@@ -164,3 +166,77 @@ def test_labels_are_spread_as_each_partition_says():
         shares = label_counts(*settings, "devices=200", "data.samples_per_device=20") / 20
         variance = 0.09 * (20 + 10 * concentration) / (20 * (1 + 10 * concentration))
         assert shares.var() == pytest.approx(variance, rel=0.15)
+
+
+UNBALANCED = np.repeat(np.arange(10), 13 + 29 * np.arange(10))
+
+
+def using_all(devices, **data):
+    return Experiment(devices=devices, data=Data(**data))
+
+
+@pytest.mark.parametrize("kind", ["one-label", "iid", "dirichlet", "shards"])
+@pytest.mark.parametrize(("devices", "spread"), [(4, 0), (10, 0), (25, 0), (25, 1)])
+def test_without_a_size_every_sample_is_used_once(kind, devices, spread):
+    shares = partition(using_all(devices, partition=kind, size_spread=spread), UNBALANCED)
+    np.testing.assert_array_equal(np.sort(np.concatenate(shares)), np.arange(len(UNBALANCED)))
+    sizes = np.array([len(share) for share in shares])
+    assert len(sizes) == devices and sizes.min() > 0
+    if kind == "one-label":
+        for device, share in enumerate(shares):
+            assert set(UNBALANCED[share]) == set(range(device % 10, 10, devices))
+    elif spread:
+        assert np.log(sizes).std() == pytest.approx(spread, abs=0.3)
+    else:
+        assert np.ptp(sizes) <= 1
+
+
+@pytest.mark.parametrize(
+    ("chosen", "labels", "message"),
+    [
+        (using_all(10), np.arange(60) % 3, "the label 3 .* correct data.classes"),
+        (using_all(10, partition="iid"), np.arange(9), "10 cannot share 9"),
+        (using_all(10, size_spread=1), LABELS, "size_spread would be ignored"),
+        (using_all(10, partition="local", size_spread=1), LABELS, "size_spread would be ignored"),
+    ],
+)
+def test_what_cannot_use_all_samples_says_why(chosen, labels, message):
+    with pytest.raises(InputError, match=message):
+        partition(chosen, labels)
+
+
+def test_ones_own_data_are_all_used_and_shared_at_random(tmp_path):
+    np.savez(tmp_path / "all.npz", **arrays())
+    task = Task(using_all(7, source="npz", file=f"{tmp_path}/all.npz", classes=3))
+    assert task.experiment.data.partition == "iid" and task.sample_counts.sum() == 60
+    assert task.holdings(range(7))[0].sample_counts == task.sample_counts.tolist()
+
+
+def test_only_a_node_knows_the_size_of_its_own_data(tmp_path):
+    np.savez(tmp_path / "node.npz", **arrays(x_test=None, y_test=None))
+    np.savez(tmp_path / "server.npz", **arrays(x_train=None, y_train=None))
+    server, node = (
+        Task(using_all(2, source="npz", file=str(tmp_path / name), partition="local"), on_device)
+        for name, on_device in (("server.npz", False), ("node.npz", True))
+    )
+    assert node.holdings([1])[0].sample_counts == [60] == [len(node.batch(1)[1])]
+    objective = Objective(server)
+    assert server.accuracy(server.initial_model) == 1 / 3
+    with pytest.raises(InputError, match="not on this computer"):
+        objective.sample_counts.sum()
+
+
+def test_a_users_draws_are_alike_everywhere_and_keep_the_splits_apart(tmp_path):
+    code = (
+        "import random\n"
+        "import numpy as np\n"
+        "X, Y = np.random.rand(40, 3) + random.random(), np.arange(40) % 10\n"
+        "def divided(split): return np.random.permutation(X)[split == 'test' :: 2], Y[:20]\n"
+        "def drawn(split): return np.random.rand(40, 3), Y\n"
+    )
+    for file in ("here.py", "there.py"):
+        (tmp_path / file).write_text(code)
+    for name in ("divided", "drawn"):
+        here, there = (Dataset(Data(source=f"{tmp_path}/{f}.py:{name}")) for f in ("here", "there"))
+        assert here.provenance["sha256"] == there.provenance["sha256"]
+        assert not np.isin(here.test.images, there.train.images).any()

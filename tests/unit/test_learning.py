@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +11,12 @@ from testbed.learning.task import Task
 from tests.support import experiment
 
 OWN = """
+import random
+import numpy as np
 import torch
 from torch import nn
+
+OFFSET = np.random.rand()
 
 class Stateful(nn.Module):
     def __init__(self):
@@ -22,7 +28,8 @@ class Stateful(nn.Module):
 
     def forward(self, images):
         self.calls = self.calls + 1
-        return self.head(self.frozen(images.mul_(2).flatten(1))) * self.calls
+        images.mul_(OFFSET + random.random() + np.random.rand())
+        return self.head(self.frozen(images.flatten(1))) * self.calls
 
 def huge():
     return nn.Sequential(*(nn.Linear(4000, 4000) for _ in range(10_000)))
@@ -105,17 +112,17 @@ def test_a_vector_does_not_depend_on_what_came_before(own):
     )
     used, fresh = Task(chosen), Task(chosen, on_device=True)
     model = used.initial_model
-    assert len(model) == 3 + 2 * 16 + 170
+    parameters, statistics = 3 + 2 * 16 + 170, 2 * 16 + 1 + 2
+    assert len(model) == parameters + statistics
     accuracy = used.accuracy(model)
     for device in (0, 1):
         used.vector(device, 1, 2 * model)
-    torch.rand(1)
+    torch.rand(1), random.random(), np.random.rand()  # noqa: NPY002
     for device in (1, 0):
         np.testing.assert_array_equal(
             used.vector(device, 7, model)[0], fresh.vector(device, 7, model)[0]
         )
     assert used.accuracy(model) == accuracy
-    assert not any("running" in name for name in used.named_parameters(model))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +130,7 @@ def test_a_vector_does_not_depend_on_what_came_before(own):
     [
         ("huge", "the limit is 20,000,000"),
         ("narrow", r"must return logits \[2, 10\]"),
-        ("flat", r"a batch of shape \[2, 1, 28, 28\] failed"),
+        ("flat", r"a float32 batch of shape \[2, 1, 28, 28\] failed"),
         ("instance", "must be a subclass"),
     ],
 )

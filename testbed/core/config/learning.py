@@ -16,6 +16,7 @@ MAX_SAMPLES = 10**8
 FolderOf = Callable[[str], Path]
 """The folder from which a setting's relative path starts, given the setting's key."""
 Count = Annotated[Whole, Field(ge=1, le=MAX_SAMPLES)]
+InputKind = Literal["pictures", "channels-last", "values", "tokens"]
 
 
 def _name_or_reference(*names: str) -> AfterValidator:
@@ -45,25 +46,39 @@ class Data(Section):
     mirror: Url = setting(
         "https://ossci-datasets.s3.amazonaws.com/mnist/", "Where a download comes from."
     )
+    inputs: Annotated[InputKind | None, AnyCase] = setting(
+        None,
+        "'pictures', 'channels-last' pictures, 'values' or 'tokens'; needed only if in doubt.",
+    )
     classes: Whole = setting(10, "Labels run from 0 to one less than this.", ge=2, le=10_000)
     partition: Annotated[Literal["one-label", "iid", "dirichlet", "shards", "local"], AnyCase] = (
         setting(
             "one-label",
             "Who holds which labels: 'one-label', 'iid', 'dirichlet', 'shards', "
-            "or 'local' if each node has data of its own.",
+            "or 'local' if each node has data of its own. Your own data start from 'iid'.",
         )
     )
     concentration: Number = setting(
         0.5, "For 'dirichlet', of each label; the lower, the more devices differ.", ge=1e-3, le=1e6
     )
     shards_per_device: Whole = setting(2, "For 'shards'.", ge=1, le=1000)
-    samples_per_device: Count = setting(10, "Training samples on each device, on average.")
+    samples_per_device: Count | None = setting(
+        None, "Training samples on each device, on average. If not given, all are used."
+    )
     size_spread: Number = setting(
         0.0, "The deviation of the logarithm of the devices' sizes; 0 makes them equal.", ge=0, le=5
     )
     sample_counts: tuple[Count, ...] = setting(
         (), "One size for each device, in place of samples_per_device and size_spread."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_data_are_shared_at_random(cls, given: Any) -> Any:
+        """One label for each device is a paper's task on MNIST."""
+        source = given.get("source", "sample") if isinstance(given, dict) else "sample"
+        is_mnist = str(source).strip().lower() in ("sample", "download")
+        return given if is_mnist else {"partition": "iid"} | given
 
     @model_validator(mode="after")
     def _paths_match_source(self) -> Self:
@@ -76,6 +91,11 @@ class Data(Section):
         if self.source != "npz" and self.file is not None:
             raise ValueError("file is set but would be ignored; set data.source = 'npz' too")
         return self
+
+    @property
+    def may_be_anything(self) -> bool:
+        """IDX files hold pictures."""
+        return self.source not in ("sample", "download", "folder")
 
     def references(self) -> list[str]:
         return [self.source] if imports.is_reference(self.source) else []

@@ -1,0 +1,126 @@
+"""What the inputs are, if ``data.inputs`` does not say.
+
+The choice follows from their type and shape, and from what the model takes. Their values can only
+raise a doubt, so nodes with different samples never read them in different ways.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import torch
+
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.learning import InputKind
+from testbed.core.errors import InputError
+from testbed.learning import models
+from testbed.learning.seeding import fixed_draws
+from testbed.learning.splits import Split
+
+_LEAST_WHITE = 128
+"""Bytes that all stay below this hardly are pixels, and dividing them by 255 would erase them."""
+_WHOLE_IN_FLOAT32 = 2**24
+_BELOW_NEXT = ((0, 0.99), (1, 1.99))
+_CHOICES = (
+    "set data.inputs to 'pictures' (bytes are divided by 255, and grey ones gain a channel axis), "
+    "'channels-last' (pictures as [rows, columns, channels]), 'values' (floats of the given size "
+    "and shape, such as sequences) or 'tokens' (int64, for an embedding)"
+)
+
+Answer = Callable[[torch.Tensor], torch.Tensor | None]
+"""A model's logits for a batch, or None if it cannot take it."""
+
+
+def input_kind(experiment: Experiment, split: Split) -> InputKind:
+    data, own_model = experiment.data, bool(experiment.learning.references())
+    if data.inputs == "tokens" and not own_model:
+        raise InputError(
+            f"data.inputs: '{experiment.learning.model}' takes no tokens; "
+            "name a learning.model of your own that embeds them"
+        )
+    if data.inputs or not data.may_be_anything:
+        return data.inputs or "pictures"
+    values = split.images
+    if own_model and values.dtype.kind != "f" and _takes_tokens(experiment, split):
+        return "tokens"
+    if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > _WHOLE_IN_FLOAT32:
+        raise doubt(split, "float32 would round the largest")
+    plain: InputKind = "pictures" if values.dtype == np.uint8 else "values"
+    if plain == "pictures" and values.max() < _LEAST_WHITE:
+        raise doubt(split, f"they end at {values.max()}, which is dark for pictures")
+    shape = values.shape[1:]
+    if len(shape) == 2:
+        kind = _layout(experiment, split, "values", "pictures")
+        if kind == "values" and plain == "pictures":
+            raise doubt(split, "learning.model does not take them as pictures")
+        return kind
+    if len(shape) == 3 and shape[2] <= 4 < shape[0]:
+        return _layout(experiment, split, "channels-last", plain)
+    return plain
+
+
+def doubt(split: Split, reason: str) -> InputError:
+    return InputError(
+        f"data.inputs: the inputs are {split.images.dtype} {list(split.images.shape)}, "
+        f"and {reason}; {_CHOICES}"
+    )
+
+
+def _takes_tokens(experiment: Experiment, split: Split) -> bool:
+    """Whether the model refuses fractions, or cuts them off."""
+    shape = split.input_shape("tokens")
+    answer = _trial(experiment, shape)
+    logits = {
+        value: answer(torch.full((models.PROBE_SAMPLES, *shape), value))
+        for value in (0, 0.99, 1, 1.99, 2)
+    }
+
+    def alike(one: float, other: float) -> bool:
+        first, second = logits[one], logits[other]
+        return first is not None and second is not None and torch.equal(first, second)
+
+    if logits[1] is None:
+        return False
+    if logits[0.99] is None and logits[1.99] is None:
+        return True
+    if any(alike(whole, near) and not alike(whole, whole + 1) for whole, near in _BELOW_NEXT):
+        return True
+    if split.images.dtype == np.uint8 and (len(shape) == 1 or alike(0, 1)):
+        raise doubt(split, "learning.model takes both whole numbers and fractions")
+    return False
+
+
+def _layout(experiment: Experiment, split: Split, other: InputKind, usual: InputKind) -> InputKind:
+    """Of two readings that differ in their axes, the one that the model takes."""
+    if not experiment.learning.references():
+        return other if (other, experiment.learning.model) == ("channels-last", "cnn") else usual
+    drawn = np.random.default_rng(0).random((models.PROBE_SAMPLES, *split.images.shape[1:]))
+    probe = Split(drawn, np.zeros(len(drawn)), {})
+    first, second = (
+        _trial(experiment, probe.input_shape(kind))(
+            torch.tensor(probe.inputs(np.arange(len(drawn)), kind))
+        )
+        for kind in (usual, other)
+    )
+    if second is None:
+        return usual
+    if first is None:
+        return other
+    if not torch.allclose(first, second, atol=1e-5, equal_nan=True):
+        shapes = " and as ".join(str(list(probe.input_shape(kind))) for kind in (usual, other))
+        raise doubt(split, f"learning.model takes a sample both as {shapes}")
+    return usual
+
+
+def _trial(experiment: Experiment, shape: models.Shape) -> Answer:
+    """What is wrong with a model that takes nothing is told when it is built for good."""
+    module, classes = None, experiment.data.classes
+    with suppress(InputError), fixed_draws():
+        module = models.build(experiment.learning, shape, classes)
+
+    def answer(batch: torch.Tensor) -> torch.Tensor | None:
+        with suppress(InputError), fixed_draws():
+            return None if module is None else models.probe(module, batch, classes).float()
+        return None
+
+    return answer
