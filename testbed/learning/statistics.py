@@ -96,8 +96,10 @@ class Statistics:
     def step(self, values: Array, estimate: Array) -> Array:
         """The server's, from the estimate of the mean of what was sent."""
         old = values[:-_TAIL].astype(float)
-        change = _limited(estimate[:-_TAIL].astype(float) / self._gain(values))
-        change *= self._units(values)
+        received = _limited(estimate.astype(float) / self._gain(values))
+        change = received[:-_TAIL] * self._units(values)
+        # Nothing is sent at the tail, so it shows how much noise adds to the means' squares.
+        noise = min(_rms(received[-_TAIL:]), _rms(received[:-_TAIL])) ** 2
         least = np.full(len(old), -np.inf)
         for name, place in self._places.items():
             if _SPREAD.search(name):
@@ -105,7 +107,7 @@ class Statistics:
         for norm, mean, variance, rate in self._norms(values):
             least[variance] = np.maximum(max(1 - rate, _LEAST_KEPT) * old[variance], _TINY)
             if norm.across_samples:
-                change[variance] -= change[mean] ** 2 / rate
+                change[variance] -= change[mean] ** 2 / rate - rate * old[variance] * noise
         new = np.maximum(old + change, least)
         return np.append(new, [values[-2], values[-1] + 1]).astype(np.float32)
 

@@ -209,6 +209,7 @@ def test_statistics_survive_a_sum_whose_error_is_above_0_db(nets):
     hidden = as_module(task, task.initial_model)[:2](images).detach()
     assert result.summary["aggregation_nmse_db"] > 0
     np.testing.assert_allclose(result.model["2.running_var"], hidden.var(0), rtol=0.25)
+    assert np.mean(result.model["2.running_var"] / hidden.var(0).numpy()) == pytest.approx(1, 0.1)
     np.testing.assert_allclose(result.model["2.running_mean"], hidden.mean(0), atol=0.15)
 
 
