@@ -1,6 +1,8 @@
 """Running statistics and other buffers, against plain PyTorch."""
 
 import copy
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -262,3 +264,17 @@ def test_a_module_that_its_file_gives_out_again_is_left_as_it_was(nets):
     first = Task(chosen(nets, "shared", {}, "devices=2"))
     first.accuracy(trained(first, 2))
     np.testing.assert_array_equal(Task(first.experiment).initial_model, first.initial_model)
+
+
+def test_the_manuals_model_is_loaded_as_it_says(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "learning.md").read_text()
+    for name, text in re.findall(r"as `(net\.\w+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    given, names = testbed.load_experiment("net.toml", {"rounds": 4}), {}
+    summary = testbed.run(given, "ideal", out="net-run").summary
+    exec(re.search(r"```python\n(from safetensors.*?)```", page, re.DOTALL)[1], names)
+    images, labels = Task(given).batch(None)
+    right = (names["net"](images).argmax(1) == labels).sum().item()
+    assert right / len(labels) == summary["final_accuracy"]
