@@ -30,7 +30,7 @@ class Result:
     """A column for each field of ``rounds.jsonl``, with NaN for what was not measured. Lists that
     vary in length, such as ``events``, are arrays of objects."""
     model: dict[str, Array]
-    """The final parameters, under the names that the torch module gives them."""
+    """The torch module's final ``state_dict``."""
 
     def __repr__(self) -> str:
         summary = self.summary

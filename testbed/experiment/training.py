@@ -20,6 +20,7 @@ from testbed.experiment.holdings import Holdings
 from testbed.experiment.inputs import Digests, input_digests
 from testbed.experiment.rounds import Record, Training
 from testbed.experiment.thresholds import failed_thresholds, require_measurable
+from testbed.learning.stored import as_first_released
 from testbed.learning.task import Task
 from testbed.records.checkpoint import Checkpoint
 from testbed.records.run_folder import (
@@ -44,8 +45,9 @@ _OF_THE_WHOLE_RUN = ("experiment", "bench", "settings", "inputs_sha256", "data")
 
 
 def describe_run(
-    experiment: Experiment, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
+    task: Task, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
 ) -> Record:
+    experiment = task.experiment
     return {
         "experiment": experiment.name,
         "bench": bench.name,
@@ -54,6 +56,7 @@ def describe_run(
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
         "data": holdings.provenance(),
+        "input_kind": task.input_kind,
         "inputs_sha256": inputs,
         "link": uplink.describe(),
         "settings": continuity.settings_of(experiment, bench),
@@ -93,6 +96,8 @@ class StoredRun:
         if "trials" in self._description and not self._folder.summary_path.exists():
             raise InputError(f"{path}: a run with --trials keeps no checkpoints; run it again")
         self.experiment = load_experiment(str(path.absolute() / "experiment.toml"))
+        if "input_kind" not in self._description:
+            self.experiment = as_first_released(self.experiment)
         self.bench = load_bench(str(path.absolute() / "bench.toml"))
 
     def finish(self, on_round: OnRound, force: bool = False) -> Record:
@@ -137,6 +142,8 @@ def _train(
         plugins.load("schemes", experiment.scheme), "transport", "coherent"
     )
     task = Task(experiment)
+    if not earlier:
+        task.dataset.require_apart()
     inputs = input_digests(experiment, task.dataset)
     stored, checkpoint = (earlier.description, earlier.checkpoint) if earlier else ({}, None)
     continuity.require_same_inputs(folder.path, stored, experiment, inputs)
@@ -149,7 +156,7 @@ def _train(
         checked = start_up(uplink, transport, options["force"])
         checked["start_up_warnings"] = checked.pop("warnings")
         training = Training(job, task, uplink, holdings, checkpoint)
-        description = describe_run(experiment, bench, uplink, holdings, inputs) | checked | options
+        description = describe_run(task, bench, uplink, holdings, inputs) | checked | options
         if earlier:
             # How a model of the user's own was treated depends on the release that began the run.
             comparable = "settings" in stored or not experiment.learning.references()
@@ -195,7 +202,7 @@ def _summary(task: Task, training: Training, last: Record) -> Record:
         "rounds": last["round"],
         "final_loss": None if lacking else training.loss["loss"],
         "final_accuracy": task.accuracy(training.model),
-        "model_sha256": model_sha256(training.model),
+        "model_sha256": model_sha256(task.named_parameters(training.model)),
         "wall_s": last["wall_s"],
         "elapsed_s": last.get("elapsed_s"),
         "travel_s": training.travel_s,

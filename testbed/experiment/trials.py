@@ -106,9 +106,10 @@ def _train(
 ) -> Record:
     experiment, ensemble = setting.experiment, _Ensemble(setting, trials)
     task = setting.task
+    task.dataset.require_apart()
     holdings, inputs = Holdings(task), input_digests(experiment, task.dataset)
     holdings.note(task.holdings(range(experiment.devices)))
-    description = describe_run(experiment, bench, setting.uplink, holdings, inputs)
+    description = describe_run(task, bench, setting.uplink, holdings, inputs)
     description["trials"] = trials
     folder.start(experiment, bench, description)
     for record in ensemble.rounds():
@@ -121,7 +122,7 @@ def _train(
         "rounds": experiment.rounds,
         **_with_interval("final_loss", ensemble.losses),
         **_with_interval("final_accuracy", ensemble.accuracies),
-        "model_sha256": model_sha256(model),
+        "model_sha256": model_sha256(task.named_parameters(model)),
         "wall_s": record["wall_s"],
         "airtime_s": record["airtime_s"],
         "elapsed_s": record["elapsed_s"],

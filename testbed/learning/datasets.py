@@ -58,6 +58,16 @@ class Dataset:
             "sha256": digests,
         }
 
+    def require_apart(self) -> None:
+        """Torch's generator starts alike for both splits, as ``random_split`` needs it to."""
+        if not (self._data.references() and self._begins_like_train(self.test.images)):
+            return
+        if not np.array_equal(_imported(self._data.source, "test", 1, 1)[0], self.test.images):
+            raise InputError(
+                f"data.source: {self._data.source} draws its test samples as it does its training "
+                "samples, so they repeat those; give each split a torch.Generator of its own"
+            )
+
     def _read(self, split: SplitName) -> Split:
         data = self._data
         if data.references():
@@ -108,14 +118,16 @@ def _from_npz(file: str, split: SplitName) -> list[Array]:
     return arrays
 
 
-def _imported(reference: str, split: SplitName, python_seed: int = 0) -> list[Array]:
+def _imported(
+    reference: str, split: SplitName, python_seed: int = 0, torch_seed: int = 0
+) -> list[Array]:
     """Random transforms are drawn once, and alike in every process."""
-    from testbed.learning.seeding import fixed_draws, seeded_python
+    from testbed.learning.seeding import fixed_draws, seeded_python, seeded_torch
 
     with fixed_draws():
         read = imports.load(reference, "data.source")
     blamed = imports.blamed(f"data.source: reading the '{split}' split")
-    with blamed, fixed_draws(), seeded_python(python_seed):
+    with blamed, seeded_torch(torch_seed), seeded_python(python_seed):
         given = read(split)
         if given is None:
             raise AbsentError(

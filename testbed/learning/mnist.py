@@ -56,10 +56,13 @@ def _download(mirror: str, folder: Path, name: str) -> None:
     import pooch
 
     url = f"{mirror.rstrip('/')}/{name}"
+    shown = without_logins(url)  # Pooch logs the URL that it is given.
     try:
-        pooch.create(folder, "", registry={name: None}, urls={name: url}).fetch(name)
+        get = pooch.downloaders.choose_downloader(url)
+        store = pooch.create(folder, "", registry={name: None}, urls={name: shown})
+        store.fetch(name, downloader=lambda _shown, *rest: get(url, *rest))
     except (OSError, ValueError) as error:
         raise BenchError(
-            f"cannot download {without_logins(url)} ({type(error).__name__}); check the network "
+            f"cannot download {shown} ({type(error).__name__}); check the network "
             "and data.mirror, or use data.source = 'folder'"
         ) from error

@@ -75,9 +75,9 @@ def write_json(path: Path, content: Any) -> None:
     write_whole(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
 
 
-def model_sha256(model: Array) -> str:
-    """Of the flat parameters as little-endian float32."""
-    return hashlib.sha256(model.astype("<f4").tobytes()).hexdigest()
+def model_sha256(state: dict[str, Array]) -> str:
+    """Of all its values in turn, as little-endian float32."""
+    return hashlib.sha256(b"".join(v.astype("<f4").tobytes() for v in state.values())).hexdigest()
 
 
 def in_words(error: Exception) -> str:

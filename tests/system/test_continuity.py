@@ -186,6 +186,22 @@ def test_a_released_run_on_sim_resumes(released):
     assert lines[3]["misalignment_error"] < 0.1 * lines[3]["noise_error"]
 
 
+def test_a_released_run_goes_on_reading_its_bytes_as_pictures(tmp_path):
+    x, y = np.random.default_rng(0).integers(9, size=(40, 4), dtype=np.uint8), np.arange(40) % 10
+    np.savez(tmp_path / "d.npz", x_train=x[:30], y_train=y[:30], x_test=x[30:], y_test=y[30:])
+    data = {"source": "npz", "file": str(tmp_path / "d.npz"), "inputs": "pictures"}
+    chosen, folder = testbed.load_experiment("biased-ota", {"data": data}), tmp_path / "run"
+    whole = testbed.run(testbed.load_experiment(chosen, {"rounds": 5}), "ideal").summary
+    testbed.run(testbed.load_experiment(chosen, {"rounds": 2}), "ideal", out=folder)
+    stored = json.loads((folder / "run.json").read_text())
+    first = json.loads((RELEASED / "on-ideal" / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps({key: stored[key] for key in first}))
+    edit(folder / "experiment.toml", 'inputs = "pictures"\n', "")
+    resumed(extended(folder))
+    edit(folder / "experiment.toml", "rounds = 4", "rounds = 5")
+    assert resumed(folder)["model_sha256"] == whole["model_sha256"]
+
+
 def test_a_released_run_is_checked_as_far_as_its_record_allows(released):
     folder = extended(released / "on-ideal")
     for name, old, new in (

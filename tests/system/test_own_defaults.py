@@ -77,3 +77,18 @@ def test_the_files_of_init_leave_both_to_the_task(tmp_path):
     network = testbed.load_experiment("cnn", {"learning.model": "mlp"})
     assert network.data.samples_per_device == 6000 and network.learning.gradient_bound is None
     assert testbed.load_experiment("cnn", {"data.source": "sample"}).learning.gradient_bound == 1
+
+
+def test_test_samples_that_repeat_the_training_samples_are_refused(tmp_path):
+    (tmp_path / "made.py").write_text(
+        "import torch\n"
+        "def drawn(split, generator=None):\n"
+        "    x = torch.randn(64, 16, generator=generator)\n"
+        "    return x, (x[:, 0] > 0).long()\n"
+        "def apart(split):\n"
+        "    return drawn(split, torch.Generator().manual_seed(len(split)))\n"
+    )
+    changes = {"data.classes": 2, "rounds": 1, "devices": 2}
+    with pytest.raises(testbed.InputError, match="Generator of its own"):
+        run(changes | {"data.source": f"{tmp_path}/made.py:drawn"})
+    assert run(changes | {"data.source": f"{tmp_path}/made.py:apart"}).summary["rounds"] == 1
