@@ -12,6 +12,7 @@ from testbed.control import session as s
 from testbed.control.lease import Lease
 from testbed.control.limits import Limits
 from testbed.control.messages import Command, Reply, Setup
+from testbed.core import imports
 from testbed.core.errors import InputError, UserFacingError
 from testbed.drivers.host import failed_host
 
@@ -57,7 +58,7 @@ class Shift:
         keeper.start()
         left = s.Left("was ended on its own computer")
         try:
-            with suppress(_Interrupted):
+            with suppress(_Interrupted), imports.pinned():
                 self._obey()
             assert self._lease.ended
             left = s.Left(f"left, as {self._lease.ended.reason}"[: s.MAX_TEXT])

@@ -4,22 +4,20 @@ Loading a reference runs code. A node gets its experiment over a socket, so it c
 first, and from then on loads only what its own command line allows.
 """
 
-import hashlib
-import importlib.machinery
-import importlib.util
 import shlex
-import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from testbed.core import sources
 from testbed.core.errors import InputError, UserFacingError
 from testbed.core.plugins import suggest
 
 _allowed: frozenset[str] | None = None
+_pins: ContextVar[dict[str, sources.Loaded] | None] = ContextVar("pins", default=None)
 
 
 def is_reference(text: str) -> bool:
@@ -60,38 +58,27 @@ def allows(reference: str) -> bool:
 
 
 def load(reference: str, setting: str = "") -> Any:
-    """The object that a reference names. ``setting`` is where it was given, for messages."""
-    where = f"{setting}: " if setting else ""
-    try:
-        reference = anchored(checked(reference), Path())
-    except ValueError as error:
-        raise InputError(f"{where}{error}") from error
-    if not allows(reference):
-        raise InputError(
-            f"{where}this node runs only the code that it was started with; if you trust "
-            f"this code, start the node with --allow {shlex.quote(reference)}"
-        )
-    place, _, name = reference.rpartition(":")
-    if _is_file(place) and not Path(place).is_file():
-        raise InputError(f"{where}there is no file {place}; correct the path")
-    with blamed(f"{where}importing {place}"):
-        module = _from_file(place) if _is_file(place) else _installed(place, where)
-    if not hasattr(module, name):
-        remedy = suggest(name, [key for key in vars(module) if not key.startswith("_")] or [name])
-        raise InputError(f"{where}{place} defines no '{name}'; {remedy}")
-    return getattr(module, name)
+    """The object that a reference names, as its file has it now.
+
+    ``setting`` is where it was given, for messages.
+    """
+    return _load(reference, setting)[0]
 
 
 def fingerprints(settings: Mapping[str, str]) -> dict[str, str]:
-    """SHA-256 of the file behind each of these settings that names the user's own code."""
-    found = {}
-    for setting, reference in settings.items():
-        if is_reference(reference):
-            load(reference, setting)
-            place = anchored(reference, Path()).rpartition(":")[0]
-            file = place if _is_file(place) else getattr(sys.modules[place], "__file__", None)
-            found[setting] = hashlib.sha256(Path(file).read_bytes() if file else b"").hexdigest()
-    return found
+    """SHA-256 of the code that ``load`` gives for each of these settings that names any."""
+    return {key: _load(text, key)[1] for key, text in settings.items() if is_reference(text)}
+
+
+@contextmanager
+def pinned() -> Iterator[None]:
+    """Within it, a file stays as it was first loaded, so that one run has one version of it."""
+    outer = _pins.get()
+    token = _pins.set({} if outer is None else outer)
+    try:
+        yield
+    finally:
+        _pins.reset(token)
 
 
 @contextmanager
@@ -120,29 +107,38 @@ def _is_library(filename: str) -> bool:
     )
 
 
-def _installed(name: str, where: str) -> ModuleType:
+def _load(reference: str, setting: str) -> tuple[Any, str]:
+    where = f"{setting}: " if setting else ""
     try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):
-            raise
+        reference = anchored(checked(reference), Path())
+    except ValueError as error:
+        raise InputError(f"{where}{error}") from error
+    if not allows(reference):
         raise InputError(
-            f"{where}there is no module '{name}'; install its package, "
-            "or name its file as 'path/file.py:name'"
-        ) from error
+            f"{where}this node runs only the code that it was started with; if you trust "
+            f"this code, start the node with --allow {shlex.quote(reference)}"
+        )
+    place, _, name = reference.rpartition(":")
+    pins = _pins.get()
+    module, sha256 = loaded = (pins or {}).get(place) or _current(place, where)
+    if pins is not None:
+        pins[place] = loaded
+    if not hasattr(module, name):
+        remedy = suggest(name, [key for key in vars(module) if not key.startswith("_")] or [name])
+        raise InputError(f"{where}{place} defines no '{name}'; {remedy}")
+    return getattr(module, name), sha256
 
 
-def _from_file(path: str) -> ModuleType:
-    """Run once in a process, under a name that no other file or package has."""
-    name = f"_testbed_user_{hashlib.sha256(path.encode()).hexdigest()[:16]}"
-    if name not in sys.modules:
-        loader = importlib.machinery.SourceFileLoader(name, path)
-        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
-        assert spec is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+def _current(place: str, where: str) -> sources.Loaded:
+    if _is_file(place) and not Path(place).is_file():
+        raise InputError(f"{where}there is no file {place}; correct the path")
+    with blamed(f"{where}importing {place}"):
         try:
-            loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+            return sources.from_file(place) if _is_file(place) else sources.installed(place)
+        except ModuleNotFoundError as error:
+            if _is_file(place) or not f"{place}.".startswith(f"{error.name}."):
+                raise
+            raise InputError(
+                f"{where}there is no module '{place}'; install its package, "
+                "or name its file as 'path/file.py:name'"
+            ) from error

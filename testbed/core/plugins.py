@@ -23,13 +23,15 @@ def exists(group: Group, name: str) -> bool:
     return name in _names_at_first(group) or name in names(group)
 
 
-@cache
 def load(group: Group, name: str) -> Any:
     """An entry point, or the user's own ``path/file.py:name``."""
     from testbed.core import imports
 
-    if imports.is_reference(name):
-        return imports.load(name)
+    return imports.load(name) if imports.is_reference(name) else _entry_point(group, name)
+
+
+@cache
+def _entry_point(group: Group, name: str) -> Any:
     found = entry_points(group=f"testbed.{group}", name=name)
     if not found:
         raise InputError(f"'{name}' is not among the {group}; {suggest(name, names(group))}")

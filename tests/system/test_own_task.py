@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetensors.numpy import load_file
 
+import testbed
 from tests.support import cli_json, rounds_of
 
 PAGE = (Path(__file__).parents[2] / "docs" / "learning.md").read_text()
@@ -19,3 +20,15 @@ def test_the_manuals_own_model_learns_on_sim(tmp_path):
     tested = [record["round"] for record in rounds_of(folder) if record["accuracy"] is not None]
     assert tested == [5, 10, 15, 20, 25]
     assert load_file(folder / "model.safetensors")["0.weight"].shape == (8, 1, 7, 7)
+
+
+def test_a_model_that_is_edited_between_two_runs_of_one_process_is_trained_as_edited(tmp_path):
+    path = tmp_path / "net.py"
+    for width in (3, 4):
+        path.write_text(
+            "from torch.nn import *\n"
+            f"def net(): return Sequential(Flatten(), Linear(784, {width}), Linear({width}, 10))"
+        )
+        changes = {"rounds": 1, "learning.model": f"{path}:net"}
+        result = testbed.run(testbed.load_experiment("biased-ota", changes), "ideal")
+        assert result.model["1.weight"].shape == (width, 784)

@@ -1,8 +1,13 @@
+import hashlib
+import importlib
 import json
+import os
+import py_compile
+import sys
 
 import pytest
 
-from testbed.core import imports
+from testbed.core import imports, plugins
 from testbed.core.errors import InputError
 
 
@@ -36,6 +41,57 @@ def test_a_failure_is_named(reference, text, message, folder):
     for _ in range(2):
         with pytest.raises(InputError, match=f"learning.model: .*{message}"):
             imports.load(reference, "learning.model")
+
+
+def edit(path, text):
+    """As within one second, which Python's bytecode cache cannot see."""
+    path.write_text(text)
+    os.utime(path, (1e9, 1e9))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.fixture
+def package(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    (folder / "lab").mkdir()
+    (folder / "lab" / "__init__.py").touch()
+    yield folder / "lab"
+    for name in ("lab", "lab.mine"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize("reference", ["lab/mine.py:made", "lab.mine:made"])
+def test_an_edited_file_is_loaded_anew_and_its_hash_is_that_of_what_ran(reference, package):
+    path = package / "mine.py"
+    edit(path, "made = [0]")
+    py_compile.compile(path, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    for version in (1, 2):
+        sha256 = edit(path, f"made = [{version}]")
+        assert plugins.load("schemes", reference) == [version]
+        assert imports.load(reference) is imports.load(reference)
+        assert imports.fingerprints({"scheme": reference, "other": "sgd"}) == {"scheme": sha256}
+    with imports.pinned():
+        imports.load(reference)
+        edit(path, "made = [3(")
+        assert imports.load(reference) == [2]
+        assert imports.fingerprints({"scheme": reference}) == {"scheme": sha256}
+    with pytest.raises(InputError, match="SyntaxError"):
+        imports.load(reference)
+    edit(path, "renamed = [4]")
+    with pytest.raises(InputError, match="defines no 'made'"):
+        imports.load(reference)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_module_that_the_user_imported_is_kept_unless_it_was_edited(edited, package):
+    (package / "mine.py").write_text("made = [1]")
+    py_compile.compile(package / "mine.py")
+    theirs = importlib.import_module("lab.mine").made
+    if edited:
+        edit(package / "mine.py", "made = [2]")
+        assert imports.load("lab.mine:made") == sys.modules["lab"].mine.made == [2]
+    else:
+        assert imports.load("lab.mine:made") is theirs
 
 
 def test_a_restricted_process_runs_only_what_was_allowed(folder):
