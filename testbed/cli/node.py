@@ -24,6 +24,25 @@ def node(
         list[str] | None,
         typer.Option(metavar="REFERENCE", help="Code that an experiment may have this node load."),
     ] = None,
+    allow_radio: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="A radio that it may open; * matches any text."),
+    ] = None,
+    allow_stage: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PORT", help="A stage that it may move; * matches any text."),
+    ] = None,
+    allow_download: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="A data.mirror from which it may fetch MNIST."),
+    ] = None,
+    allow_gradients: Annotated[
+        bool,
+        typer.Option(
+            "--allow-gradients",
+            help="Hand the controller gradients of its own data, which can give the samples away.",
+        ),
+    ] = False,
     safety: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A [safety] table that holds whatever the bench says."),
@@ -51,9 +70,11 @@ def node(
     restrict(allow or ())
 
     from testbed.control.agent import Agent
+    from testbed.control.grants import Grants
     from testbed.control.limits import NO_TRANSMIT, Limits
     from testbed.control.node import serve
 
     limits = Limits.read(safety) if safety else None
-    make_agent = partial(Agent, data_folder.resolve() if data_folder else None)
+    grants = Grants(allow_radio or (), allow_stage or (), allow_download or (), allow_gradients)
+    make_agent = partial(Agent, data_folder.resolve() if data_folder else None, grants)
     serve(name, address, make_agent, NO_TRANSMIT if no_transmit else limits, stay)

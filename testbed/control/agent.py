@@ -3,8 +3,11 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from testbed.control import messages as m
 from testbed.control.claims import claimed
+from testbed.control.grants import Grants
 from testbed.control.mover import Mover
 from testbed.control.receiver import Receiver
 from testbed.control.transmitter import Transmitter
@@ -22,10 +25,15 @@ from testbed.learning.workloads import workload_for
 
 
 class Agent:
-    """Hosts the server's radio, or any number of devices and their radios."""
+    """Hosts the server's radio, or any number of devices and their radios.
 
-    def __init__(self, data_folder: Path | None = None) -> None:
+    A node that was started by hand has ``grants``. One that the controller started is its owner's.
+    """
+
+    def __init__(self, data_folder: Path | None = None, grants: Grants | None = None) -> None:
         self._data_folder = data_folder
+        self._grants = grants
+        self._withholds = False
         self._opened = ExitStack()
         self._radios: dict[int, Radio] = {}
         self._corrected: dict[int, CorrectedRadio] = {}
@@ -55,7 +63,8 @@ class Agent:
                 for placed in self._placed:
                     placed.place(pose)
             case m.Prepare() as prepare, Transmitter() as transmitter:
-                return transmitter.prepare(prepare)
+                collect = prepare.collect and not self._withholds
+                return transmitter.prepare(replace(prepare, collect=collect))
             case m.Send() as send, Transmitter() as transmitter:
                 transmitter.send(send)
             case m.Listen() as listen, Receiver() as receiver:
@@ -83,7 +92,8 @@ class Agent:
 
     def _own(self, data: Data) -> Data:
         """The experiment's data as this node keeps them."""
-        assert self._data_folder is not None
+        if self._data_folder is None:
+            return self._grants.download(data) if self._grants else data
         if data.file:
             return data.model_copy(update={"file": str(self._data_folder / Path(data.file).name)})
         return data.model_copy(update={"source": "folder", "folder": str(self._data_folder)})
@@ -94,16 +104,23 @@ class Agent:
 
     def _set_up(self, setup: m.Setup) -> m.Ready:
         experiment = Experiment.model_validate_json(setup.experiment_json)
-        if self._data_folder:
-            experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
         bench = Bench.model_validate_json(setup.bench_json)
+        specs = [RadioSpec.model_validate_json(order.spec_json) for order in setup.radios]
+        serves = any(order.radio == m.SERVER_RADIO for order in setup.radios)
+        learns = not serves and setup.payload == "gradients"
+        if grants := self._grants:
+            foreign_data = experiment.data if learns and not self._data_folder else None
+            grants.require(
+                foreign_data, specs, bench.stage if serves and experiment.array else None
+            )
+        private = bool(self._data_folder or (grants and experiment.data.references()))
+        self._withholds = learns and private and not (grants and grants.gradients)
+        experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
         job = Job(experiment, bench, setup.dimension, setup.payload)
         # Loading a task takes seconds, in which radios that were already open would stream.
-        serves = any(order.radio == m.SERVER_RADIO for order in setup.radios)
         workload = None if serves else workload_for(job)
         states = {}
-        for order in setup.radios:
-            spec = RadioSpec.model_validate_json(order.spec_json)
+        for order, spec in zip(setup.radios, specs, strict=True):
             self._claim(spec.address, plugins.load("drivers", spec.driver))
             radio = open_radio(spec, bench)
             self._opened.callback(radio.close)
