@@ -14,18 +14,26 @@ def keys(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The keys' folder.")] = Path("keys"),
 ) -> None:
-    """Make keys for the controller and these nodes. Keys that exist are kept."""
-    from testbed.control.keys import make_keys
+    """Make keys for the controller and these nodes.
+
+    A name that has a .key keeps it. One whose .key was deleted gets a new pair.
+    """
+    from testbed.control.keys import PUBLIC, SECRET, make_keys
     from testbed.core.config.control import CONTROLLER, node_name
 
     try:
-        names = [node_name(name) for name in map(str.lower, nodes or ()) if name != CONTROLLER]
+        names = [n if n == CONTROLLER else node_name(n) for n in map(str.lower, nodes or ())]
     except ValueError as error:
         raise InputError(str(error)) from error
-    written = make_keys(out, [CONTROLLER, *names])
+    kept = {path.stem for path in out.glob(f"*{SECRET}")}
+    # A new pair for the controller shuts out every node, so it must be asked for by name.
+    written = make_keys(out, names if CONTROLLER in kept else [CONTROLLER, *names])
     for path in written:
-        print(f"Wrote {path}")
-    if not written:
+        anew = path.suffix == SECRET and path.stem in kept
+        print(f"Wrote {path}{', in place of a revoked one; copy it anew' * anew}")
+    if not (out / f"{CONTROLLER}{PUBLIC}").exists():
+        print(f"{out} has no controller.key; `testbed keys controller` makes a new pair.")
+    elif not written:
         print(f"{out} has all these keys already.")
     print(
         "The controller needs controller.key_secret and each node's .key, in its control.keys.\n"

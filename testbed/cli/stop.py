@@ -1,5 +1,6 @@
 """``testbed stop``."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,9 @@ from testbed.core.errors import BenchError, InputError, UserFacingError
 if TYPE_CHECKING:
     from testbed.control.line import Address
     from testbed.core.config.bench import Bench, RadioSpec
+
+Step = Callable[[], str]
+_NO_RUN = "No run of {} is going on this computer; for one elsewhere, give --controller."
 
 
 def stop(
@@ -35,54 +39,85 @@ def stop(
     """Silence every radio and stop every stage of your runs on this computer, and end them."""
     from testbed.control.keys import ClientKeys
     from testbed.control.line import Address
-    from testbed.control.stopping import local_runs
+    from testbed.control.session import printable
+    from testbed.control.stopping import foreign_runs, label, local_runs
 
     if (controller and bench) or (keys and not controller) or (settings and not bench):
         raise InputError("give --controller with its --keys, or --bench with its --set, or neither")
-    chosen = bench_alone(bench, settings) if bench else None
+    steps: list[Step]
     if controller:
-        runs = [Address.checked(controller, ClientKeys.read_any(keys) if keys else None)]
+        run = Address.checked(controller, ClientKeys.read_any(keys) if keys else None)
+        steps = [partial(_stop, run)]
+    elif bench:
+        steps = _steps_for(bench, settings)
     else:
-        runs = local_runs(chosen.name if chosen else None)
-    steps = [partial(_stop, run) for run in runs]
-    if not runs:
-        which = f" of {chosen.name}" if chosen else ""
-        print(f"No run{which} is going on this computer; for one elsewhere, give --controller.")
-        if chosen:
-            steps = [partial(_silence, spec, chosen) for spec in _own_radios(chosen)]
+        steps = [partial(_stop, run) for run in local_runs(None)]
+        if not steps:
+            print(_NO_RUN.format("yours"))
+        for run in foreign_runs(None):
+            print(f"The run at {label(run)} is another user's, and goes on.")
     # All at once: a silent node or an unplugged radio must not keep the others on the air.
     with ThreadPoolExecutor(len(steps) or 1) as pool:
         outcomes = [pool.submit(step) for step in steps]
     problems = []
     for outcome in outcomes:
         try:
-            print(outcome.result())
+            print(printable(outcome.result()))
         except UserFacingError as error:
             problems.append(str(error))
     if problems:
-        raise BenchError("\n".join(problems))
+        raise BenchError(printable("\n".join(problems)))
+
+
+def _steps_for(source: str, settings: list[str] | None) -> list[Step]:
+    """Stop the runs of this file or on its radios, and turn down the radios that no run holds."""
+    from testbed.control import marks
+    from testbed.control.session import one_line
+    from testbed.control.stopping import foreign_runs, local_runs
+    from testbed.experiment.catalog import builtin_benches
+
+    files = [] if source.lower() in builtin_benches() else [Path(source).absolute()]
+    started = [run for file in files for run in local_runs(marks.file_mark(file))]
+    try:
+        bench = bench_alone(source, settings)
+    except InputError:
+        # A file that has been spoilt or deleted since must not keep its run on the air.
+        if not started:
+            raise
+        return [partial(_stop, run) for run in started]
+    key = marks.bench_key(bench, *map(str, files))
+    runs = local_runs(key)
+    steps: list[Step] = [partial(_stop, run) for run in runs]
+    if started:
+        return steps
+    if not runs:
+        steps += [partial(_refuse, run) for run in foreign_runs(key)]
+    if not steps:
+        print(_NO_RUN.format(one_line(source if files else bench.name)))
+    own = [spec for host, spec in marks.hosted_radios(bench) if not host]
+    free = [spec for spec in own if not local_runs(marks.own_radio_mark(spec))]
+    return steps + [partial(_silence, spec, bench) for spec in free]
 
 
 def _stop(run: "Address") -> str:
-    from testbed.control.session import printable
+    from testbed.control.session import one_line
     from testbed.control.stopping import label, stop_run
 
     report = stop_run(run)
-    silent = printable(", ".join(report.silenced)) or "none"
+    silent = one_line(", ".join(report.silenced)) or "none"
     said = f"Stopped the run at {label(run)}. Silent nodes: {silent}."
     if report.unconfirmed:
         raise BenchError(
-            f"{said} But {printable(', '.join(report.unconfirmed))} did not confirm; "
+            f"{said} But {one_line(', '.join(report.unconfirmed))} did not confirm; "
             "the lease is over, but check those radios"
         )
     return said
 
 
-def _own_radios(bench: "Bench") -> "list[RadioSpec]":
-    """A node started by hand may be on another computer, where an address means another radio."""
-    specs = {"server": bench.server} | {f"devices-{k}": s for k, s in enumerate(bench.radios)}
-    manual = bench.control.manual_nodes
-    return [spec for name, spec in specs.items() if spec and (spec.node or name) not in manual]
+def _refuse(run: "Address") -> str:
+    from testbed.control.stopping import label
+
+    raise BenchError(f"the run at {label(run)} is another user's; ask them, or root")
 
 
 def _silence(spec: "RadioSpec", bench: "Bench") -> str:

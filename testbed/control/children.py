@@ -32,7 +32,7 @@ class Child:
     ) -> None:
         self.member = member
         self.restarts_left = restarts
-        self._terms, self._keys = door.terms, door.enrol(member.name)
+        self._terms, self._keys = door.terms, door.porter.enrol(member.name)
         self._arguments = (member.name, address, *allow)
         self._running = ExitStack()
         self._start()

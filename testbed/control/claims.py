@@ -10,10 +10,15 @@ from contextlib import contextmanager
 from testbed.core.errors import BenchError
 
 
+def canonical(address: str) -> str:
+    """The order of UHD's arguments means nothing, and nor do blanks or case."""
+    return ",".join(sorted("".join(address.lower().split()).split(",")))
+
+
 @contextmanager
 def claimed(address: str) -> Iterator[None]:
     """The claim is an abstract Unix socket's name, which the kernel frees when its holder dies."""
-    digest = hashlib.sha256(os.fsencode(address.strip().lower())).hexdigest()
+    digest = hashlib.sha256(os.fsencode(canonical(address))).hexdigest()
     with socket.socket(socket.AF_UNIX) as claim:
         try:
             claim.bind(f"\0ota-testbed/claim/{digest}")

@@ -211,7 +211,8 @@ def open_hub(
 ) -> Iterator[Hub]:
     """A hub with all these nodes admitted. It starts those that are not started by hand.
 
-    Those may import the references in ``allow``. ``testbed stop`` knows the run by ``bench``.
+    Those may import the references in ``allow``. ``testbed stop`` knows the run by the key
+    ``bench``, as ``marks.bench_key`` makes it.
     """
     named = {"manual_nodes": control.manual_nodes, "faults": [f.node for f in control.faults]}
     for key, nodes in named.items():

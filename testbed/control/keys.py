@@ -6,7 +6,8 @@ The files are ZeroMQ certificates. The public ones in the controller's folder ar
 import os
 import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -53,7 +54,10 @@ def public_of(secret: str) -> str:
 
 
 def make_keys(folder: Path, names: Sequence[str]) -> list[Path]:
-    """Write a pair for each name that has none, and return the new files."""
+    """Write a new pair for each name that has no public key, and return the new files.
+
+    A secret that is left over is replaced: its public key may have been deleted to revoke it.
+    """
     written = []
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,12 +65,11 @@ def make_keys(folder: Path, names: Sequence[str]) -> list[Path]:
             public_path, secret_path = folder / f"{name}{PUBLIC}", folder / f"{name}{SECRET}"
             if public_path.exists():
                 continue
-            if not secret_path.exists():
-                secret = new_secret()
-                _write(secret_path, 0o600, public=public_of(secret), secret=secret)
-                written.append(secret_path)
-            _write(public_path, 0o644, public=public_of(read_secret(folder, name)))
-            written.append(public_path)
+            secret = new_secret()
+            secret_path.unlink(missing_ok=True)
+            _write(secret_path, 0o600, public=public_of(secret), secret=secret)
+            _write(public_path, 0o644, public=public_of(secret))
+            written += [secret_path, public_path]
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; name another") from error
     return written
@@ -86,15 +89,28 @@ def read_secret(folder: Path, name: str) -> str:
 
 def allow_list(folder: Path, required: Sequence[str]) -> dict[str, str]:
     """The name that belongs to each public key in the folder."""
-    present = [path.stem for path in sorted(folder.glob(f"[!.]*{PUBLIC}"))]
     owners: dict[str, str] = {}
-    for name in dict.fromkeys([*required, *present]):
+    for name in dict.fromkeys([*required, *_public_names(folder)]):
         first = owners.setdefault(read_public(folder, name), name)
         if first != name:
             raise InputError(
                 f"{folder}: {first}{PUBLIC} and {name}{PUBLIC} hold the same key; "
                 "delete one, and make it anew with `testbed keys`"
             )
+    return owners
+
+
+def still_allowed(folder: Path, earlier: Mapping[str, str]) -> dict[str, str]:
+    """As ``allow_list``, for a run that must go on whatever is in the folder.
+
+    A file that cannot be read allows nobody, and a key in two files stays with its earlier name.
+    """
+    owners: dict[str, str] = {}
+    for name in _public_names(folder):
+        with suppress(InputError):
+            key = read_public(folder, name)
+            if key not in owners or earlier.get(key) == name:
+                owners[key] = name
     return owners
 
 
@@ -108,6 +124,12 @@ def parse_key(content: bytes, kind: Literal["public", "secret"]) -> str | None:
     digits = [z85.Z85MAP[character] for character in found[1]]
     valid = all(digits[at : at + 5] <= largest for at in range(0, 40, 5))
     return found[1].decode() if valid else None
+
+
+def _public_names(folder: Path) -> list[str]:
+    with suppress(OSError):
+        return [path.stem for path in sorted(folder.glob(f"[!.]*{PUBLIC}"))]
+    return []
 
 
 def _read(path: Path, kind: Literal["public", "secret"]) -> str:

@@ -1,12 +1,15 @@
 """A connection to the controller, dialled again whenever it drops."""
 
+import os
 import re
 import secrets
+import socket
 from dataclasses import dataclass
 
 import zmq
 from zmq.utils.monitor import parse_monitor_message
 
+from testbed.control import neighbours
 from testbed.control import session as s
 from testbed.control.keys import ClientKeys
 from testbed.core.errors import BenchError, InputError
@@ -19,6 +22,7 @@ _EVENTS = (
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
 _MAX_HANG_UPS = 10
+_NEVER_MS = 2**30
 _LOOPBACK = r"127(\.(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])){3}|localhost"
 
 
@@ -49,14 +53,19 @@ class Address:
 
 
 class Line:
-    """Carries the messages of one token. For use by one thread at a time."""
+    """Carries the messages of one token. For use by one thread at a time.
 
-    def __init__(self, address: Address, terms: s.Terms) -> None:
+    Any user may listen at a loopback port. So without keys nothing is sent until the kernel has
+    said that the other end is this user's own, unless the caller ``trusts`` whoever answers.
+    """
+
+    def __init__(self, address: Address, terms: s.Terms, trusts: bool = False) -> None:
         self.terms = terms
         self.up = False
         self.objection: str | None = None
         """Why connecting fails, if the fault is not the network's."""
         self._address = address
+        self._wary = not (trusts or address.keys) and address.endpoint.startswith("tcp:")
         self._token = secrets.token_bytes(s.TOKEN_BYTES)
         self._signals = Codec(s.ToNode)
         self._context = zmq.Context()
@@ -88,14 +97,20 @@ class Line:
     def dropped(self) -> bool:
         """Whether the connection has just dropped. What it had not delivered is discarded."""
         while self._monitor.poll(0):
-            event = parse_monitor_message(self._monitor.recv_multipart())["event"]
+            told = parse_monitor_message(self._monitor.recv_multipart())
+            event = told["event"]
+            if event == zmq.EVENT_CONNECT_RETRIED:
+                self.redial(self.terms)
+                return False
             if event == zmq.EVENT_CONNECTED:
-                self._connected_at_s = s.now_s()
-            elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._connected_at_s, self._descriptor = s.now_s(), int(told["value"])
+            elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED and self._is_ours():
                 self.up, self._hang_ups, self.objection = True, 0, None
             elif event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
                 self.objection = "it does not know this key; copy the .key file to its control.keys"
             else:
+                if self._wary and not self.up:
+                    self._name_stranger()
                 self._count_hang_up()
                 self.redial(self.terms)
                 return True
@@ -110,6 +125,18 @@ class Line:
         self._hang_up()
         self._context.term()
 
+    def _is_ours(self) -> bool:
+        return not self._wary or neighbours.answerer(self._descriptor) == os.geteuid()
+
+    def _name_stranger(self) -> None:
+        host, _, port = self._address.endpoint.removeprefix("tcp://").rpartition(":")
+        user = neighbours.listener((socket.gethostbyname(host), int(port)))
+        if user not in (None, os.geteuid()):
+            self.objection = (
+                f"it runs as another user (uid {user}); check the port, "
+                "or use keys at both ends, which `testbed keys` makes"
+            )
+
     def _count_hang_up(self) -> None:
         """A controller that cannot read our greeting just hangs up; a busy one lets it time out."""
         prompt = not self.up and s.now_s() - self._connected_at_s < self.terms.patience_s / 2
@@ -121,13 +148,18 @@ class Line:
             )
 
     def _dial(self) -> None:
-        self.up, self._connected_at_s = False, 0.0
+        self.up, self._connected_at_s, self._descriptor = False, 0.0, -1
         self._socket: s.Socket = self._context.socket(zmq.DEALER)
         self.terms.apply(self._socket)
         if self._address.keys:
             self._address.keys.apply(self._socket)
-        events = f"inproc://{secrets.token_hex(8)}"
-        self._monitor: s.Socket = self._socket.get_monitor_socket(_EVENTS, events)
+        events = _EVENTS
+        if self._wary:
+            # ZeroMQ must not dial again by itself, since someone else might answer.
+            self._socket.setsockopt(zmq.RECONNECT_IVL, _NEVER_MS)
+            events |= zmq.EVENT_CONNECT_RETRIED
+        place = f"inproc://{secrets.token_hex(8)}"
+        self._monitor: s.Socket = self._socket.get_monitor_socket(events, place)
         self._socket.connect(self._address.endpoint)
 
     def _hang_up(self) -> None:

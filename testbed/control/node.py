@@ -14,7 +14,7 @@ from testbed.control.children import Papers
 from testbed.control.lease import Lease
 from testbed.control.limits import Limits
 from testbed.control.line import Address, Line, TurnedAway
-from testbed.control.session import Terms
+from testbed.control.session import Terms, printable
 from testbed.control.shift import Shift, Worker
 from testbed.core.imports import restrict
 from testbed.core.processes import end_with_parent, ignore_termination
@@ -36,7 +36,7 @@ def serve(
     """
 
     def say(text: str) -> None:
-        print(f"{name}: {text}", file=sys.stderr, flush=True)
+        print(f"{name}: {printable(text)}", file=sys.stderr, flush=True)
 
     say(f"waiting for the controller at {address.endpoint}")
     ending, refused = None, ""
@@ -68,7 +68,8 @@ def _serve_parent(name: str, endpoint: str, *allow: str) -> None:
     papers = msgspec.json.decode(told, type=Papers)
     end_with_parent()
     restrict(allow)
-    with closing(Line(Address(endpoint, papers.keys), papers.terms)) as line:
+    # The parent holds its port for as long as this process lives.
+    with closing(Line(Address(endpoint, papers.keys), papers.terms, trusts=True)) as line:
         lease = Lease(line)
         try:
             lease.join(name, papers.ticket)

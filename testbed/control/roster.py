@@ -68,8 +68,9 @@ class Roster:
             return
         caller, packet = received
         member = None if side else self._sessions.get(packet.token)
-        if member and caller.owner not in (None, member.name):
-            self._door.note_refusal(f"the key of '{caller.owner}' in the name of '{member.name}'")
+        owner = caller.identity.owner
+        if member and owner not in (None, member.name):
+            self._door.note_refusal(f"the key of '{owner}' in the name of '{member.name}'")
         elif packet.sequence:
             self._take_reply(member, packet)
         else:
@@ -78,7 +79,9 @@ class Roster:
             except Malformed:
                 self._door.note_refusal("a malformed message")
                 return
-            if not side or isinstance(message, s.Stop):
+            if not (caller.identity.known or member or self._has_ticket(message)):
+                self._door.note_refusal("a caller who is not known to be the run's owner")
+            elif not side or isinstance(message, s.Stop):
                 self._take_signal(member, caller, packet.token, message)
 
     def tend(self) -> None:
@@ -89,6 +92,9 @@ class Roster:
             if not self._door.has_mail:
                 break
             self.receive(wait=False)
+        for member in self.members.values():
+            if member.token and member.caller and self._door.porter.revoked(member.caller.identity):
+                self.lose(member, "had its key revoked")
         now_s, lease_s = s.now_s(), self._terms.lease_s
         if now_s < self._probe_at_s:
             return
@@ -119,6 +125,11 @@ class Roster:
         self.closed, self.troubled = self.closed or dismissal, True
         for member in self.members.values():
             self.lose(member, self.closed.reason)
+
+    def _has_ticket(self, message: s.ToController) -> bool:
+        if not isinstance(message, s.Hello) or message.name not in self.members:
+            return False
+        return bool(message.ticket) and message.ticket == self.members[message.name].ticket
 
     def _take_reply(self, member: Member | None, packet: s.Packet) -> None:
         if member is None:
@@ -166,13 +177,13 @@ class Roster:
             member.confirmed, member.quiet_at_s = True, min(member.quiet_at_s, s.now_s())
 
     def _admit(self, caller: Caller, token: bytes, hello: s.Hello) -> s.ToNode | None:
-        name, member = s.printable(hello.name), self.members.get(hello.name)
-        refusal = None
-        if caller.owner not in (None, hello.name):
-            refusal = s.Refused(f"its key is that of '{caller.owner}'; give each node its own key")
+        name, member = s.one_line(hello.name), self.members.get(hello.name)
+        owner, refusal = caller.identity.owner, None
+        if owner not in (None, hello.name):
+            refusal = s.Refused(f"its key is that of '{owner}'; give each node its own key")
         elif hello.version != __version__:
             refusal = s.Refused(
-                f"it has version {s.printable(hello.version)} and the controller {__version__}; "
+                f"it has version {s.one_line(hello.version)} and the controller {__version__}; "
                 "install the same on both"
             )
         elif member is None or hello.ticket != member.ticket:

@@ -197,4 +197,9 @@ def unwrap(frames: Sequence[bytes]) -> Packet:
 
 def printable(text: str) -> str:
     """A peer's words, unable to steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    return "\n".join(map(one_line, text.split("\n")))
+
+
+def one_line(text: str) -> str:
+    """A name, unable to steer a terminal or to pass for a line of ours."""
+    return "".join(c if c.isprintable() else "?" for c in text)

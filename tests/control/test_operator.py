@@ -45,6 +45,23 @@ def test_secrets_are_private_from_the_start_and_never_overwritten(tmp_path):
     assert zmq.curve_public(secret) == public
 
 
+def test_a_revoked_key_is_never_written_again(tmp_path):
+    def public(name):
+        return keys.read_public(tmp_path, name)
+
+    invoke("keys", "a", "--out", tmp_path)
+    revoked = {name: public(name) for name in ("a", "controller")}
+    secret = keys.read_secret(tmp_path, "controller")
+    for name in revoked:
+        (tmp_path / f"{name}.key").unlink()
+    assert "in place of a revoked one" in invoke("keys", "a", "--out", tmp_path)
+    assert list(keys.allow_list(tmp_path, []).values()) == ["a"]
+    assert keys.read_secret(tmp_path, "controller") == secret
+    invoke("keys", "controller", "--out", tmp_path)
+    for name, old in revoked.items():
+        assert old != public(name) == keys.public_of(keys.read_secret(tmp_path, name))
+
+
 def test_bad_keys_are_named_with_a_remedy(tmp_path):
     keys.make_keys(tmp_path, ["controller", "a"])
     with pytest.raises(InputError, match=r"b\.key: No such file.*testbed keys"):
@@ -96,6 +113,8 @@ def test_one_holder_at_a_time(tmp_path):
         pass
     with claimed(f"ip:{tmp_path}"):
         pass
+    with claimed(f"type=b200,serial={tmp_path}"), pytest.raises(BenchError, match="held by"):
+        claimed(f"serial={tmp_path}, type=b200").__enter__()
 
 
 def test_the_service_starts_a_node_that_stays():

@@ -86,6 +86,45 @@ def test_strangers_are_refused_and_the_node_is_served_on(keyed, tmp_path):
             hub.ask_one("a", m.Prepare(1, np.zeros(200_000), False))
 
 
+def test_a_going_run_follows_the_folder_of_keys(keyed, tmp_path):
+    folder, terms = tmp_path / "keys", s.Terms(LEASE_S, 1)
+    old, other = (ClientKeys.read(folder, name) for name in "ab")
+    with ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor())
+        opening = pool.submit(stack.enter_context, open_hub(keyed, ["a"]))
+        with dialled(keyed, old, terms) as line, dialled(keyed, other, terms) as idle:
+            assert greeted(line, "a") == s.Welcome()
+            hub = opening.result()
+            (folder / "damaged.key").write_text("public-key")
+            (folder / "A copy.key").write_bytes((folder / "a.key").read_bytes())
+            (folder / "b.key").unlink()
+            with pytest.raises(BenchError, match="does not know this key"):
+                stop_run(Address(endpoint(keyed), other))
+            idle.tell(s.Stop())
+            eventually(lambda: hub.refusals["a key that has been revoked"])
+            assert not hub.lost
+
+            for name in ("A copy", "a"):
+                (folder / f"{name}.key").unlink()
+            make_keys(folder, ["a"])
+            assert "revoked" in heard(line, s.Dismissed).reason
+            with pytest.raises(NodesLost, match="revoked"):
+                hub.ask_one("a", m.ReadClock(0))
+        with dialled(keyed, old, terms) as line:
+            assert "does not know this key" in line.objection
+        with dialled(keyed, ClientKeys.read(folder, "a"), terms) as line:
+            assert greeted(line, "a") == s.Welcome() and hub.returned() == ["a"]
+            line.tell(s.Left("done"))
+            heard(line, s.Released)
+
+
+def test_a_name_cannot_steer_the_controllers_terminal(caplog):
+    control = manual("a")
+    with spoken_for(control), dialled(control) as line:
+        greeted(line, "\x1b[2J\rb\nerror: forged")
+    assert "error: forged" in caplog.messages[0] and caplog.messages[0].isprintable()
+
+
 @pytest.mark.parametrize(
     ("frames", "cause"),
     [([b"\x81\xa4type\xa4None"], "malformed"), ([b"\x80", bytes(10**6)], "max_message_mb")],
