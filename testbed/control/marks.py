@@ -13,9 +13,11 @@ from testbed.core.config.bench import Bench, RadioSpec
 
 
 def bench_key(bench: Bench, *sources: str) -> str:
-    """``sources`` are the bench's files, as absolute paths. One without a file goes by its name."""
-    files = [file_mark(Path(source)) for source in sources if Path(source).is_absolute()]
-    marks = files or [bench.name]
+    """A source is a file's absolute path. With any other, or none, the bench goes by its name."""
+    marks = [
+        file_mark(Path(source)) if Path(source).is_absolute() else bench.name
+        for source in sources or [""]
+    ]
     marks += [_mark("radio", host, spec.address) for host, spec in hosted_radios(bench)]
     if port := bench.stage.port:
         marks.append(_mark("stage", "server" * ("server" in bench.control.manual_nodes), port))
