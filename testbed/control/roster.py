@@ -152,7 +152,7 @@ class Roster:
     ) -> None:
         if isinstance(message, s.Stop):
             self.stop_askers[token] = caller
-            self.close(s.Dismissed("the run was stopped with `testbed stop`"))
+            self.close(s.Dismissed(s.STOPPED))
         elif isinstance(message, s.Left):
             self.tell(caller, token, s.Released())
             if member:

@@ -27,6 +27,7 @@ TICK_S = 0.05
 TOKEN_BYTES = 16
 MAX_FRAME_BYTES = 2**23
 MAX_TEXT = 4000
+STOPPED = "the run was stopped with `testbed stop`"
 
 _ENVELOPE = struct.Struct(f">{TOKEN_BYTES}sQ")
 # Plain integers, since arithmetic on pyzmq's enums costs more than sending does.
