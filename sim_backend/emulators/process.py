@@ -22,7 +22,9 @@ def running_rack(bench: Bench, seed: int) -> Iterator[Bench]:
         answer = process.stdout.readline().strip()
         if not answer.startswith("{"):
             raise BenchError(answer or "the emulators did not start")
-        yield Bench.model_validate_json(answer)
+        listed = Bench.model_validate_json(answer)
+        listed.note(bench.given)
+        yield listed
 
 
 def _main() -> None:

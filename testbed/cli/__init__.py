@@ -30,7 +30,7 @@ from testbed.cli import (
     stop,
     sweep,
 )
-from testbed.core.errors import UserFacingError
+from testbed.core.errors import UserFacingError, printable
 from testbed.core.processes import collect_less, unwind_on_termination
 
 app = typer.Typer(
@@ -96,7 +96,7 @@ def _interrupted(_number: int, _frame: object) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print(f"error: {printable(message)}", file=sys.stderr)
     if "--json" in sys.argv:
         print(json.dumps({"error": message}))
     sys.exit(status)

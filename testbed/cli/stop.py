@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testbed.cli.options import Settings, bench_alone
-from testbed.core.errors import BenchError, InputError, UserFacingError
+from testbed.core.errors import BenchError, InputError, UserFacingError, one_line, printable
 
 if TYPE_CHECKING:
     from testbed.control.line import Address
@@ -39,7 +39,6 @@ def stop(
     """Silence every radio and stop every stage of your runs on this computer, and end them."""
     from testbed.control.keys import ClientKeys
     from testbed.control.line import Address
-    from testbed.control.session import printable
     from testbed.control.stopping import foreign_runs, label, local_runs
 
     if (controller and bench) or (keys and not controller) or (settings and not bench):
@@ -66,13 +65,12 @@ def stop(
         except UserFacingError as error:
             problems.append(str(error))
     if problems:
-        raise BenchError(printable("\n".join(problems)))
+        raise BenchError("\n".join(problems))
 
 
 def _steps_for(source: str, settings: list[str] | None) -> list[Step]:
     """Stop the runs of this file or on its radios, and turn down the radios that no run holds."""
     from testbed.control import marks
-    from testbed.control.session import one_line
     from testbed.control.stopping import foreign_runs, local_runs
     from testbed.experiment.catalog import builtin_benches
 
@@ -100,7 +98,6 @@ def _steps_for(source: str, settings: list[str] | None) -> list[Step]:
 
 
 def _stop(run: "Address") -> str:
-    from testbed.control.session import one_line
     from testbed.control.stopping import label, stop_run
 
     report = stop_run(run)

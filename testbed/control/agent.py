@@ -16,6 +16,7 @@ from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError
+from testbed.core.mounting import stage_rail
 from testbed.core.radio import Overlay, Placed, Radio, RadioSettings
 from testbed.core.uplink import Job
 from testbed.drivers.corrected import CorrectedRadio
@@ -108,11 +109,10 @@ class Agent:
         specs = [RadioSpec.model_validate_json(order.spec_json) for order in setup.radios]
         serves = any(order.radio == m.SERVER_RADIO for order in setup.radios)
         learns = not serves and setup.payload == "gradients"
+        rail = stage_rail(Job(experiment, bench, setup.dimension)) if serves else None
         if grants := self._grants:
             foreign_data = experiment.data if learns and not self._data_folder else None
-            grants.require(
-                foreign_data, specs, bench.stage if serves and experiment.array else None
-            )
+            grants.require(foreign_data, specs, bench.stage if rail else None)
         private = bool(self._data_folder or (grants and experiment.data.references()))
         self._withholds = learns and private and not (grants and grants.gradients)
         experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
@@ -134,12 +134,10 @@ class Agent:
             states[order.radio] = self._configure(order.radio, settings)
         if workload is None:
             self._role = Receiver(job, self._radios[m.SERVER_RADIO])
-            if experiment.array:
+            if rail:
                 port = bench.stage.port or bench.stage.driver
                 self._claim(port, plugins.load("stages", bench.stage.driver))
-                stage = open_stage(
-                    bench.stage, experiment.array.rail(job.carrier_hz), experiment.seed
-                )
+                stage = open_stage(bench.stage, rail, experiment.seed)
                 self._opened.callback(stage.close)
                 self._mover = Mover(stage)
         else:

@@ -11,13 +11,12 @@ from typing import NamedTuple
 import zmq
 
 from testbed.control import session
-from testbed.control.marks import bench_key as bench_key
 from testbed.control.marks import side_door_prefixes
 from testbed.control.neighbours import ROOT
 from testbed.control.porter import Identity, KeyPorter, Porter, UserPorter
 from testbed.control.session import Packet, Socket, Terms
 from testbed.core.config.control import Control
-from testbed.core.errors import BenchError
+from testbed.core.errors import BenchError, one_line
 from testbed.core.wire import Malformed
 
 _MAX_REASONS = 50
@@ -113,7 +112,7 @@ class Door:
         if what not in self.refusals and len(self.refusals) >= _MAX_REASONS:
             what = "more messages"
         if what not in self.refusals:
-            _log.warning("The controller refused %s.", session.one_line(what))
+            _log.warning("The controller refused %s.", one_line(what))
         self.refusals[what] += 1
 
     def _bind(self, control: Control) -> int:

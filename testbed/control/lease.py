@@ -7,6 +7,7 @@ from testbed.control import session as s
 from testbed.control.line import Line, TurnedAway
 from testbed.control.messages import Command, Reply
 from testbed.control.rehearsal import suffer
+from testbed.core.errors import printable
 from testbed.core.wire import Codec, Malformed
 
 _HELLO_S = 0.5
@@ -46,7 +47,7 @@ class Lease:
                 case s.Refused(reason, retry_s):
                     refused_at_s = refused_at_s or s.now_s()
                     if not s.now_s() < refused_at_s + retry_s:
-                        raise TurnedAway(f"the controller refused this node: {s.printable(reason)}")
+                        raise TurnedAway(f"the controller refused this node: {printable(reason)}")
             line.dropped()
             if line.objection:
                 raise TurnedAway(f"the controller refused this node: {line.objection}")
@@ -124,7 +125,7 @@ class Lease:
             case s.Renew(asked_at_s):
                 self._trusted_until_s, self._dropped_at_s = asked_at_s + self.terms.trust_s, None
             case s.Dismissed(reason, finished):
-                self.ended = self.ended or s.Dismissed(s.printable(reason), finished)
+                self.ended = self.ended or s.Dismissed(printable(reason), finished)
             case s.Released():
                 self._released = True
             case s.Rehearse() if not self.ended:

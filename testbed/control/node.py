@@ -14,8 +14,9 @@ from testbed.control.children import Papers
 from testbed.control.lease import Lease
 from testbed.control.limits import Limits
 from testbed.control.line import Address, Line, TurnedAway
-from testbed.control.session import Terms, printable
+from testbed.control.session import Terms
 from testbed.control.shift import Shift, Worker
+from testbed.core.errors import printable
 from testbed.core.imports import restrict
 from testbed.core.processes import end_with_parent, ignore_termination
 

@@ -8,6 +8,7 @@ from testbed import __version__
 from testbed.control import session as s
 from testbed.control.door import Caller, Door
 from testbed.control.messages import Reply
+from testbed.core.errors import one_line, printable
 from testbed.core.wire import Codec, Malformed
 
 _MAX_DRAINED = 1000
@@ -143,7 +144,7 @@ class Roster:
                     raise Malformed("message larger than control.max_message_mb")
                 member.reply = self._replies.decode(packet.frames)
             except Malformed as error:
-                self.lose(member, f"answered with a {s.printable(str(error))}")
+                self.lose(member, f"answered with a {printable(str(error))}")
             member.command = None
             self.awaited.discard(member.name)
 
@@ -171,19 +172,19 @@ class Roster:
 
     def _see_off(self, member: Member, token: bytes, left: s.Left) -> None:
         if member.token == token:
-            self.lose(member, s.printable(left.reason))
+            self.lose(member, printable(left.reason))
             member.bad_input = left.bad_input
         if left.silenced:
             member.confirmed, member.quiet_at_s = True, min(member.quiet_at_s, s.now_s())
 
     def _admit(self, caller: Caller, token: bytes, hello: s.Hello) -> s.ToNode | None:
-        name, member = s.one_line(hello.name), self.members.get(hello.name)
+        name, member = one_line(hello.name), self.members.get(hello.name)
         owner, refusal = caller.identity.owner, None
         if owner not in (None, hello.name):
             refusal = s.Refused(f"its key is that of '{owner}'; give each node its own key")
         elif hello.version != __version__:
             refusal = s.Refused(
-                f"it has version {s.one_line(hello.version)} and the controller {__version__}; "
+                f"it has version {one_line(hello.version)} and the controller {__version__}; "
                 "install the same on both"
             )
         elif member is None or hello.ticket != member.ticket:

@@ -194,13 +194,3 @@ def unwrap(frames: Sequence[bytes]) -> Packet:
         raise Malformed("malformed message: it is too short")
     token, sequence = _ENVELOPE.unpack_from(frames[0])
     return Packet(token, sequence, [frames[0][_ENVELOPE.size :], *frames[1:]])
-
-
-def printable(text: str) -> str:
-    """A peer's words, unable to steer a terminal."""
-    return "\n".join(map(one_line, text.split("\n")))
-
-
-def one_line(text: str) -> str:
-    """A name, unable to steer a terminal or to pass for a line of ours."""
-    return "".join(c if c.isprintable() else "?" for c in text)

@@ -10,7 +10,7 @@ from testbed.control.claims import claimed
 from testbed.control.line import Address, Line, TurnedAway
 from testbed.control.marks import side_door_prefixes
 from testbed.core.config.bench import Bench, RadioSpec, Safety
-from testbed.core.errors import BenchError
+from testbed.core.errors import BenchError, one_line
 from testbed.drivers.opening import open_radio
 
 _CONNECT_S = 5.0
@@ -28,7 +28,7 @@ def foreign_runs(key: str | None) -> list[Address]:
 
 
 def label(address: Address) -> str:
-    return s.one_line(address.endpoint.rpartition("/")[2])
+    return one_line(address.endpoint.rpartition("/")[2])
 
 
 def stop_run(address: Address) -> s.Stopped:

@@ -4,6 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 
+def printable(text: str) -> str:
+    """A peer's words, unable to steer a terminal."""
+    return "\n".join(map(one_line, text.split("\n")))
+
+
+def one_line(text: str) -> str:
+    """A name, unable to steer a terminal or to pass for a line of ours."""
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
 class UserFacingError(Exception):
     exit_status = 1
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from testbed.antenna.scan_plot import plot_scan
 from testbed.calibration.startup import start_up
-from testbed.core import plugins
+from testbed.core import imports, plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
@@ -51,6 +51,7 @@ def describe_run(
     return {
         "experiment": experiment.name,
         "bench": bench.name,
+        "bench_source": bench.given.sources[-1],
         "scheme": experiment.scheme,
         "seed": experiment.seed,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -99,6 +100,8 @@ class StoredRun:
         if "input_kind" not in self._description:
             self.experiment = as_first_released(self.experiment)
         self.bench = load_bench(str(path.absolute() / "bench.toml"))
+        first_source = str(self._description.get("bench_source", ""))
+        self.bench.note(replace(self.bench.given, first_source=first_source))
 
     def finish(self, on_round: OnRound, force: bool = False) -> Record:
         """Nothing goes on the air if the run is finished already."""
@@ -128,6 +131,7 @@ class StoredRun:
         return summary
 
 
+@imports.pinned()
 def _train(
     experiment: Experiment,
     bench: Bench,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from testbed.core import imports
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.scheme import Trials
@@ -92,6 +93,7 @@ def run_trials(
     with (
         closing(RunFolder(out)) as folder,
         folder.noting_failure(),
+        imports.pinned(),
         open_setting(experiment, bench) as setting,
     ):
         return _train(setting, bench, trials, folder, on_round)

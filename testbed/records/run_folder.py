@@ -90,6 +90,10 @@ def write_error(run: Path, error: str) -> None:
     write_whole(run / _ERROR_FILE, f"{error}\n".encode(errors="replace"))
 
 
+def clear_error(run: Path) -> None:
+    (run / _ERROR_FILE).unlink(missing_ok=True)
+
+
 def read_error(run: Path) -> str:
     """Why a run failed, unless it has been finished since."""
     path = run / _ERROR_FILE
@@ -168,7 +172,7 @@ class RunFolder:
         """Say what is running. Any summary or error is then out of date."""
         write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | description)
         self.summary_path.unlink(missing_ok=True)
-        (self.path / _ERROR_FILE).unlink(missing_ok=True)
+        clear_error(self.path)
         self._described = True
 
     def commit(self, checkpoint: Checkpoint) -> None:

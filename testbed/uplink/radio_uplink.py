@@ -12,8 +12,8 @@ import numpy as np
 
 from testbed.antenna.steering import Steering
 from testbed.control import messages as m
-from testbed.control.door import bench_key
 from testbed.control.hub import open_hub
+from testbed.control.marks import bench_key
 from testbed.core.scheme import LinkStatistics, Scheme
 from testbed.core.units import Array, db
 from testbed.core.uplink import DevicesChanged, Job, Reports, Sum
@@ -184,7 +184,8 @@ def open_shots(job: Job, wiring: Wiring) -> Iterator[Shots]:
     experiment, bench = job.experiment, job.bench
     allow = experiment.data.references() + experiment.learning.references() + bench.references()
     allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
-    with open_hub(bench.control, nodes, sorted(set(allow)), bench_key(bench)) as hub:
+    key = bench_key(bench, *bench.given.sources)
+    with open_hub(bench.control, nodes, sorted(set(allow)), key) as hub:
         yield Shots(hub, job, wiring, set_up(hub, job, wiring, nodes))
 
 

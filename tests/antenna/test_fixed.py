@@ -24,7 +24,15 @@ SMALL = "devices=3", "array.antennas=3", "array.effort=0.05"
 SWEPT = [
     (["array.spacing_wavelengths=3.5"], []),
     (["array.spacing_wavelengths=0.1", "array.region_wavelengths=0.5"], []),
-    ([], ["stage.backlash_m=0.01", "stage.max_slip_m=0.005", "stage.step_m=0.004"]),
+    (
+        [],
+        [
+            "stage.backlash_m=0.01",
+            "stage.max_slip_m=0.005",
+            "stage.step_m=0.004",
+            "stage.carriages=8",
+        ],
+    ),
 ]
 
 

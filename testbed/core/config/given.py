@@ -20,3 +20,9 @@ class Given:
     """The built-in's name or the file's path; empty for a document that was not loaded."""
     origins: dict[str, Origin] = field(default_factory=dict, compare=False)
     """By dotted key. What comes from a default or from a built-in is not among them."""
+    first_source: str | None = field(default=None, compare=False)
+    """Of a resumed run: the source from which it was started."""
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.source] if self.first_source is None else [self.source, self.first_source]

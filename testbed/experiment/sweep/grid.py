@@ -32,7 +32,7 @@ class Point:
     @cached_property
     def settings(self) -> str:
         """All that a worker needs to run it, as JSON."""
-        return self._dumped(WITH_LOGINS)
+        return self._dumped(WITH_LOGINS, bench_source=self.bench.given.source)
 
     @cached_property
     def identity(self) -> str:
@@ -57,10 +57,11 @@ class Point:
         simulated = bench.backend in ("ideal", "sim") and bench.stage.driver == "sim"
         return not simulated or bench.control.port != 0
 
-    def _dumped(self, context: Any) -> str:
+    def _dumped(self, context: Any, **more: str) -> str:
         both = {"experiment": self.experiment, "bench": self.bench}
         return json.dumps(
             {key: part.model_dump(mode="json", context=context) for key, part in both.items()}
+            | more
         )
 
 

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from testbed.core.errors import InputError
+from testbed.control.session import STOPPED
+from testbed.core.errors import BenchError, InputError
 from testbed.experiment.sweep.cluster import connect, run_on_cluster
 from testbed.experiment.sweep.grid import Point
 from testbed.experiment.sweep.local import Order, run_locally
 from testbed.experiment.sweep.sameness import Sameness, under_stored_names
+from testbed.records.run_folder import clear_error
 from testbed.records.sweep_folder import Row, SweepFolder
 
 # Each holds its own torch, and on `sim` its own nodes.
@@ -54,6 +56,9 @@ def run_sweep(
             endings = run_on_cluster(client, left, folder, force)
         written_at = 0.0
         for ended, (name, error) in enumerate(stack.enter_context(closing(endings)), 1):
+            if error and STOPPED in error:
+                clear_error(folder.point(name))
+                raise BenchError("the sweep was stopped; the same command goes on with it")
             sameness.require_alike(named[name])
             row = folder.record(name, error)
             if time.monotonic() - written_at > _TABLE_EVERY_S:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.given import Given
 from testbed.core.processes import unwind_on_termination
 from testbed.records.run_folder import in_words
 
@@ -27,6 +28,7 @@ def _run(order: str) -> str | None:
         else:
             experiment = Experiment.model_validate(both["experiment"])
             bench = Bench.model_validate(both["bench"])
+            bench.note(Given(both["bench_source"]))
             run_experiment(experiment, bench, Path(out), lambda _: None, force)
     except Exception as error:
         return in_words(error)
