@@ -30,20 +30,23 @@ class _Clockwork:
 
 
 def sim_wiring(job: Job, address: str) -> Wiring:
-    common = RadioSpec(
-        driver="sim",
-        address=address,
-        tx_gain_db=link_budget.tx_full_scale_dbm(job) - FULL_SCALE_DBM,
-        rx_gain_db=FULL_SCALE_DBM - link_budget.rx_full_scale_dbm(job),
-    )
+    tx_gain_db = link_budget.tx_full_scale_dbm(job) - FULL_SCALE_DBM
+    rx_gain_db = FULL_SCALE_DBM - link_budget.converter_full_scale_dbm(job)
+    spare_gains_db = link_budget.spare_gains_db(job)
     seed, devices = job.experiment.seed, job.experiment.devices
     server, *specs = (
-        common.model_copy(
-            update={"options": {"index": index}, "identity": identity(seed, job.bench, index)}
+        RadioSpec(
+            driver="sim",
+            address=address,
+            tx_gain_db=tx_gain_db - spare_db,
+            rx_gain_db=rx_gain_db,
+            options={"index": index},
+            identity=identity(seed, job.bench, index),
         )
-        for index in range(client.SERVER, devices + 1)
+        for index, spare_db in enumerate((0, *spare_gains_db), client.SERVER)
     )
-    return Wiring(server, spread(specs, devices, job.bench.control.processes), "simulated")
+    radios = spread(specs, devices, job.bench.control.processes)
+    return Wiring(server, radios, "simulated", spare_gains_db)
 
 
 @contextmanager

@@ -40,7 +40,8 @@ def quantize(samples: Array, bits: int, full_scale: float = 1.0) -> tuple[Array,
 class Chain:
     """One direction's impairments: y = x + image conj(x) + dc, a gain error and a delay.
 
-    The phase of the local oscillator is random after any change of tuning or gain.
+    The phase is random after any change of carrier or rate, and each gain adds a random phase of
+    its own to that.
     """
 
     def __init__(self, seed: int, radio: int, direction: str, simulation: Simulation) -> None:
@@ -52,13 +53,18 @@ class Chain:
         self.dc = cmath.rect(
             amplitude(simulation.dc_dbc + _DC_REFERENCE_DBFS), math.tau * rng.random()
         )
+        self._of_gain = lambda step: generator(seed, f"{direction} gain", radio, step).random()
         self.phase_turns = 0.0
+        self._tuned: tuple[float, float, float] | None = None
+        """The carrier and rate, and the phase without the gain's."""
         self.tuning = Tuning(carrier_hz=2.4e9, sample_rate_hz=1e6, full_scale_dbm=-200.0)
 
     def tune(self, tuning: Tuning) -> None:
-        if tuning != self.tuning:
-            self.tuning = tuning
-            self.phase_turns = self._rng.random()
+        band = tuning.carrier_hz, tuning.sample_rate_hz
+        of_gain = self._of_gain(round(1000 * tuning.full_scale_dbm))
+        if self._tuned is None or self._tuned[:2] != band:
+            self._tuned = (*band, self._rng.random() - of_gain)
+        self.tuning, self.phase_turns = tuning, (self._tuned[2] + of_gain) % 1
 
     def radiate(self, samples: Array) -> tuple[Array, bool]:
         """What the antenna sends for these samples, and whether the DAC clipped."""

@@ -1,10 +1,17 @@
 """The levels at which a simulated server is set up, from the experiment's link budget."""
 
+import math
+
 import numpy as np
 
 from testbed.core import deployment
-from testbed.core.units import dbm
+from testbed.core.units import db, dbm
 from testbed.core.uplink import Job
+
+_NOISE_OVER_ROUNDING_DB = 12.0
+"""The converter then adds 0.27 dB."""
+_LEAST_ROOM_DB = 18.0
+_ONE_DEVICE_BELOW_DB = 6.0
 
 
 def tx_full_scale_dbm(job: Job) -> float:
@@ -20,3 +27,18 @@ def rx_full_scale_dbm(job: Job) -> float:
     total = np.sqrt(gains).sum() ** 2 if job.payload != "gaussian" else gains.sum()
     energy_j = link.symbol_energy_j * max(total, 4 * gains.max()) + 4 * link.noise_psd_w_per_hz
     return dbm(energy_j * job.sample_rate_hz) + job.bench.modem.backoff_db
+
+
+def converter_full_scale_dbm(job: Job) -> float:
+    """That room, but no more than keeps the noise well above the converter's rounding."""
+    rounding_db = db(4.0 ** (1 - job.bench.simulation.converter_bits) / 6)
+    noise_dbm = dbm(job.experiment.link.noise_psd_w_per_hz * job.sample_rate_hz)
+    room_db = max(-rounding_db - _NOISE_OVER_ROUNDING_DB, _LEAST_ROOM_DB)
+    return min(rx_full_scale_dbm(job), noise_dbm + room_db)
+
+
+def spare_gains_db(job: Job) -> tuple[int, ...]:
+    """How far each device starts turned down, so that its preamble does not overdrive the server."""
+    over_db = tx_full_scale_dbm(job) - converter_full_scale_dbm(job) + _ONE_DEVICE_BELOW_DB
+    gains = deployment.path_gains(job.experiment)
+    return tuple(max(math.ceil(over_db + db(gain)), 0) for gain in gains)

@@ -65,10 +65,12 @@ def open_air(
     snr_db: float = 20.0,
     coherent: bool = True,
     seed: int = 0,
+    force: bool = False,
 ) -> Iterator[Air]:
     """Open a bench with unfaded links, on which the largest vector of a sum arrives at ``snr_db``.
 
     Radios without a shared clock need ``coherent=False``, whose sums are unbiased but noisy.
+    ``force`` is a run's ``--force``.
     """
     from testbed.calibration.startup import start_up
     from testbed.experiment.link_test import EqualArrival, link_job
@@ -85,7 +87,7 @@ def open_air(
     job = link_job(load_bench(bench), int(devices), float(snr_db), int(seed))
     job = replace(job, dimension=int(dimension), payload="given", keep_failed_shots=False)
     with plugins.load("backends", job.bench.backend)(job) as uplink:
-        start_up(uplink, "coherent" if coherent else "non-coherent", force=False)
+        start_up(uplink, "coherent" if coherent else "non-coherent", force)
         link = uplink.statistics
         arrival = math.sqrt(from_db(snr_db) * link.noise_psd_w_per_hz)
         scheme: Scheme = EqualArrival(arrival) if coherent else NonCoherent(link)

@@ -93,8 +93,9 @@ def examine_open(job: Job, uplink: Uplink, snr_db: float, done: list[Check]) -> 
     if not measured:
         return _report(job, snr_db, checks, None)
     prediction = predict(measured)
-    remedy = None if prediction.coherent_ok else what_would_work(shots)
-    coherence = Check("coherence", "warning" if remedy else "ok", prediction.finding(), remedy)
+    coherence = Check("coherence", "ok", prediction.finding())
+    if not prediction.coherent_ok:
+        coherence = Check("coherence", "warning", *what_would_work(shots, prediction))
     return _report(job, snr_db, [*checks, _locks(shots, measured), coherence], prediction)
 
 
@@ -193,7 +194,7 @@ def _headroom(shots: Shots, probes: list[Probe]) -> Check:
         f"all radios at full power arrive at {level_db:.1f} dBFS, "
         f"and the weakest {snr_db:.0f} dB above noise and distortion"
     )
-    if level_db > -_PEAKS_DB and shots.wiring.channel != "overlay":  # Which sets its own levels.
+    if level_db > -_PEAKS_DB and shots.wiring.channel == "physical":  # Others set their own levels.
         return Check("headroom", "warning", finding, CLIPPED_REMEDY)
     if snr_db < _LEAST_SNR_DB:
         remedy = f"raise tx_gain_db for {weakest}, or lessen its path loss"

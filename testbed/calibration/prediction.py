@@ -17,13 +17,16 @@ from scipy.special import erf
 from testbed.calibration.drift import Steps, latencies_s, noise_variances, wrapped
 from testbed.calibration.probe import Probe
 from testbed.calibration.readings import Record
-from testbed.core.units import Array, db, from_db
+from testbed.core.units import Array, amplitude, db, from_db
+from testbed.modem.equalizer import LEAST_FLOOR, equalizers_for
+from testbed.uplink.causes import drift_remedy, of_distortion
+from testbed.uplink.segments import TRACKING_GAIN
 from testbed.uplink.shots import Shots
-from testbed.uplink.summing import TRACKING_GAIN
 
 MAX_DRIFT_ERROR_DB = -10.0
 MAX_STOP_CHANCE = 1e-3
 """For one shot, so that about four runs of 200 rounds in five finish at this limit."""
+LINK_TEST_SPARES_DB = 6.0
 
 _NOISE_SIGMAS = 4.0
 _SURE_SIGMAS = 3.0
@@ -43,14 +46,22 @@ class Prediction:
     stop_chance: float
     """That it does so on every repeat, which ends a run."""
     latency_s: float
+    ripple: float = 0.0
+    """What the channels' nulls leave, with the power that ``link-test`` has to spare."""
+    tolerated: float = math.inf
+    """The distortion that a payload's check allows."""
 
     @property
     def coherent_ok(self) -> bool:
+        return self.holds_phase and self.distortion <= self.tolerated
+
+    @property
+    def holds_phase(self) -> bool:
         return db(self.drift_error) < MAX_DRIFT_ERROR_DB and self.stop_chance < MAX_STOP_CHANCE
 
     def nmse_db(self, devices: int, snr_db: float) -> float:
         """What ``link-test`` would measure."""
-        return db(from_db(-snr_db) / devices + self.drift_error + self.distortion)
+        return db(from_db(-snr_db) / devices + self.drift_error + self.distortion + self.ripple)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -69,13 +80,15 @@ class Prediction:
         )
 
 
-def what_would_work(shots: Shots) -> str:
-    reference = "a shared reference for all radios (clock = 'shared')"
-    if shots.job.bench.clock == "shared":
-        reference = "a shared reference that really reaches every radio (check its cables)"
-    simulated = shots.wiring.channel == "simulated"
-    lead = "simulation.loop_latency_s" if simulated else "the radios' options.lead_s"
-    return f"use --scheme non-coherent, or {reference}, or a shorter loop ({lead})"
+def what_would_work(shots: Shots, prediction: Prediction) -> tuple[str, str]:
+    """Why a coherent sum fails, and the remedy."""
+    problems = [] if prediction.holds_phase else [(prediction.finding(), drift_remedy(shots))]
+    if prediction.distortion > prediction.tolerated:
+        cause, _, remedy = of_distortion(shots).partition("; ")
+        finding = f"pilots arrive distorted by {db(prediction.distortion):.0f} dB: {cause}"
+        problems.append((finding, remedy))
+    findings, remedies = zip(*problems, strict=True)
+    return ", and ".join(findings), ", and ".join(remedies)
 
 
 def predict(measured: list[tuple[Probe, Record]]) -> Prediction:
@@ -92,6 +105,8 @@ def predict(measured: list[tuple[Probe, Record]]) -> Prediction:
         repeat_chance=1 - passing,
         stop_chance=(1 - passing) ** (shots.modem.max_repeats + 1),
         latency_s=float(np.concatenate(latencies).mean()),
+        ripple=float(np.average([loop.ripple() for loop in loops], weights=weights)),
+        tolerated=shots.modem.check_tolerance**2,
     )
 
 
@@ -136,6 +151,12 @@ class _Loop:
         means = np.average(values, axis=1, weights=np.minimum(snrs, _AMPLE_SNR) ** 2)
         unsure = means.std(ddof=1) / math.sqrt(len(means))
         return float(means.mean()) if means.mean() > _SURE_SIGMAS * unsure else 0.0
+
+    def ripple(self) -> float:
+        shapes = self._readings[-1].shapes
+        needed = np.sqrt(np.mean(np.abs(shapes) ** 2, axis=1)) / amplitude(LINK_TEST_SPARES_DB)
+        floors = np.full(len(shapes), LEAST_FLOOR)
+        return float(equalizers_for(shapes, needed, floors).ripple @ self._shares)
 
     def _misalignments(self, phases_rad: Array) -> Array:
         """|exp(j e_m) - 1|, once the server has removed the common phase."""

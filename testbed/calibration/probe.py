@@ -13,6 +13,7 @@ from testbed.core.errors import BenchError
 from testbed.core.units import Array
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection, find_bursts, preamble
+from testbed.modem.profile import profile_of
 from testbed.modem.sounding import slot_pilots
 from testbed.uplink.alignment import Alignment
 from testbed.uplink.ranging import search_window
@@ -50,6 +51,7 @@ class Probe:
         self.found: dict[int, Detection] = {}
         self._may_back_off = may_back_off
         self._key = 0
+        self._shapes: Array | None = None
 
     def label(self, radio: int) -> str:
         return f"the radio of {self.shots.wiring.radios[radio].label}"
@@ -86,6 +88,7 @@ class Probe:
             else:
                 attempts.failed([f"{self.label(radio)} was not heard"], "")
 
+        shots.echoes.note({radio: profile_of(shots.ofdm, fired.heard.samples[0], template, found)})
         turns = found.turns_per_sample - self.lo_offset(radio)
         small = abs(turns) * shots.sample_rate_hz < _LOCKED_BELOW_HZ
         self.alignments[radio] = Alignment(
@@ -178,9 +181,11 @@ class Probe:
             self._back_off(self.radios, fired, attempts)
             return None
         span = fired.tick, fired.tick + length
-        left = read_slots(ofdm, fired.heard.samples[:, :used], self._key, amplitudes, span)
-        lost = (left.snrs == 0) | (np.abs(left.delays_samples) > ofdm.prefix / 4)
+        heard = fired.heard.samples[:, :used]
+        left = read_slots(ofdm, heard, self._key, amplitudes, span, self._shapes)
+        lost = (left.snrs == 0) | (np.abs(left.delays_samples) > shots.echoes.slip_samples)
         if not lost.any():
+            self._shapes = left.shapes if self._shapes is None else self._shapes
             return self._follow(left)
         radios = np.array(self.radios)[lost].tolist()
         attempts.failed(

@@ -35,6 +35,8 @@ class Reading:
     """complex ``[receive channels, radios]``: each channel's response over the first one's."""
     symbols: int
     """In each slot."""
+    shapes: Array
+    """complex ``[radios, subcarriers]``: each response without its delay and its phase."""
 
     def phase_variances(self, ofdm: Ofdm) -> Array:
         """What noise leaves in a phase, in rad^2: 1 / (2 E), with E the whole slot's SNR."""
@@ -51,12 +53,18 @@ Record = list[list[Reading]]
 
 
 def read_slots(
-    ofdm: Ofdm, samples: Array, key: int, amplitudes: Array, span: tuple[int, int]
+    ofdm: Ofdm,
+    samples: Array,
+    key: int,
+    amplitudes: Array,
+    span: tuple[int, int],
+    shapes: Array | None = None,
 ) -> Reading:
     """Read ``[channels, samples]``: a silent slot, then each radio's pilots.
 
     Delay, frequency and phase are those that the radios' own corrections left. The SNR of a radio
-    that was not heard is 0.
+    that was not heard is 0. With an earlier reading's ``shapes``, delay and phase are of the whole
+    response against those, and not of whichever of two equal paths seems the stronger.
     """
     count = len(amplitudes)
     grids = np.array([ofdm.demodulate(row) for row in samples])
@@ -68,7 +76,12 @@ def read_slots(
     grids[:, 1:] *= phasors(-math.tau * np.outer(turns_per_symbol, from_middle))[..., None]
 
     found = sounding.estimate(ofdm, grids[0].reshape(-1, ofdm.width), key, amplitudes)
-    centred = found.responses * ofdm.delay_ramp(found.delays_samples).conj()
+    delays, against = found.delays_samples, 1 if shapes is None else shapes.conj()
+    if shapes is not None:
+        shifts = sounding.strongest_delays(ofdm, found.responses * against)
+        delays = np.where(delays == ofdm.fft_size / 2, delays, shifts)
+    centred = found.responses * ofdm.delay_ramp(delays).conj()
+    phases_rad = np.angle(np.sum(centred * against, axis=1)).astype(float)
     powers = np.maximum(np.mean(np.abs(centred) ** 2, axis=1) - found.error_powers, 1e-30)
     arriving = powers * amplitudes**2
     raw = grids[:, 1:] * pilots.conj()
@@ -78,12 +91,13 @@ def read_slots(
         ticks=span[0] + symbols * ofdm.symbol_samples * (np.arange(count) + 1.5),
         gains=np.sqrt(powers) / ofdm.full_power,
         snrs=found.heard * arriving / found.noise_power,
-        delays_samples=found.delays_samples,
+        delays_samples=delays,
         turns_per_sample=turns_per_symbol / ofdm.symbol_samples,
-        phases_turns=np.angle(centred.sum(axis=1)).astype(float) / math.tau,
+        phases_turns=phases_rad / math.tau,
         distortions=(raw[0].var(axis=1, ddof=1).mean(axis=1) - found.noise_power) / arriving,
         channels=matched / np.where(matched[0] == 0, 1, matched[0]),
         symbols=symbols,
+        shapes=centred * phasors(-phases_rad)[:, None],
     )
 
 

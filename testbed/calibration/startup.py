@@ -1,5 +1,6 @@
 """What happens between opening a bench and its first round."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,36 +11,53 @@ from testbed.calibration.store import apply_stored
 from testbed.core.errors import BenchError
 from testbed.core.scheme import Transport
 from testbed.core.uplink import Uplink
+from testbed.uplink.causes import of_noise
+from testbed.uplink.levels import Scale, data_noise, refuses
 from testbed.uplink.radio_uplink import RadioUplink
 from testbed.uplink.shots import Shots
 
 _FIRST_LOOK = 6
 _SECOND_LOOK = 24
+_FAINT_SUM = 0.3
+"""Of the amplitude at which the weakest device alone can arrive."""
 
 
 def start_up(uplink: Uplink, transport: Transport, force: bool) -> dict[str, Any]:
-    """Apply stored calibration, and refuse a coherent scheme that the bench cannot carry.
+    """Apply stored calibration, and refuse a bench that cannot carry the experiment.
 
     Returns fields for the run's record. Call it before the uplink's ``statistics`` is read.
     """
     if not isinstance(uplink, RadioUplink):
         return {"warnings": []}
     shots = uplink.shots
+    shots.forced = force
     calibration, warnings = apply_stored(shots)
     fields = {"calibration": calibration, "warnings": warnings}
-    if transport != "coherent":
-        return fields
-    try:
-        prediction = _check(shots)
-    except Unheard as error:  # The survey knows whether the run needs that radio.
-        warnings.append(f"the phase drift was not checked: {error}")
-        return fields
-    if not prediction.coherent_ok:
-        problem = f"this bench cannot carry a coherent sum: {prediction.finding()}"
-        if not force:
-            raise BenchError(f"{problem}; {what_would_work(shots)}; --force runs it anyway")
-        warnings.append(problem)
-    return fields | {"preflight": prediction.describe()}
+    if transport == "coherent":
+        try:
+            prediction = _check(shots)
+        except Unheard as error:  # The survey knows whether the run needs that radio.
+            warnings.append(f"the phase drift was not checked: {error}")
+        else:
+            fields["preflight"] = prediction.describe()
+            if not prediction.coherent_ok:
+                finding, remedy = what_would_work(shots, prediction)
+                problem = f"this bench cannot carry a coherent sum: {finding}"
+                if not force:
+                    raise BenchError(f"{problem}; {remedy}; --force starts it anyway")
+                warnings.append(problem)
+    if transport != "control-plane" and shots.wiring.channel == "overlay":
+        _require_quiet(uplink)
+    return fields
+
+
+def _require_quiet(uplink: RadioUplink) -> None:
+    """Refuse radios that are too noisy even for a faint sum. Each shot checks its own level."""
+    shots, link = uplink.shots, uplink.statistics
+    level = _FAINT_SUM * Scale.of(shots).per_gain * math.sqrt(link.path_gains.min())
+    excess = data_noise(shots, 0.0, level, 0.0).excess
+    if refuses(shots, excess):
+        raise BenchError(f"even in a faint sum {of_noise(shots, excess)}")
 
 
 def _check(shots: Shots) -> Prediction:

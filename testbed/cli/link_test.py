@@ -55,7 +55,7 @@ def link_test(
     if result["failed_shots"]:
         print(
             f"error: {result['failed_shots']} of {shots} shots failed their checks on every "
-            "repeat; this bench cannot carry a coherent sum",
+            f"repeat: {result['cause']}",
             file=sys.stderr,
         )
         raise typer.Exit(1)

@@ -9,6 +9,7 @@ from testbed.core.wire import Message
 from testbed.drivers.corrected import Corrections
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import Detection
+from testbed.modem.profile import Profile
 from testbed.modem.sounding import Estimates
 
 SERVER_RADIO = -1
@@ -32,6 +33,8 @@ class SoundingFrame(Message, frozen=True):
     amplitudes: Array
     """Each slot's pilots, as a share of full power."""
     each_antenna: bool = False
+    prefix: int | None = None
+    """The cyclic prefix; the modem's own if not given."""
 
 
 class DataFrame(Message, frozen=True):
@@ -40,6 +43,7 @@ class DataFrame(Message, frozen=True):
     first_symbol: int
     symbols: int
     coherent: bool = True
+    prefix: int | None = None
 
 
 Frame = RawFrame | RangingFrame | SoundingFrame | DataFrame
@@ -54,6 +58,8 @@ class Part:
     amplitude: float
     check_amplitude: float = 0.0
     equalizer: Array | None = None
+    dither: bool = False
+    """Rounding would lose so faint a payload, and with dither it only adds noise."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,7 @@ class Setup(Message, frozen=True):
 
 
 class Configure(Message, frozen=True):
-    """For calibration only: it moves the phase, and a ranged radio's ticks."""
+    """It moves the phase, and may move a ranged radio's ticks."""
 
     settings: dict[int, RadioSettings]
 
@@ -190,6 +196,7 @@ class Captured(Message, frozen=True, kw_only=True):
 class Ranged(Captured, frozen=True):
     detection: Detection | None
     noise_power: float
+    profile: Profile | None = None
 
 
 class Sounded(Captured, frozen=True):

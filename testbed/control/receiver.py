@@ -11,9 +11,17 @@ from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import find_bursts, noise_power, preamble
+from testbed.modem.profile import profile_of
+
+
+def ofdm_of(ofdm: Ofdm, frame: m.Frame) -> Ofdm:
+    if isinstance(frame, m.SoundingFrame | m.DataFrame):
+        return ofdm.with_prefix(frame.prefix)
+    return ofdm
 
 
 def frame_samples(ofdm: Ofdm, frame: m.Frame) -> int:
+    ofdm = ofdm_of(ofdm, frame)
     match frame:
         case m.RawFrame() | m.RangingFrame():
             return frame.samples
@@ -45,7 +53,7 @@ class Receiver:
 def reduce_capture(
     ofdm: Ofdm, shot: Shot, frame: m.Frame, capture: Capture, converter_step: float
 ) -> m.Heard:
-    samples, flags = capture.samples[0], capture.flags
+    ofdm, samples, flags = ofdm_of(ofdm, frame), capture.samples[0], capture.flags
     if shot.beam is not None and len(capture.samples) > 1:
         samples = shot.beam.conj().astype(np.complex64) @ capture.samples
     match frame:
@@ -54,12 +62,15 @@ def reduce_capture(
         case m.RangingFrame():
             template = preamble(ofdm, shot.id)
             found = [
-                detection
+                (detection, channel)
                 for channel in capture.samples
                 for detection in find_bursts(channel, template, any_offset=frame.any_offset)
             ]
-            best = max(found, key=lambda detection: detection.match, default=None)
-            return m.Ranged(best, noise_power(samples), flags=flags)
+            if not found:
+                return m.Ranged(None, noise_power(samples), flags=flags)
+            best, channel = max(found, key=lambda pair: pair[0].match)
+            profile = profile_of(ofdm, channel, template, best)
+            return m.Ranged(best, noise_power(samples), profile, flags=flags)
         case m.SoundingFrame():
             known = shot.id, frame.amplitudes, converter_step**2 / 6
             if frame.each_antenna:

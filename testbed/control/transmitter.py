@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from testbed.control import messages as m
+from testbed.control.receiver import ofdm_of
 from testbed.core.radio import Radio, Shot
+from testbed.core.seeds import generator
 from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.learning.workloads import Workload, make_vectors
@@ -46,7 +48,7 @@ class Transmitter:
             self._workload, devices, command.round, command.model, command.collect
         )
         per_symbol = self._job.experiment.link.values_per_symbol
-        scrambler = Scrambler(self._ofdm, self._job.dimension, per_symbol, command.round)
+        scrambler = Scrambler(self._ofdm, self._job.dimension, per_symbol, command.round, spare=True)
         self._grids = dict(zip(devices, map(scrambler.scramble, vectors), strict=True))
         self._round, self._energy_grids = command.round, {}
         self._vectors = dict(zip(devices, vectors, strict=True))
@@ -64,12 +66,19 @@ class Transmitter:
                 samples = (preamble(self._ofdm, shot.id) * burst.parts[0].amplitude)[None]
             else:
                 grids = self._lay_out(burst, build, in_turn=isinstance(frame, m.SoundingFrame))
-                samples = self._ofdm.modulate(grids, burst.placement)
+                samples = ofdm_of(self._ofdm, frame).modulate(grids, burst.placement)
+            if any(part.dither for part in burst.parts):
+                samples = samples + self._dither(shot, burst.radio, samples.shape)
             self._radios[burst.radio].transmit(shot, burst.placement.tick, samples)
         self._sending = [burst.radio for burst in command.bursts]
 
     def collect(self) -> m.Sent:
         return m.Sent({radio: self._radios[radio].wait_transmitted() for radio in self._sending})
+
+    def _dither(self, shot: Shot, radio: int, shape: tuple[int, ...]) -> Array:
+        """Uniform over one step of each rail, which makes the rounding's mean exact."""
+        rails = generator(shot.id, "dither", radio).random((*shape, 2), np.float32) - 0.5
+        return rails.view(np.complex64)[..., 0] * self._radios[radio].capabilities.converter_step
 
     def _grid(self, device: int, coherent: bool) -> Array:
         if not coherent and not self._energy_grids:

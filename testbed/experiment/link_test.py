@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from testbed.calibration.prediction import LINK_TEST_SPARES_DB
 from testbed.calibration.store import apply_stored
 from testbed.core import plugins
 from testbed.core.config.bench import Bench
@@ -19,7 +20,6 @@ from testbed.uplink.radio_uplink import RadioUplink
 
 SYMBOLS = 3925
 _MAX_SOUNDING_SYMBOLS = 4
-_POWER_MARGIN_DB = 6.0
 _NO_MODEL = np.zeros(0, np.float32)
 
 
@@ -39,7 +39,7 @@ class EqualArrival:
 def link_job(bench: Bench, devices: int, snr_db: float, seed: int) -> Job:
     """Unfaded links with some power to spare, and pilots no stronger than the data."""
     link = Link(values_per_symbol=2)
-    loss_db = db(link.symbol_energy_j / link.noise_psd_w_per_hz) - snr_db - _POWER_MARGIN_DB
+    loss_db = db(link.symbol_energy_j / link.noise_psd_w_per_hz) - snr_db - LINK_TEST_SPARES_DB
     channel = Channel(fading="none", path_loss_db=(loss_db,) * devices)
     experiment = Experiment(
         name="link-test", seed=seed, devices=devices, link=link, channel=channel
@@ -54,7 +54,7 @@ def measure_link(uplink: Uplink, snr_db: float, shots: int) -> dict[str, Any]:
     """No gain is fitted afterwards, and no shot is left out, not even one that failed its check."""
     scheme = EqualArrival(math.sqrt(from_db(snr_db) * uplink.statistics.noise_psd_w_per_hz))
     error = signal = airtime_s = 0.0
-    repeats, failed = [], 0
+    repeats, failed, cause = [], 0, None
     for index in range(1, shots + 1):
         vectors = uplink.prepare(index, _NO_MODEL, collect=True).vectors
         assert vectors is not None
@@ -65,6 +65,7 @@ def measure_link(uplink: Uplink, snr_db: float, shots: int) -> dict[str, Any]:
         airtime_s += result.airtime_s
         repeats += result.details.get("repeats", [])
         failed += not result.details.get("verified", True)
+        cause = result.details.get("cause", cause)
     devices = len(uplink.statistics.path_gains)
     return {
         "nmse_db": db(error / signal),
@@ -73,6 +74,7 @@ def measure_link(uplink: Uplink, snr_db: float, shots: int) -> dict[str, Any]:
         "snr_db": snr_db,
         "shots": shots,
         "failed_shots": failed,
+        "cause": cause,
         "repeats": repeats,
         "airtime_s": airtime_s,
     } | {key: uplink.describe()[key] for key in ("channel", "overlapping_radios")}

@@ -82,6 +82,9 @@ def judge(checks: Array, error_powers: Array, tolerance: float) -> Verdict:
     faults = {}
     for slot in np.flatnonzero(strays if failed.any() and strays.any() else failed):
         size = np.abs(checks[:, slot]).min()
-        kind = "slipped" if size < _SLIPPED_BELOW else "out of phase"
+        turned = np.abs(np.angle(checks / common))[:, slot].max()
+        grown = np.abs(np.abs(checks[:, slot]) - 1).max()
+        kind = "out of phase" if turned >= grown else "off in gain"
+        kind = "slipped" if size < _SLIPPED_BELOW else kind
         faults[int(slot)] = "absent" if size < _ABSENT_BELOW else kind
     return Verdict(faults, max(float(np.mean(errors**2 - error_powers)), 0.0))

@@ -1,5 +1,6 @@
 """OFDM with a cyclic prefix and an empty DC subcarrier."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,10 +32,18 @@ class Ofdm:
         self.fft_size = modem.fft_size
         self.prefix = modem.cyclic_prefix
         self.width = modem.subcarriers
-        self.symbol_samples = modem.fft_size + modem.cyclic_prefix
         self.full_power = amplitude(-modem.backoff_db)
         half = modem.subcarriers // 2
         self.subcarriers = np.r_[-half:0, 1 : half + 1]
+
+    @property
+    def symbol_samples(self) -> int:
+        return self.fft_size + self.prefix
+
+    def with_prefix(self, prefix: int | None) -> "Ofdm":
+        other = copy(self)
+        other.prefix = prefix or self.prefix
+        return other
 
     def delay_ramp(self, delay_samples: Array | float) -> Array:
         """The frequency response of a delay, ``[..., subcarriers]``."""

@@ -3,6 +3,9 @@
 The scrambler is unitary: random phases, one transform over the whole vector, random phases again.
 So it commutes with the sum, leaves noise white, and spreads even a single spike over every symbol
 of every shot, which is what keeps structured gradients from clipping.
+
+It spreads every error as evenly. So spare symbols, which all devices leave at zero, come back
+holding a sample of whatever the payload suffered, except a gain that was wrong throughout.
 """
 
 import math
@@ -10,37 +13,60 @@ import math
 import numpy as np
 
 from testbed.core.fourier import fast_length, fft, ifft
-from testbed.core.units import Array
+from testbed.core.seeds import generator
+from testbed.core.units import Array, energy
 from testbed.modem.ofdm import Ofdm, pilots
 
 # A transform whose length has a large prime factor takes four times as long. Past this many
 # symbols that dominates a round, and padding to a fast length costs under 2.3% of the airtime.
 _PADDED_PAST_SYMBOLS = 1000
+_SPARE = 192
+_SPARE_SHARE = 0.002
 
 
 class Scrambler:
     """The same for all devices in one round."""
 
-    def __init__(self, ofdm: Ofdm, dimension: int, values_per_symbol: int, round_index: int):
+    def __init__(
+        self,
+        ofdm: Ofdm,
+        dimension: int,
+        values_per_symbol: int,
+        round_index: int,
+        spare: bool = False,
+    ) -> None:
         self._dimension = dimension
         self._paired = values_per_symbol == 2
-        symbols = -(-dimension // (values_per_symbol * ofdm.width))
+        self._used = used = -(-dimension // values_per_symbol)
+        symbols = -(-(used + spare * max(_SPARE, int(_SPARE_SHARE * used))) // ofdm.width)
         if symbols > _PADDED_PAST_SYMBOLS:
             symbols = fast_length(symbols)
         self.shape = (symbols, ofdm.width)
-        self._before, self._after = pilots("scrambler", round_index, (2, math.prod(self.shape)))
+        size = math.prod(self.shape)
+        self._before, self._after = pilots("scrambler", round_index, (2, size))
+        self._carrying = np.arange(size) < used
+        if spare:  # A slow change of gain errs near the large entries, so these lie all over.
+            edges = np.arange(size - used + 1) * size // (size - used)
+            self._carrying[:] = True
+            self._carrying[generator(round_index, "spare").integers(edges[:-1], edges[1:])] = False
 
     def scramble(self, vector: Array) -> Array:
         """``[dimension]`` to ``[symbols, subcarriers]``; two values share one symbol's energy."""
-        symbols = np.zeros(len(self._before), np.complex64)
+        values, symbols = np.zeros(self._used, np.complex64), np.zeros_like(self._before)
         if self._paired:
-            symbols.view(np.float32)[: self._dimension] = vector / math.sqrt(2)
+            values.view(np.float32)[: self._dimension] = vector / math.sqrt(2)
         else:
-            symbols[: self._dimension] = vector
+            values[:] = vector
+        symbols[self._carrying] = values
         return (fft(symbols * self._before) * self._after).reshape(self.shape)
 
     def unscramble(self, grid: Array) -> Array:
+        return self.read(grid)[0]
+
+    def read(self, grid: Array) -> tuple[Array, float]:
+        """The vector, and the mean power in the spare symbols."""
         spread = grid.ravel().astype(np.complex64) * self._after.conj()
         symbols = ifft(spread) * self._before.conj()
-        values = symbols.view(np.float32) * math.sqrt(2) if self._paired else symbols.real
-        return np.ascontiguousarray(values[: self._dimension])
+        used, spare = symbols[self._carrying], symbols[~self._carrying]
+        values = used.view(np.float32) * math.sqrt(2) if self._paired else used.real
+        return np.ascontiguousarray(values[: self._dimension]), energy(spare) / max(len(spare), 1)

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from testbed.core.fourier import fft
-from testbed.core.units import Array
+from testbed.core.units import Array, energy
 from testbed.modem.ofdm import Ofdm, pilots
 from testbed.modem.peaks import strongest_tone
 
@@ -16,6 +16,11 @@ HEARD_SNR = 20.0
 
 _DELAY_SPREADS = (0.0, 0.02, 0.25, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 _ORDER_PENALTY = 2.5
+_NARROW_ORDER = 8
+_MOST_PATHS = 8
+_PATH_SNR = 14.0
+_AROUND_A_PATH = np.array([-0.4, 0.0, 0.4])
+_DISTURBED = 1.5
 _OWN_PILOTS = 0.85 * HEARD_SNR
 """The same test against all that a slot holds. What is only just heard still passes it."""
 
@@ -41,13 +46,9 @@ class Estimates:
     """complex ``[slots, antennas]``, if each was sounded; the responses are then their rms."""
 
     @property
-    def reach(self) -> Array:
-        """The amplitude at which a device arrives, pre-equalised, at full power.
-
-        It is the harmonic mean over subcarriers, which keeps the energy limit under multipath.
-        """
-        powers = np.maximum(np.abs(self.responses).astype(float) ** 2, 1e-60)
-        return self.heard / np.sqrt(np.mean(1 / powers, axis=-1))
+    def gains(self) -> Array:
+        """The rms of each response; 0 if it was not heard."""
+        return self.heard * np.sqrt(np.mean(np.abs(self.responses).astype(float) ** 2, axis=-1))
 
 
 def slot_pilots(ofdm: Ofdm, shot_id: int, slot: int, symbols: int) -> Array:
@@ -64,16 +65,17 @@ def estimate(
     values, noise_power = _despread(ofdm, grid, shot_id, len(amplitudes), least_noise)
     symbols = values.shape[-2]
     raw, raw_error = values.mean(axis=-2), noise_power / symbols
-    delays = _delays(ofdm, raw)
+    delays = strongest_delays(ofdm, raw)
     ramps = ofdm.delay_ramp(delays)
     centred = raw * ramps.conj()
     heard = np.abs(centred.mean(axis=1)) ** 2 * ofdm.width > HEARD_SNR * raw_error
-    smooth, orders = _smooth(ofdm, centred, raw_error)
+    errors = _disturbances(values, noise_power) / symbols
+    smooth, orders = _smooth(ofdm, centred, errors)
     turns, turns_errors = _frequencies(ofdm, values, smooth * ramps, raw_error)
     return Estimates(
         responses=(smooth * ramps / amplitudes[:, None]).astype(np.complex64),
         delays_samples=_trusted(ofdm, delays, heard, values * ramps.conj()[:, None]),
-        error_powers=raw_error * (orders + 0.5) / ofdm.width / amplitudes**2,
+        error_powers=errors * (orders + 0.5) / ofdm.width / amplitudes**2,
         heard=heard.astype(float),
         noise_power=noise_power,
         turns_per_sample=turns,
@@ -90,7 +92,7 @@ def estimate_antennas(
     """
     values, noise_power = _despread(ofdm, grids, shot_id, len(amplitudes), least_noise)
     raw, error = values.mean(axis=-2), noise_power / values.shape[-2] / ofdm.width
-    own_delays = _delays(ofdm, raw)
+    own_delays = strongest_delays(ofdm, raw)
     peaks = np.abs((raw * ofdm.delay_ramp(-own_delays)).mean(axis=-1)) ** 2
     best = peaks.argmax(axis=0), np.arange(len(amplitudes))
     heard = peaks[best] > (HEARD_SNR + math.log(len(grids))) * error
@@ -122,7 +124,17 @@ def _despread(
     return frame[..., 1:, :, :] * sent.conj(), max(noise_power, least_noise)
 
 
-def _delays(ofdm: Ofdm, raw: Array) -> Array:
+def _disturbances(values: Array, noise_power: float) -> Array:
+    """Each slot's noise, or if that is clearly more, its scatter from symbol to symbol: a strong
+    device's image is no detail of its channel."""
+    if values.shape[-2] == 1:
+        return np.full(len(values), noise_power)
+    scatter = values.var(axis=-2, ddof=1).mean(axis=-1).astype(float)
+    return np.where(scatter > _DISTURBED * noise_power, scatter, noise_power)
+
+
+def strongest_delays(ofdm: Ofdm, raw: Array) -> Array:
+    """Of responses ``[..., subcarriers]``, in samples."""
     band = np.zeros((*raw.shape[:-1], ofdm.width + 1), np.complex64)
     band[..., ofdm.subcarriers + ofdm.width // 2] = raw
     return -strongest_tone(band) * ofdm.fft_size
@@ -152,8 +164,8 @@ def _frequencies(
     return strongest_tone(matched) / ofdm.symbol_samples, deviations / ofdm.symbol_samples
 
 
-def _smooth(ofdm: Ofdm, centred: Array, raw_error: float) -> tuple[Array, Array]:
-    """Project each row on the narrowest delay spread that explains it (Mallows' Cp).
+def _smooth(ofdm: Ofdm, centred: Array, errors: Array) -> tuple[Array, Array]:
+    """Project each row on the narrowest delay spread, or the fewest paths, that explain it (Cp).
 
     A flat channel keeps one coefficient and so 1/192 of the noise; multipath keeps what it needs.
     """
@@ -165,8 +177,30 @@ def _smooth(ofdm: Ofdm, centred: Array, raw_error: float) -> tuple[Array, Array]
     fits = np.array([(centred @ basis) @ basis.T for basis in bases] + [centred])
     orders = np.array([basis.shape[1] for basis in bases] + [ofdm.width])
     residuals = np.sum(np.abs(fits - centred) ** 2, axis=-1)
-    best = np.argmin(residuals + _ORDER_PENALTY * raw_error * orders[:, None], axis=0)
-    return fits[best, np.arange(len(centred))], orders[best]
+    costs = residuals + _ORDER_PENALTY * errors * orders[:, None]
+    best = np.argmin(costs, axis=0), np.arange(len(centred))
+    smooth, chosen = fits[best], orders[best[0]]
+    # The gap at DC is left out here, which blurs a far echo but does not hide it.
+    left = np.max(np.abs(fft(centred - smooth)) ** 2, axis=-1)
+    for row in np.flatnonzero((chosen > _NARROW_ORDER) | (left > _PATH_SNR / 2 * errors)):
+        fit, order = _fit_paths(ofdm, centred[row], errors[row])
+        if energy(fit - centred[row]) + _ORDER_PENALTY * errors[row] * order < costs[best][row]:
+            smooth[row], chosen[row] = fit, order
+    return smooth, chosen
+
+
+def _fit_paths(ofdm: Ofdm, centred: Array, error: float) -> tuple[Array, int]:
+    """Add the strongest path that is left, for as long as it stands clear of the noise."""
+    fit, delays = np.zeros_like(centred), []
+    for _ in range(_MOST_PATHS):
+        delay = float(strongest_delays(ofdm, centred - fit))
+        strength = abs(np.vdot(ofdm.delay_ramp(delay), centred - fit)) ** 2 / ofdm.width
+        if delays and strength < _PATH_SNR * error:
+            break
+        delays += list(delay + _AROUND_A_PATH)
+        basis = np.linalg.qr(ofdm.delay_ramp(np.array(delays)).T)[0]
+        fit = basis @ (centred @ basis.conj())
+    return fit, len(delays)
 
 
 @cache

@@ -23,7 +23,8 @@ class Coding(Protocol):
     def amplitudes(self, plan: Plan) -> Array:
         """The factor at which each device's symbols are to arrive, in units of full scale."""
 
-    def decode(self, grid: Array, plan: Plan) -> Array: ...
+    def decode(self, grid: Array, plan: Plan) -> tuple[Array, float | None]:
+        """The estimate, and the power of the error in a symbol, if the coding can tell."""
 
 
 class Amplitudes:
@@ -31,7 +32,7 @@ class Amplitudes:
 
     def __init__(self, job: Job, ofdm: Ofdm, scale: Scale, round_index: int, norms: Array) -> None:
         per_symbol = job.experiment.link.values_per_symbol
-        self._scrambler = Scrambler(ofdm, job.dimension, per_symbol, round_index)
+        self._scrambler = Scrambler(ofdm, job.dimension, per_symbol, round_index, spare=True)
         self._scale = scale.per_sqrt_joule
         self.symbols = self._scrambler.shape[0]
         self.rms: Array = norms / math.sqrt(job.dimension)
@@ -39,8 +40,9 @@ class Amplitudes:
     def amplitudes(self, plan: Plan) -> Array:
         return plan.prescalers * self._scale
 
-    def decode(self, grid: Array, plan: Plan) -> Array:
-        return self._scrambler.unscramble(grid) / float(self._scale * plan.postscaler)
+    def decode(self, grid: Array, plan: Plan) -> tuple[Array, float | None]:
+        values, suffered = self._scrambler.read(grid)
+        return values / float(self._scale * plan.postscaler), suffered
 
 
 class Energies:
@@ -57,8 +59,8 @@ class Energies:
     def amplitudes(self, plan: Plan) -> Array:
         return np.sqrt(plan.prescalers) * self._common(plan)
 
-    def decode(self, grid: Array, plan: Plan) -> Array:
-        return self._code.decode(grid / (self._common(plan) * math.sqrt(plan.postscaler)))
+    def decode(self, grid: Array, plan: Plan) -> tuple[Array, float | None]:
+        return self._code.decode(grid / (self._common(plan) * math.sqrt(plan.postscaler))), None
 
     def _common(self, plan: Plan) -> float:
         return self._per_gain / (float(self.rms[plan.prescalers > 0].max(initial=0)) or 1.0)

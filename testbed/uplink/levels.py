@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from testbed.control.messages import SERVER_RADIO, Level
-from testbed.core.units import Array, watts
+from testbed.core.units import Array, from_db, watts
 from testbed.uplink.shots import Shots
+
+_MOST_EXCESS = from_db(1)
+_DISTORTION = from_db(-50)
+"""Rounding this far below a device's own signal follows that signal, as its image does."""
 
 
 @dataclass(frozen=True)
@@ -31,21 +35,65 @@ class Scale:
         return noise_power / self.per_sqrt_joule**2
 
 
-def data_noise_psd_w_per_hz(shots: Shots, sounded_noise_power: float, level: float) -> float:
-    """The noise in a data shot of this level.
+@dataclass(frozen=True)
+class Noise:
+    power: float
+    """In one symbol at the server."""
+    excess: float
+    """Its ratio to the noise that the experiment has."""
+
+
+def data_noise(shots: Shots, sounded: float, level: float, senders: float) -> Noise:
+    """The noise in a data shot of this level, given a sounding's and the senders' own.
 
     The overlay lifts each shot by a gain of its own, so there a sounding's noise says nothing about
-    it: it is the experiment's, unless the radio's own, as ranging measured it, is more.
+    it: it is the experiment's, unless the radio's own, as ranging measured it, is more. In a room,
+    what the server hears in silence is the experiment's. In simulation that less its converter's is.
     """
-    scale, levelled = Scale.of(shots), shots.instructions.get(Level)
+    if shots.wiring.channel == "overlay":
+        excess = max((level / quiet_level(shots)) ** 2, 1.0)
+        return Noise(excess * _declared_noise(shots), excess)
+    asked = sounded
+    if shots.wiring.channel == "simulated":
+        rounding = shots.states[SERVER_RADIO].capabilities.converter_step ** 2 / 6
+        asked = sounded - rounding if sounded > 2 * rounding else _declared_noise(shots)
+    return Noise(sounded + senders, (sounded + senders) / asked)
+
+
+def quiet_level(shots: Shots) -> float:
+    """The highest level at which an overlay still hides its radios' own noise."""
+    levelled = shots.instructions.get(Level)
     if not isinstance(levelled, Level):
-        return scale.noise_psd_w_per_hz(sounded_noise_power)
+        return math.inf
     server = levelled.levels[SERVER_RADIO]
-    own = server.noise_power * (level / server.headroom(shots.ofdm.full_power)) ** 2
-    return max(scale.noise_psd_w_per_hz(own), shots.job.experiment.link.noise_psd_w_per_hz)
+    headroom = server.headroom(shots.ofdm.full_power)
+    return headroom * math.sqrt(_declared_noise(shots) / max(server.noise_power, 1e-30))
 
 
-def below_one_step(shots: Shots, devices: Array, shares: Array) -> list[int]:
-    """The devices whose rms, given as a share of full power, is under one step of their DAC."""
-    steps = np.array([shots.states[shots.radio_of[k]].capabilities.converter_step for k in devices])
-    return devices[shares * shots.ofdm.full_power < steps].tolist()
+def refuses(shots: Shots, excess: float) -> bool:
+    """A room's noise is whatever it is, and a measurement of the link shows what it finds."""
+    wanted = shots.wiring.channel != "physical" and not shots.job.keep_failed_shots
+    return wanted and excess > _MOST_EXCESS and not shots.forced
+
+
+def rounding_noise(shots: Shots) -> Array:
+    """Of each device's converter, as a share of its full scale."""
+    steps = [shots.states[radio].capabilities.converter_step for radio in shots.radio_of]
+    return np.array(steps) ** 2 / 6
+
+
+def below_one_step(shots: Shots, shares: Array, trims: Array) -> Array:
+    """Which devices' rms, given as a share of full power, is under one step of their converter."""
+    powers = (shares / trims * shots.ofdm.full_power) ** 2
+    return (shares > 0) & (powers < 6 * rounding_noise(shots))
+
+
+def senders_noise(shots: Shots, shares: Array, gains: Array, trims: Array) -> float:
+    """What the converters of the devices that send add at the server. Dither doubles it."""
+    rounding = rounding_noise(shots) * (trims / shots.ofdm.full_power) ** 2
+    rounding *= 1 + below_one_step(shots, shares, trims)
+    return float(np.maximum(rounding - _DISTORTION * shares**2, 0) @ (gains**2 * (shares > 0)))
+
+
+def _declared_noise(shots: Shots) -> float:
+    return shots.job.experiment.link.noise_psd_w_per_hz * Scale.of(shots).per_sqrt_joule ** 2

@@ -7,7 +7,7 @@ from functools import partial
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
 from testbed.modem.ofdm import Placement
-from testbed.modem.preamble import PREAMBLE_SAMPLES
+from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
 from testbed.uplink.tracking import tracks_frequency
 
@@ -67,6 +67,7 @@ class Ranger:
                 break
 
         shots.slipped.discard(radio)
+        shots.echoes.note({radio: fired.heard.profile})
         alignment = shots.alignments[radio]
         middle = fired.tick + search + PREAMBLE_SAMPLES // 2
         alignment.anchor, alignment.offset_samples = middle, guess
@@ -76,7 +77,15 @@ class Ranger:
         first = not alignment.turns_per_sample
         if tracks_frequency(shots) and (first or step_hz > _FREQUENCY_STEP_HZ):
             alignment.turns_per_sample = found.turns_per_sample
-        return Range(found.gain / part.amplitude, fired.heard.noise_power)
+        gain = _gain_of_all_paths(shots, found, fired.heard.noise_power)
+        return Range(gain / part.amplitude, fired.heard.noise_power)
+
+
+def _gain_of_all_paths(shots: Shots, found: Detection, noise_power: float) -> float:
+    """A detection has the strongest path's. The window's power has all, if noise lets it show."""
+    sent = shots.ofdm.full_power**2 * shots.ofdm.width / shots.ofdm.fft_size
+    power = found.gain**2 / found.match - noise_power / sent
+    return math.sqrt(power) if power * sent > noise_power else found.gain
 
 
 def search_window(shots: Shots, radio: int) -> tuple[int, int]:

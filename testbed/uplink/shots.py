@@ -7,6 +7,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import msgspec
+import numpy as np
+
 from testbed.control import messages as m
 from testbed.control.hub import Hub
 from testbed.control.receiver import frame_samples
@@ -16,8 +19,12 @@ from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.drivers.corrected import Corrections
 from testbed.modem.ofdm import Ofdm
+from testbed.modem.profile import Profile
 from testbed.uplink.alignment import Alignment
+from testbed.uplink.echoes import Echoes
 from testbed.uplink.wiring import SERVER_NODE, Wiring
+
+SERVER_LABEL = "the server"
 
 _LEAD_GROWTH = 1.5
 _MAX_LEAD_FACTOR = 8.0
@@ -50,7 +57,11 @@ class Shots:
         self.wiring = wiring
         self.states = states
         self.modem = job.bench.modem
-        self.ofdm = Ofdm(self.modem)
+        self.echoes = Echoes(self.modem)
+        self.forced = False
+        """Go on with more noise than the experiment has."""
+        self.build_up = 1.0
+        """The power of the latest sum over that of its parts, with a margin; at least 1."""
         server = states[m.SERVER_RADIO].settings
         self.sample_rate_hz = server.sample_rate_hz
         self.alignments = [
@@ -74,6 +85,21 @@ class Shots:
         self.last_id = 0
 
     @property
+    def ofdm(self) -> Ofdm:
+        return self.echoes.ofdm
+
+    @property
+    def trims(self) -> Array:
+        """The amplitude that each device's transmit gain leaves it, as a share of full power."""
+        if self.wiring.spare_gains_db is None:
+            return np.ones(len(self.radio_of))
+        turned_db = [
+            round(self.states[index].settings.tx_gain_db - (radio.spec.tx_gain_db or 0))
+            for index, radio in enumerate(self.wiring.radios)
+        ]
+        return (10 ** (np.subtract(turned_db, self.wiring.spare_gains_db) / 20))[self.radio_of]
+
+    @property
     def present_radios(self) -> list[int]:
         return [radio for radio in range(len(self.alignments)) if radio not in self.absent]
 
@@ -86,19 +112,30 @@ class Shots:
             "alignments": [asdict(alignment) for alignment in self.alignments],
             "lead_factor": self._lead_factor,
             "absent": sorted(self.absent),
+            "build_up": self.build_up,
+            "tx_gains_db": [self.states[k].settings.tx_gain_db for k in range(len(self.alignments))],
+            "profiles": msgspec.to_builtins(list(self.echoes.profiles.items())),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.alignments = [Alignment(**fields) for fields in state["alignments"]]
         self._lead_factor = state["lead_factor"]
         self.absent = set(state["absent"])
+        self.build_up = state.get("build_up", 1.0)
+        self.echoes.note(dict(msgspec.convert(state.get("profiles", []), list[tuple[int, Profile]])))
+        self.configure(
+            {
+                radio: replace(self.states[radio].settings, tx_gain_db=gain_db)
+                for radio, gain_db in enumerate(state.get("tx_gains_db", ()))
+            }
+        )
 
     def now(self, radio: int) -> Ticks:
         node = SERVER_NODE if radio == m.SERVER_RADIO else self.wiring.radios[radio].node
         return self.hub.ask_one(node, m.ReadClock(radio)).ticks
 
     def configure(self, settings: dict[int, RadioSettings]) -> None:
-        """Retune these radios. They must then be ranged again."""
+        """Retune these radios. That moves their phase, and may move a stream's count."""
         for reply in self.tell_all(m.Configure(settings)).values():
             self.states |= reply.radios
 
@@ -122,8 +159,11 @@ class Shots:
         self, parts: Sequence[m.Part], slot_samples: int = 0
     ) -> Callable[[int], list[m.Burst]]:
         """Bursts that reach the server at the shot's tick, or in slots after a silent one."""
-        by_radio = defaultdict(list)
+        by_radio, trims = defaultdict(list), self.trims.tolist()
         for part in parts:
+            if (trim := trims[part.device]) != 1:
+                amplitudes = part.amplitude / trim, part.check_amplitude / trim
+                part = replace(part, amplitude=amplitudes[0], check_amplitude=amplitudes[1])
             by_radio[self.radio_of[part.device]].append(part)
         return lambda tick: [
             m.Burst(
@@ -142,6 +182,8 @@ class Shots:
     ) -> Fired:
         """One attempt. ``bursts_at`` makes the bursts for the tick at which the capture starts."""
         self.last_id += 1
+        if isinstance(frame, m.SoundingFrame | m.DataFrame):
+            frame = msgspec.structs.replace(frame, prefix=self.ofdm.prefix)
         samples = frame_samples(self.ofdm, frame)
         shot = Shot(self.last_id, purpose, round_index, level)
         array = self.job.experiment.array
@@ -170,7 +212,7 @@ class Shots:
         replies = self.hub.ask(dict.fromkeys(orders, m.Collect()))
 
         heard = replies.pop(SERVER_NODE)
-        flags = {"the server": heard.flags}
+        flags = {SERVER_LABEL: heard.flags}
         hurried = self._react(m.SERVER_RADIO, heard.flags)
         for sent in replies.values():
             for radio, own in sent.flags.items():

@@ -8,8 +8,10 @@ import numpy as np
 from testbed.control import messages as m
 from testbed.core.radio import OverlayLevels, Purpose
 from testbed.core.units import Array, amplitude
+from testbed.modem.equalizer import LEAST_FLOOR, reach_at
 from testbed.modem.sounding import HEARD_SNR, Estimates
 from testbed.schemes.fading_law import exceedance
+from testbed.uplink import gains
 from testbed.uplink.ranging import Ranger
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
 from testbed.uplink.tracking import Sounding, Tracker, tracks_frequency
@@ -30,6 +32,10 @@ class Sounder:
         devices = len(shots.radio_of)
         self.mean_reach = np.zeros(devices)
         """Each device's amplitude on one antenna, at full power and without fading."""
+        self.mean_gains = np.zeros(devices)
+        """The same without pre-equalisation, which costs power under multipath."""
+        self.floors: Array = np.full(devices, LEAST_FLOOR)
+        """Of the equalisers at full power: 1 / SNR, which weighs a null's error against noise."""
         self.noise_power = 0.0
         self.pilot_level = 0.0
         """The amplitude at which pilots should arrive."""
@@ -42,17 +48,21 @@ class Sounder:
         if shots.wiring.channel == "overlay":
             weakest = min(one.link_gain for one in ranges)
             noise_power = float(np.median([one.noise_power for one in ranges]))
-            gains = dict(enumerate(one.link_gain for one in ranges)) | {m.SERVER_RADIO: weakest}
-            levels = {k: OverlayLevels(gain, weakest, noise_power) for k, gain in gains.items()}
+            links = dict(enumerate(one.link_gain for one in ranges)) | {m.SERVER_RADIO: weakest}
+            levels = {k: OverlayLevels(gain, weakest, noise_power) for k, gain in links.items()}
             shots.instruct(m.Level(levels))
         for _ in range(2):  # At full power, and again at the power that the first one suggests.
             estimates = self._measure("survey", 0, _SURVEY_SYMBOLS, bool(self._array)).estimates
-            self.mean_reach, self.noise_power = estimates.reach, estimates.noise_power
-            if self._array:  # One that stands in a null now need not stay there.
-                self.mean_reach = np.maximum(self.mean_reach, self._audible(estimates))
+            # One that stands in an array's null now need not stay there.
+            least = self._audible(estimates) if self._array else 0.0
+            self.noise_power = estimates.noise_power
+            self.mean_gains = np.maximum(estimates.gains, least)
+            self.floors = np.maximum(self.noise_power / self.mean_gains**2, LEAST_FLOOR)
+            self.mean_reach = np.maximum(self._reach(estimates), least)
             wanted = math.sqrt(self.noise_power) * amplitude(shots.modem.pilot_snr_db)
             self.pilot_level = min(wanted, shots.ofdm.full_power / 2)
-            self._amplitudes = np.minimum(self.pilot_level / self.mean_reach, 1.0)
+            self._amplitudes = np.minimum(self.pilot_level / self.mean_gains, 1.0)
+        gains.rest(shots, self.mean_gains, self.noise_power)
         self.refine_frequencies()
 
     def refine_frequencies(self) -> None:
@@ -91,7 +101,6 @@ class Sounder:
         shots = self._shots
         attempts = Attempts(shots, purpose)
         found_again: set[int] = set()
-        slot_samples = symbols * shots.ofdm.symbol_samples
         faded = purpose == "sounding" and not math.isinf(self._rician_k)
         margin = _FADE_MARGIN if faded else 1.0
         if self._array:
@@ -100,16 +109,18 @@ class Sounder:
             self.tracker.follow()
             for radio in sorted(shots.slipped - shots.absent):
                 self.ranger.range(radio)
-            frame = m.SoundingFrame(symbols, self._amplitudes, each_antenna)
-            parts = [m.Part(k, k, float(self._amplitudes[k])) for k in shots.present_devices]
-            level = margin * float(np.max(self._amplitudes * self.mean_reach)) or None
+            slot_samples = symbols * shots.ofdm.symbol_samples
+            amplitudes = np.minimum(self._amplitudes, shots.trims)
+            frame = m.SoundingFrame(symbols, amplitudes, each_antenna)
+            parts = [m.Part(k, k, float(amplitudes[k])) for k in shots.present_devices]
+            level = margin * float(np.max(amplitudes * self.mean_gains)) or None
             bursts = shots.aligned_bursts(parts, slot_samples)
             fired = shots.fire(purpose, round_index, level, frame, bursts)
             estimates = fired.heard.estimates
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
-                self._amplitudes = self._amplitudes / 2
+                self._amplitudes = amplitudes / 2
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
             elif lost := self._lost_radios(estimates, faded, found_again):
                 attempts.failed(
@@ -121,16 +132,20 @@ class Sounder:
                 found_again.update(lost)
             else:
                 ticks = fired.tick + slot_samples * (np.arange(len(self._amplitudes)) + 1.5)
-                sounding = Sounding(estimates, ticks)
-                self.tracker.note(sounding, estimates.reach * self._amplitudes)
+                sounding = Sounding(estimates, ticks, self._reach(estimates))
+                self.tracker.note(sounding, estimates.gains * amplitudes)
                 return sounding
+
+    def _reach(self, estimates: Estimates) -> Array:
+        return estimates.heard * reach_at(estimates.responses, self.floors)
 
     def _lost_radios(self, estimates: Estimates, faded: bool, found_again: set[int]) -> list[int]:
         odds = None
         if self._array:
             odds = np.full(len(self._amplitudes), _NULL_ODDS)
         elif faded:
-            needed = self._audible(estimates) / (self._amplitudes * self.mean_reach)
+            sent = np.minimum(self._amplitudes, self._shots.trims)
+            needed = self._audible(estimates) / (sent * self.mean_reach)
             odds = 1 - exceedance(needed, self._rician_k)
         return self.tracker.lost_radios(estimates, odds, found_again)
 

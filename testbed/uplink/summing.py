@@ -1,40 +1,54 @@
-"""A sum: sound, plan, send pre-equalised, check, and repeat what fails the check."""
+"""A sum: sound, plan, send, check, and repeat what fails a check."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.control import messages as m
 from testbed.core.errors import BenchError
-from testbed.core.scheme import ChannelKnowledge, Scheme, round_draw
-from testbed.core.units import Array, db
+from testbed.core.scheme import ChannelKnowledge, Plan, Scheme, round_draw
+from testbed.core.units import Array, db, energy
 from testbed.core.uplink import Sum
-from testbed.modem.checks import judge, symbols_needed
-from testbed.modem.sounding import Estimates
+from testbed.uplink import causes, gains
 from testbed.uplink.codings import Amplitudes, Coding, Energies
-from testbed.uplink.levels import Scale, below_one_step, data_noise_psd_w_per_hz
-from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
+from testbed.uplink.levels import Scale
+from testbed.uplink.segments import Segment, send_segment
+from testbed.uplink.shots import Attempts, Shots
 from testbed.uplink.sounder import Sounder
-from testbed.uplink.tracking import Sounding, tracks_frequency
+from testbed.uplink.tracking import Sounding
 
 _POWER_SLACK = math.sqrt(2)
 """A plan survives a new estimate of the same channel unless it then needs twice full power."""
-TRACKING_GAIN = 0.3
-_CHECK_REMEDY = (
-    "the radios do not hold their phase and timing from sounding to data: "
-    "share a reference clock, shorten the loop, or use --scheme non-coherent"
-)
+_NOISE_SLACK = 1.6
+"""Noise alone makes the spare symbols this much stronger than expected in under 1 of 10^5 sums."""
+_VISIBLE = 1.3
+_FORESEEN_SLACK = 2.0
+_BUILD_UP_MARGIN = 1.2
 
 
 @dataclass(frozen=True)
-class _Segment:
-    grid: Array
+class _Order:
+    """A plan, as it goes on the air."""
+
+    plan: Plan
+    amplitudes: Array
+    attenuation: int
+    """Of the power; the amplitudes have it."""
+
+    @property
+    def copies(self) -> int:
+        return min(self.attenuation, gains.MAX_COPIES)
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """The whole payload, once."""
+
+    estimate: Array
+    segments: list[Segment]
+    distortion: float
+    """The error beyond noise, as a share of the signal."""
     problems: list[str]
-    remedy: str
-    misalignment: float
-    below_one_step: list[int]
-    level: float = 0.0
 
 
 class Summing:
@@ -48,44 +62,84 @@ class Summing:
         kind = Amplitudes if scheme.transport == "coherent" else Energies
         coding: Coding = kind(job, shots.ofdm, scale, round_index, norms)
         spans = self._spans(coding.symbols)
-        attempts = Attempts(shots, "data")
+        attempts, payloads = Attempts(shots, "data"), Attempts(shots, "data")
         replans = Attempts(shots, "planning")
-        segments: list[_Segment] = []
-        while len(segments) < len(spans):
+        copies: list[_Copy] = []
+        segments: list[Segment] = []
+        retuned = False
+        while True:
             sounding = self._sounder.sound(round_index)
-            reach = sounding.estimates.reach
-            if not segments:
-                draw = round_draw(job.experiment.seed, round_index)
-                plan = scheme.plan(
-                    ChannelKnowledge(round_index, reach / scale.per_gain, draw, norms)
-                )
-                amplitudes = coding.amplitudes(plan)
-            weak = (amplitudes > 0) & (amplitudes * coding.rms >= _POWER_SLACK * reach)
-            if weak.any():
-                self._cannot_afford(np.flatnonzero(weak).tolist(), replans if segments else None)
-                segments = []
+            fresh = not (copies or segments or retuned)
+            if fresh:
+                order = self._order(round_index, scheme, norms, sounding, coding)
+            if retuned := fresh and self._suit_gains(order.amplitudes * coding.rms, sounding):
                 continue
-            segment = self._send(round_index, spans[len(segments)], sounding, amplitudes, coding)
+            if faded := self._unaffordable(order.amplitudes, coding, sounding, shots.trims):
+                replans.failed(
+                    [f"device {device} faded between the shots of a round" for device in faded],
+                    "the channel changes faster than a round lasts; "
+                    "use a smaller model or a higher rate",
+                )
+                copies, segments = [], []
+                continue
+
+            span, noise_gain = spans[len(segments)], order.attenuation / order.copies
+            segment = send_segment(
+                shots, self._sounder, round_index, span, sounding, order.amplitudes, coding,
+                noise_gain,
+            )  # fmt: skip
             if segment.problems and not (attempts.exhausted and job.keep_failed_shots):
                 attempts.failed(segment.problems, segment.remedy)
-                if coding.coherent:
+                if segment.overdriven and shots.wiring.spare_gains_db is not None:
+                    shots.build_up = max(2 * shots.build_up, _build_up([segment]))
+                    copies, segments = [], []
+                elif coding.coherent:
                     self._sounder.refine_frequencies()
                 continue
             segments.append(segment)
             attempts = Attempts(shots, "data")
+            if len(segments) < len(spans):
+                continue
 
-        link = job.experiment.link
-        level = segments[-1].level
-        noise_psd = data_noise_psd_w_per_hz(shots, sounding.estimates.noise_power, level)
-        details = {
-            "verified": not any(segment.problems for segment in segments),
-            "misalignment_db": db(max(segment.misalignment for segment in segments)),
-            "excess_noise_db": db(noise_psd / link.noise_psd_w_per_hz),
-            "below_one_step": segments[-1].below_one_step,
-        }
-        noise = job.dimension * noise_psd * link.values_per_symbol / 2 / float(plan.postscaler) ** 2
-        estimate = coding.decode(np.concatenate([segment.grid for segment in segments]), plan)
-        return Sum(estimate, plan, 0.0, details, noise if coding.coherent else None)
+            copy, segments = self._decode(segments, order, coding), []
+            if copy.problems and not (payloads.exhausted and job.keep_failed_shots):
+                payloads.failed(copy.problems, causes.of_distortion(shots))
+                shots.slipped.update(shots.present_radios)  # Ranging measures the echoes anew.
+                continue
+            copies.append(copy)
+            if len(copies) == order.copies:
+                shots.build_up = _build_up(copy.segments)
+                return self._sum(copies, order, coding)
+
+    def _order(
+        self, round_index: int, scheme: Scheme, norms: Array, sounding: Sounding, coding: Coding
+    ) -> _Order:
+        shots = self._shots
+        draw = round_draw(shots.job.experiment.seed, round_index)
+        known = sounding.reach / Scale.of(shots).per_gain
+        plan = scheme.plan(ChannelKnowledge(round_index, known, draw, norms))
+        amplitudes = coding.amplitudes(plan)
+        if weak := self._unaffordable(amplitudes, coding, sounding, 1.0):
+            raise BenchError(
+                f"device {weak[0]} would need more than its full power to arrive as planned; "
+                "ask for less, or raise the gains"
+            )
+        noise_power = self._sounder.noise_power
+        attenuation = gains.attenuation_for(shots, amplitudes * coding.rms, noise_power)
+        return _Order(plan, amplitudes / math.sqrt(attenuation), attenuation)
+
+    def _suit_gains(self, arriving: Array, sounding: Sounding) -> bool:
+        sounder = self._sounder
+        shares = arriving / np.where(arriving > 0, sounding.reach, 1)
+        known = sounding.estimates.gains, sounder.mean_gains, sounder.noise_power
+        return gains.suit(self._shots, shares, *known)
+
+    @staticmethod
+    def _unaffordable(
+        amplitudes: Array, coding: Coding, sounding: Sounding, trims: Array | float
+    ) -> list[int]:
+        most = _POWER_SLACK * sounding.estimates.gains * trims
+        return np.flatnonzero((amplitudes > 0) & (amplitudes * coding.rms >= most)).tolist()
 
     def _spans(self, symbols: int) -> list[range]:
         """Cut the symbols into equal shots that each fit in the coherence time."""
@@ -94,73 +148,51 @@ class Summing:
         size = math.ceil(symbols / math.ceil(symbols / max(fitting, 1)))
         return [range(start, min(start + size, symbols)) for start in range(0, symbols, size)]
 
-    @staticmethod
-    def _cannot_afford(devices: list[int], replans: Attempts | None) -> None:
-        if replans is None:
-            raise BenchError(
-                f"device {devices[0]} would need more than its full power to arrive as planned; "
-                "ask for less, or raise the gains"
-            )
-        replans.failed(
-            [f"device {device} faded between the shots of a round" for device in devices],
-            "the channel changes faster than a round lasts; use a smaller model or a higher rate",
-        )
+    def _decode(self, segments: list[Segment], order: _Order, coding: Coding) -> _Copy:
+        """Hold what the payload suffered to the checks' tolerance, or to its noise."""
+        grid = np.concatenate([segment.grid for segment in segments])
+        estimate, suffered = coding.decode(grid, order.plan)
+        estimate *= order.attenuation ** (0.5 if coding.coherent else 1)
+        power, foreseen, noise = np.mean(
+            [(one.power, one.foreseen, one.noise.power) for one in segments], axis=0
+        ).tolist()
+        if not power:
+            return _Copy(estimate, segments, 0.0, [])
+        tolerance = self._shots.modem.check_tolerance**2
+        if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
+            distortion = causes.interference(self._shots)
+            spoiled = distortion > tolerance
+        else:
+            power = max(power, energy(grid) / grid.size - suffered)
+            distortion = (suffered - noise if suffered > _VISIBLE * noise else foreseen) / power
+            allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
+            spoiled = suffered > allowed + _FORESEEN_SLACK * foreseen
+        problems = [f"the payload was distorted by {db(distortion):.0f} dB"] if spoiled else []
+        return _Copy(estimate, segments, distortion, problems)
 
-    def _send(
-        self, round_index: int, span: range, sounding: Sounding, amplitudes: Array, coding: Coding
-    ) -> _Segment:
-        shots, estimates = self._shots, sounding.estimates
-        devices = np.flatnonzero(amplitudes)
-        if not len(devices):
-            return _Segment(np.zeros((len(span), shots.ofdm.width)), [], "", 0.0, [])
-        reach, arriving = estimates.reach[devices], (amplitudes * coding.rms)[devices]
-        if not coding.coherent:  # No phase is at stake, so this sounding's news is used at once.
-            self._sounder.tracker.follow(frequency_only=True)
+    def _sum(self, copies: list[_Copy], order: _Order, coding: Coding) -> Sum:
+        shots, job = self._shots, self._shots.job
+        segments = [segment for copy in copies for segment in copy.segments]
+        power, excess = np.mean([(one.noise.power, one.noise.excess) for one in segments], axis=0)
+        noise_gain = order.attenuation / order.copies
+        remedies = [segment.remedy for segment in segments if segment.problems]
+        remedies += [causes.of_distortion(shots) for copy in copies if copy.problems]
+        misalignment = max(segment.misalignment for segment in segments)
+        details = {
+            "verified": not remedies,
+            "misalignment_db": db(misalignment + max(copy.distortion for copy in copies)),
+            "excess_noise_db": db(noise_gain * excess),
+            "below_one_step": segments[-1].below_one_step,
+            "copies": order.copies,
+        } | ({"cause": remedies[0]} if remedies else {})
+        noise_psd = Scale.of(shots).noise_psd_w_per_hz(noise_gain * float(power))
+        noise = job.dimension * noise_psd * job.experiment.link.values_per_symbol / 2
+        noise /= float(order.plan.postscaler) ** 2
+        estimate = np.mean([copy.estimate for copy in copies], axis=0)
+        return Sum(estimate, order.plan, 0.0, details, noise if coding.coherent else None)
 
-        # Checks all arrive at one level, so that a strong device's distortion hides no weak one.
-        root = math.sqrt(len(devices))
-        check = float(min(reach.min(), self._sounder.pilot_level, shots.ofdm.full_power / root))
-        check_snr = check**2 / estimates.noise_power
-        symbols = symbols_needed(shots.ofdm, len(devices), check_snr)
-        frame = m.DataFrame(len(devices), symbols, span.start, len(span), coding.coherent)
-        equalizers = self._equalizers(estimates, devices)
-        parts = [
-            m.Part(int(device), slot, float(amplitudes[device]), check, equalizers[slot])
-            for slot, device in enumerate(devices)
-        ]
-        level = max(float(arriving.sum()), check * root)
-        fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts))
 
-        checks = (fired.heard.checks if coding.coherent else abs(fired.heard.checks)) / check
-        error_powers = estimates.error_powers[devices] / reach**2
-        error_powers += 1 / (check_snr * symbols * shots.ofdm.width)
-        verdict = judge(checks, error_powers, shots.modem.check_tolerance)
-        problems = [f"device {devices[slot]} was {what}" for slot, what in verdict.faults.items()]
-        remedy = _CHECK_REMEDY
-        if fired.trouble:
-            problems, remedy = fired.trouble, LATE_REMEDY
-        elif fired.clipped:
-            problems = [f"{who} clipped" for who in fired.clipped]
-            remedy = "lower the server's rx_gain_db, or raise modem.backoff_db"
-        elif not problems and coding.coherent and tracks_frequency(shots):
-            self._track(devices, checks[0], fired.tick - sounding.ticks[devices], fired.tick)
-        faint = below_one_step(shots, devices, arriving / reach)
-        return _Segment(fired.heard.grid, problems, remedy, verdict.misalignment, faint, level)
-
-    def _equalizers(self, estimates: Estimates, devices: Array) -> Array:
-        """1 / response for each device, less the corrections that are switched off."""
-        responses, corrections = estimates.responses[devices], self._shots.modem.corrections
-        delays = self._shots.ofdm.delay_ramp(estimates.delays_samples[devices])
-        if "channel" not in corrections:
-            responses = estimates.reach[devices, None] * delays
-        if "timing" not in corrections:
-            responses = responses * delays.conj()
-        return (1 / responses).astype(np.complex64)
-
-    def _track(self, devices: Array, checks: Array, elapsed: Array, tick: int) -> None:
-        """The phase that a device gained since its sounding is its remaining frequency offset."""
-        radios = np.array(self._shots.radio_of)[devices]
-        slopes = np.angle(checks) / math.tau / elapsed
-        for radio in np.unique(radios):
-            turns = TRACKING_GAIN * float(slopes[radios == radio].mean())
-            self._shots.alignments[radio].adjust(tick, turns=turns)
+def _build_up(segments: list[Segment]) -> float:
+    received = np.mean([energy(one.grid) / one.grid.size - one.noise.power for one in segments])
+    planned = np.mean([one.power + one.noise.power for one in segments])
+    return max(_BUILD_UP_MARGIN * float(received / planned), 1.0)

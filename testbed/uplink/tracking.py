@@ -21,6 +21,8 @@ class Sounding:
     estimates: Estimates
     ticks: Array
     """The middle of each device's slot."""
+    reach: Array
+    """The amplitude at which each device arrives, pre-equalised, at full power."""
 
 
 def tracks_frequency(shots: Shots) -> bool:
@@ -77,7 +79,7 @@ class Tracker:
             fresh = heard | np.isin(shots.radio_of, [*excused, *shots.absent])
             self.silence_odds = np.where(fresh, 1.0, self.silence_odds * odds)
             missing = self.silence_odds < _IMPLAUSIBLE
-        far = np.abs(estimates.delays_samples) > shots.ofdm.prefix / 4
+        far = np.abs(estimates.delays_samples) > shots.echoes.slip_samples
         far &= heard & ("timing" in shots.modem.corrections)
         lost = []
         for index in shots.present_radios:

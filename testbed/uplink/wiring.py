@@ -27,6 +27,8 @@ class Wiring:
     radios: list[DeviceRadio]
     """In the order of their devices."""
     channel: Literal["simulated", "overlay", "physical"]
+    spare_gains_db: tuple[int, ...] | None = None
+    """If the link is to set the transmit gains: how far each radio starts below full power's."""
 
     @property
     def device_nodes(self) -> list[str]:

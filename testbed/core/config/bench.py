@@ -30,7 +30,10 @@ Correction = Literal["timing", "frequency", "channel"]
 class Modem(Section):
     fft_size: Whole = setting(256, "OFDM size.", ge=64, le=4096)
     subcarriers: Whole = setting(192, "Used subcarriers, half on each side of DC.", ge=32)
-    cyclic_prefix: Whole = setting(32, "In samples; twice the longest echo or more.", ge=8)
+    cyclic_prefix: Whole = setting(32, "In samples; the link lengthens it if echoes need more.", ge=8)
+    max_cyclic_prefix: Whole | None = setting(
+        None, "Measured echoes lengthen the prefix up to this; fft_size if not given.", ge=8
+    )
     sounding_symbols: Whole = setting(4, "Pilot symbols for each device.", ge=1, le=64)
     pilot_snr_db: Number = setting(
         30.0, "Strong devices turn their pilots down to arrive at this SNR.", ge=-20, le=80
@@ -40,7 +43,7 @@ class Modem(Section):
         0.05, "The most data in one shot; more takes several, each sounded anew.", gt=0, le=1
     )
     check_tolerance: Number = setting(
-        0.15, "A shot is repeated if a check pilot is off by more than this share.", gt=0
+        0.15, "A shot is repeated if a check pilot or the payload is off by this share.", gt=0
     )
     max_repeats: Whole = setting(5, "Repeats of one shot before the run stops.", ge=0, le=100)
     corrections: tuple[Annotated[Correction, AnyCase], ...] = setting(
@@ -53,6 +56,11 @@ class Modem(Section):
             raise ValueError(f"subcarriers must be even and at most {self.fft_size - 2}")
         if self.cyclic_prefix > self.fft_size // 2:
             raise ValueError(f"cyclic_prefix must be at most {self.fft_size // 2}")
+        longest = self.max_cyclic_prefix or self.fft_size
+        if not self.cyclic_prefix <= longest <= self.fft_size:
+            raise ValueError(
+                f"max_cyclic_prefix must be from {self.cyclic_prefix} to {self.fft_size}"
+            )
         return self
 
 

@@ -1,0 +1,68 @@
+"""What a preamble shows of its link besides a delay: the echoes, and the image."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.core.fourier import fft, ifft
+from testbed.core.units import Array, from_db, phasors
+from testbed.modem.ofdm import Ofdm
+from testbed.modem.preamble import Detection
+
+_ABOVE_FLOOR = 22.0
+"""Noise reaches this at one of a preamble's delays about once in 10^6 preambles."""
+_FAINTEST_ECHO = from_db(-25)
+_IMAGE_ABOVE_FLOOR = 12.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    delays_samples: tuple[float, ...] = (0.0,)
+    """Of each path, against the strongest. Paths within about three samples count as one."""
+    shares: tuple[float, ...] = (1.0,)
+    """Of the power."""
+    image: float = 0.0
+    """Of both ends together, as a share of the signal's power; 0 if below about -22 dB."""
+
+    @property
+    def spread_samples(self) -> float:
+        return max(self.delays_samples) - min(self.delays_samples)
+
+    def interference(self, ofdm: Ofdm) -> float:
+        """The share of the power that spills into other symbols and subcarriers: 1 - (1 - e)^2 for
+        a path that overshoots the prefix by the share e of a symbol."""
+        overshoots = (np.abs(self.delays_samples) - ofdm.prefix / 2) / ofdm.fft_size
+        return float((1 - (1 - np.clip(overshoots, 0, 1)) ** 2) @ self.shares)
+
+
+def profile_of(ofdm: Ofdm, samples: Array, template: Array, found: Detection) -> Profile:
+    length = len(template)
+    start = int(np.clip(round(found.start), 0, len(samples) - length))
+    window = samples[start : start + length] - samples.mean()
+    steady = phasors(-math.tau * (found.turns_per_sample * np.arange(length) % 1))
+    half = length * ofdm.width // ofdm.fft_size // 2
+    taper = np.zeros(length)
+    taper[np.arange(-half, half + 1)] = np.blackman(2 * half + 1)
+
+    def delay_powers(heard: Array, sent: Array) -> tuple[Array, float]:
+        powers = np.abs(ifft(fft(heard * steady) * fft(sent).conj() * taper)) ** 2
+        return powers, float(np.median(powers)) / math.log(2)
+
+    powers, floor = delay_powers(window, template)
+    least = min(max(_ABOVE_FLOOR * floor, _FAINTEST_ECHO * powers.max()), powers.max())
+    peaks = (powers >= np.roll(powers, 1)) & (powers >= np.roll(powers, -1))
+    paths = np.flatnonzero(peaks & (powers >= least))
+    delays = (paths - powers.argmax() + length // 2) % length - length // 2
+
+    # The sender's image keeps the carriers' offset, and the receiver's has the opposite one.
+    images = [delay_powers(window, template.conj())]
+    if abs(found.turns_per_sample) * length > 0.5:
+        images.append(delay_powers(window.conj(), template))
+    image = sum(
+        np.sum((own[paths] - noise) * (own[paths] > _IMAGE_ABOVE_FLOOR * noise))
+        for own, noise in images
+    )
+    total = powers[paths].sum()
+    shares = powers[paths] / total
+    return Profile(tuple(map(float, delays)), tuple(shares.tolist()), float(image / total))

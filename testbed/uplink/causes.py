@@ -1,0 +1,101 @@
+"""From what was measured to its cause and remedy. Each is a finding, a semicolon and a remedy."""
+
+from collections.abc import Collection
+from typing import get_args
+
+from testbed.core.config.bench import Correction
+from testbed.core.units import db
+from testbed.uplink.shots import Shots
+
+_EXPLAINED = 0.25
+"""A flaw is blamed if it is at least this share of what the checks tolerate."""
+_ACCEPT = "raise modem.check_tolerance to accept it"
+
+
+def drift_remedy(shots: Shots) -> str:
+    reference = "a shared reference for all radios (clock = 'shared')"
+    if shots.job.bench.clock == "shared":
+        reference = "a shared reference that really reaches every radio (check its cables)"
+    simulated = shots.wiring.channel == "simulated"
+    lead = "simulation.loop_latency_s" if simulated else "the radios' options.lead_s"
+    return f"use --scheme non-coherent, or {reference}, or a shorter loop ({lead})"
+
+
+def interference(shots: Shots) -> float:
+    """The most that any link's echoes spill past the prefix, as a share of its power."""
+    profiles = shots.echoes.profiles.values()
+    return max((profile.interference(shots.ofdm) for profile in profiles), default=0.0)
+
+
+def of_distortion(shots: Shots) -> str:
+    if flaw := _flaw(shots, _EXPLAINED * shots.modem.check_tolerance**2):
+        return flaw
+    return (
+        "ranging shows no echo or image that explains it; look for another transmitter in the "
+        "band, and with `testbed calibrate` for DC, compression or phase noise, "
+        f"or {_ACCEPT}"
+    )
+
+
+def of_faults(shots: Shots, kinds: Collection[str]) -> str:
+    """``kinds`` are those of the check pilots' verdict."""
+    if missing := [name for name in get_args(Correction) if name not in shots.modem.corrections]:
+        return f"modem.corrections lacks {' and '.join(map(repr, missing))}; put that back"
+    if "absent" not in kinds and (flaw := _flaw(shots, shots.modem.check_tolerance**2)):
+        return flaw
+    if "out of phase" in kinds:
+        return f"the phase does not hold from sounding to data; {drift_remedy(shots)}"
+    if "off in gain" in kinds:
+        return (
+            "the gain does not hold from sounding to data; keep the room still, and look for "
+            "compression with `testbed calibrate --step linearity`"
+        )
+    return (
+        "its samples do not arrive when they should; check that radio's stream and cable, "
+        "and lighten the computer's load"
+    )
+
+
+def of_clipping(shots: Shots, server: bool) -> str:
+    if not server:
+        return "its peaks pass its converter's full scale; raise modem.backoff_db"
+    if shots.wiring.spare_gains_db is not None:
+        return "more arrives than its converter takes; raise simulation.converter_bits"
+    return "more arrives than its converter takes; lower the server's rx_gain_db, or attenuate"
+
+
+def of_noise(shots: Shots, excess: float) -> str:
+    """Why the sum would have ``excess`` times the experiment's noise."""
+    finding = f"the noise would be {db(excess):.1f} dB above the experiment's"
+    quieter = "lower link.tx_power_dbm or raise link.noise_psd_dbm_per_hz"
+    if shots.wiring.channel == "overlay":
+        return (
+            f"{finding}, which asks for a higher SNR than the radios' own link has; raise their "
+            f"tx_gain_db or lessen the attenuation, or {quieter}; --force runs it anyway"
+        )
+    bits = shots.job.bench.simulation.converter_bits
+    return (
+        f"{finding}, as converters of {bits} bits cannot span the range from that noise to the "
+        f"signal; raise simulation.converter_bits, or {quieter}; --force runs it anyway"
+    )
+
+
+def _flaw(shots: Shots, least: float) -> str | None:
+    """The larger of the echoes' interference and the mean image, if it reaches ``least``."""
+    echoes, spilled = shots.echoes, interference(shots)
+    image = sum(one.image for one in echoes.profiles.values()) / max(len(echoes.profiles), 1)
+    if max(spilled, image) < least:
+        return None
+    if image > spilled:
+        real = shots.wiring.channel != "simulated"
+        return (
+            f"the radios' IQ imbalance leaves images at {db(image):.0f} dBc; correct them with "
+            f"`testbed calibrate`{'' if real else ' and a calibration.folder'}, or {_ACCEPT}"
+        )
+    fits = echoes.needed_prefix <= shots.ofdm.fft_size
+    longer = "modem.max_cyclic_prefix" if fits else "modem.fft_size, or lower the sample rate"
+    return (
+        f"the echoes' delay spread of {1e6 * echoes.spread_samples / shots.sample_rate_hz:.0f} us "
+        f"needs a cyclic prefix of {echoes.needed_prefix} samples, not {shots.ofdm.prefix}; "
+        f"raise {longer}"
+    )

@@ -1,0 +1,37 @@
+"""What ranging has shown of each link, and the cyclic prefix that holds its echoes."""
+
+import math
+
+from testbed.core.config.bench import Modem
+from testbed.modem.ofdm import Ofdm
+from testbed.modem.profile import Profile
+
+_MARGIN_SAMPLES = 2
+_PREFIX_STEP = 8
+
+
+class Echoes:
+    """A radio may be aligned on any of its paths, so the prefix holds the spread on both sides."""
+
+    def __init__(self, modem: Modem) -> None:
+        self._modem = modem
+        self.profiles: dict[int, Profile] = {}
+        self.spread_samples = 0.0
+        self.ofdm = Ofdm(modem)
+
+    def note(self, profiles: dict[int, Profile]) -> None:
+        modem = self._modem
+        self.profiles |= profiles
+        self.spread_samples = max((one.spread_samples for one in self.profiles.values()), default=0)
+        longest = min(self.needed_prefix, modem.max_cyclic_prefix or modem.fft_size)
+        self.ofdm = self.ofdm.with_prefix(max(longest, modem.cyclic_prefix))
+
+    @property
+    def needed_prefix(self) -> int:
+        return _PREFIX_STEP * math.ceil(2 * (self.spread_samples + _MARGIN_SAMPLES) / _PREFIX_STEP)
+
+    @property
+    def slip_samples(self) -> float:
+        """A greater delay is a slip, and not another path that has become the strongest."""
+        beyond_echoes = self.spread_samples + _MARGIN_SAMPLES
+        return min(max(self._modem.cyclic_prefix / 4, beyond_echoes), self.ofdm.fft_size / 2 - 1)

@@ -1,0 +1,134 @@
+"""One data shot: set its levels, send it pre-equalised, and judge its check pilots."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from testbed.control import messages as m
+from testbed.core.errors import BenchError
+from testbed.core.units import Array
+from testbed.modem.checks import judge, symbols_needed
+from testbed.modem.equalizer import Equalizers, equalizers_for
+from testbed.modem.sounding import Estimates
+from testbed.uplink import causes, levels
+from testbed.uplink.codings import Coding
+from testbed.uplink.shots import LATE_REMEDY, SERVER_LABEL, Shots
+from testbed.uplink.sounder import Sounder
+from testbed.uplink.tracking import Sounding, tracks_frequency
+
+TRACKING_GAIN = 0.3
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Powers are those of one symbol at the server."""
+
+    grid: Array
+    noise: levels.Noise
+    problems: list[str] = field(default_factory=list)
+    remedy: str = ""
+    overdriven: bool = False
+    """The server clipped."""
+    misalignment: float = 0.0
+    power: float = 0.0
+    """Of all devices' parts, each on its own."""
+    foreseen: float = 0.0
+    """The error that the channels' nulls and the estimates' noise should leave."""
+    below_one_step: list[int] = field(default_factory=list)
+
+
+def send_segment(
+    shots: Shots,
+    sounder: Sounder,
+    round_index: int,
+    span: range,
+    sounding: Sounding,
+    amplitudes: Array,
+    coding: Coding,
+    noise_gain: float,
+) -> Segment:
+    """``noise_gain`` is what decoding will multiply this shot's noise power by."""
+    estimates, devices = sounding.estimates, np.flatnonzero(amplitudes)
+    if not len(devices):
+        noise = levels.data_noise(shots, estimates.noise_power, 0.0, 0.0)
+        return Segment(np.zeros((len(span), shots.ofdm.width)), noise)
+    if not coding.coherent:  # No phase is at stake, so this sounding's news is used at once.
+        sounder.tracker.follow(frequency_only=True)
+    arriving, trims = (amplitudes * coding.rms)[devices], shots.trims[devices]
+
+    # Checks all arrive at one level, so that a strong device's distortion hides no weak one.
+    root, reach = math.sqrt(len(devices)), sounding.reach[devices]
+    loudest = max(levels.quiet_level(shots), float(arriving.sum()))
+    check = min(sounder.pilot_level, min(shots.ofdm.full_power, loudest) / root)
+    check = min(check, float(np.min(reach * trims)))
+    needed = np.maximum(arriving, check) / trims
+    equalizers = equalizers_for(estimates.responses[devices], needed, sounder.floors[devices])
+    boosts = estimates.gains[devices] / equalizers.reach
+    check = min(check, loudest / float(np.linalg.norm(boosts)))
+    level = max(float(arriving @ boosts), check * float(np.linalg.norm(boosts)))
+
+    shares = np.zeros(len(amplitudes))
+    shares[devices] = arriving / equalizers.reach
+    senders = levels.senders_noise(shots, shares, estimates.gains, shots.trims)
+    noise = levels.data_noise(shots, estimates.noise_power, level, senders)
+    if levels.refuses(shots, noise_gain * noise.excess):
+        raise BenchError(causes.of_noise(shots, noise_gain * noise.excess))
+
+    symbols = symbols_needed(shots.ofdm, len(devices), check**2 / estimates.noise_power)
+    frame = m.DataFrame(len(devices), symbols, span.start, len(span), coding.coherent)
+    weights = _weights(shots, estimates, devices, equalizers)
+    # Energies add with the mean of |w H|^2, which is 1 + ripple.
+    sent = amplitudes[devices] / np.sqrt(1 + equalizers.ripple * (not coding.coherent))
+    faint = levels.below_one_step(shots, shares, shots.trims)
+    parts = [
+        m.Part(device, slot, float(sent[slot]), check, weights[slot], bool(faint[device]))
+        for slot, device in enumerate(devices.tolist())
+    ]
+    fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts))
+
+    checks = (fired.heard.checks if coding.coherent else abs(fired.heard.checks)) / check
+    unsure = estimates.error_powers[devices] / equalizers.reach**2
+    scatter = estimates.noise_power / check**2 + len(devices) * equalizers.ripple
+    error_powers = unsure + scatter / (symbols * shots.ofdm.width)
+    verdict = judge(checks, error_powers, shots.modem.check_tolerance)
+    problems = [f"device {devices[slot]} was {what}" for slot, what in verdict.faults.items()]
+    remedy = causes.of_faults(shots, set(verdict.faults.values())) if problems else ""
+    if fired.trouble:
+        problems, remedy = fired.trouble, LATE_REMEDY
+    elif fired.clipped:
+        problems = [f"{who} clipped" for who in fired.clipped]
+        remedy = causes.of_clipping(shots, SERVER_LABEL in fired.clipped)
+    elif not problems and coding.coherent and tracks_frequency(shots):
+        _track(shots, devices, checks[0], fired.tick - sounding.ticks[devices], fired.tick)
+    return Segment(
+        fired.heard.grid,
+        noise,
+        problems,
+        remedy,
+        overdriven=SERVER_LABEL in fired.clipped,
+        misalignment=verdict.misalignment,
+        power=float(arriving @ arriving),
+        foreseen=float(arriving**2 @ (equalizers.ripple + unsure)),
+        below_one_step=np.flatnonzero(faint).tolist(),
+    )
+
+
+def _weights(shots: Shots, estimates: Estimates, devices: Array, equalizers: Equalizers) -> Array:
+    """The equalisers, less the corrections that are switched off."""
+    weights, corrections = equalizers.weights, shots.modem.corrections
+    delays = shots.ofdm.delay_ramp(estimates.delays_samples[devices])
+    if "channel" not in corrections:
+        weights = delays.conj() / equalizers.reach[:, None]
+    if "timing" not in corrections:
+        weights = weights * delays
+    return weights.astype(np.complex64)
+
+
+def _track(shots: Shots, devices: Array, checks: Array, elapsed: Array, tick: int) -> None:
+    """The phase that a device gained since its sounding is its remaining frequency offset."""
+    radios = np.array(shots.radio_of)[devices]
+    slopes = np.angle(checks) / math.tau / elapsed
+    for radio in np.unique(radios):
+        turns = TRACKING_GAIN * float(slopes[radios == radio].mean())
+        shots.alignments[radio].adjust(tick, turns=turns)
