@@ -38,7 +38,7 @@ def converter_full_scale_dbm(job: Job) -> float:
 
 
 def spare_gains_db(job: Job) -> tuple[int, ...]:
-    """How far each device starts turned down, so that its preamble does not overdrive the server."""
+    """How far each device starts turned down, so that its preamble does not clip the server."""
     over_db = tx_full_scale_dbm(job) - converter_full_scale_dbm(job) + _ONE_DEVICE_BELOW_DB
     gains = deployment.path_gains(job.experiment)
     return tuple(max(math.ceil(over_db + db(gain)), 0) for gain in gains)

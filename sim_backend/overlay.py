@@ -26,9 +26,6 @@ from testbed.core.units import Array, amplitude, watts
 from testbed.core.uplink import Job
 from testbed.core.wrapper import RadioWrapper
 
-_FLOAT_BITS = 24
-"""The overlay lifts every shot clear of the converters, so their steps do not limit it."""
-
 
 class OverlayRadio(RadioWrapper):
     """The radio sends (G / c) sum of h_m x_m, and the server returns (y + added noise) / G.
@@ -58,7 +55,6 @@ class OverlayRadio(RadioWrapper):
         return replace(
             self._radio.capabilities,
             tx_channels=max(len(self._devices), 1),
-            converter_bits=_FLOAT_BITS,
             rx_full_scale_dbm=self._full_scale_dbm + self._rx_gain_db,
         )
 

@@ -87,7 +87,10 @@ def examine_open(job: Job, uplink: Uplink, snr_db: float, done: list[Check]) -> 
         heard = f"{first.finding}: the server hears {count - len(unheard)} of {count} radios"
         checks.append(Check("reachability", "failed", heard, first.remedy))
     else:
-        checks.append(Check("reachability", "ok", f"the server hears all radios: {count}"))
+        heard = f"the server hears all radios: {count}"
+        if shots.ofdm.prefix > shots.modem.cyclic_prefix:
+            heard += f", with echoes that lengthen the cyclic prefix to {shots.ofdm.prefix} samples"
+        checks.append(Check("reachability", "ok", heard))
     if any(probe.found for probe in probes):
         checks.append(_headroom(shots, probes))
     if not measured:

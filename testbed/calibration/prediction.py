@@ -20,6 +20,7 @@ from testbed.calibration.readings import Record
 from testbed.core.units import Array, amplitude, db, from_db
 from testbed.modem.equalizer import LEAST_FLOOR, equalizers_for
 from testbed.uplink.causes import drift_remedy, of_distortion
+from testbed.uplink.levels import leaks
 from testbed.uplink.segments import TRACKING_GAIN
 from testbed.uplink.shots import Shots
 
@@ -84,7 +85,7 @@ def what_would_work(shots: Shots, prediction: Prediction) -> tuple[str, str]:
     """Why a coherent sum fails, and the remedy."""
     problems = [] if prediction.holds_phase else [(prediction.finding(), drift_remedy(shots))]
     if prediction.distortion > prediction.tolerated:
-        cause, _, remedy = of_distortion(shots).partition("; ")
+        cause, _, remedy = of_distortion(shots, float(leaks(shots).mean())).partition("; ")
         finding = f"pilots arrive distorted by {db(prediction.distortion):.0f} dB: {cause}"
         problems.append((finding, remedy))
     findings, remedies = zip(*problems, strict=True)

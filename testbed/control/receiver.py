@@ -5,13 +5,20 @@ from msgspec.structs import replace
 
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capture, Radio, Shot
+from testbed.core.radio import Capabilities, Capture, Overlay, Radio, Shot
 from testbed.core.uplink import Job
 from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import find_bursts, noise_power, preamble
 from testbed.modem.profile import profile_of
+
+_FLOAT_STEP = 2.0**-23
+
+
+def step_of(capabilities: Capabilities, overlaid: bool) -> float:
+    """The overlay lifts every shot clear of the converters, so their steps do not limit it."""
+    return _FLOAT_STEP if overlaid else capabilities.converter_step
 
 
 def ofdm_of(ofdm: Ofdm, frame: m.Frame) -> Ofdm:
@@ -45,7 +52,7 @@ class Receiver:
         if self._awaited is None:
             raise BenchError("no shot is awaited")
         order, capture = self._awaited, self._radio.wait_received()
-        step = self._radio.capabilities.converter_step
+        step = step_of(self._radio.capabilities, isinstance(self._radio, Overlay))
         heard = reduce_capture(self._ofdm, order.shot, order.frame, capture, step)
         return replace(heard, samples=capture.samples) if order.keep_samples else heard
 

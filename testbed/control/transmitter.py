@@ -48,7 +48,9 @@ class Transmitter:
             self._workload, devices, command.round, command.model, command.collect
         )
         per_symbol = self._job.experiment.link.values_per_symbol
-        scrambler = Scrambler(self._ofdm, self._job.dimension, per_symbol, command.round, spare=True)
+        scrambler = Scrambler(
+            self._ofdm, self._job.dimension, per_symbol, command.round, spare=True
+        )
         self._grids = dict(zip(devices, map(scrambler.scramble, vectors), strict=True))
         self._round, self._energy_grids = command.round, {}
         self._vectors = dict(zip(devices, vectors, strict=True))

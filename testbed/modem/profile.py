@@ -13,7 +13,7 @@ from testbed.modem.preamble import Detection
 _ABOVE_FLOOR = 22.0
 """Noise reaches this at one of a preamble's delays about once in 10^6 preambles."""
 _FAINTEST_ECHO = from_db(-25)
-_IMAGE_ABOVE_FLOOR = 12.0
+_CLEAR = 12.0
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Profile:
     """Of the power."""
     image: float = 0.0
     """Of both ends together, as a share of the signal's power; 0 if below about -22 dB."""
+    leak: float = 0.0
+    """The sender's DC, likewise, where the carriers' offset moves it off the empty subcarrier."""
 
     @property
     def spread_samples(self) -> float:
@@ -60,9 +62,16 @@ def profile_of(ofdm: Ofdm, samples: Array, template: Array, found: Detection) ->
     if abs(found.turns_per_sample) * length > 0.5:
         images.append(delay_powers(window.conj(), template))
     image = sum(
-        np.sum((own[paths] - noise) * (own[paths] > _IMAGE_ABOVE_FLOOR * noise))
-        for own, noise in images
+        np.sum((own[paths] - noise) * (own[paths] > _CLEAR * noise)) for own, noise in images
     )
     total = powers[paths].sum()
     shares = powers[paths] / total
-    return Profile(tuple(map(float, delays)), tuple(shares.tolist()), float(image / total))
+    leak = _leak(ofdm, window * steady, found)
+    return Profile(tuple(map(float, delays)), tuple(shares.tolist()), float(image / total), leak)
+
+
+def _leak(ofdm: Ofdm, steady: Array, found: Detection) -> float:
+    power, line = float(steady.var()), abs(complex(steady.mean())) ** 2
+    if line * len(steady) < _CLEAR * power * (1 - found.match):
+        return 0.0
+    return line / power * float(1 - np.sinc(found.turns_per_sample * ofdm.fft_size) ** 2)

@@ -180,9 +180,9 @@ def _smooth(ofdm: Ofdm, centred: Array, errors: Array) -> tuple[Array, Array]:
     costs = residuals + _ORDER_PENALTY * errors * orders[:, None]
     best = np.argmin(costs, axis=0), np.arange(len(centred))
     smooth, chosen = fits[best], orders[best[0]]
-    # The gap at DC is left out here, which blurs a far echo but does not hide it.
-    left = np.max(np.abs(fft(centred - smooth)) ** 2, axis=-1)
-    for row in np.flatnonzero((chosen > _NARROW_ORDER) | (left > _PATH_SNR / 2 * errors)):
+    band = np.insert(centred - smooth, ofdm.width // 2, 0, axis=-1)
+    left = 2 * np.max(np.abs(fft(band, 2 * ofdm.width)) ** 2, axis=-1)
+    for row in np.flatnonzero((chosen > _NARROW_ORDER) | (left > 0.8 * _PATH_SNR * errors)):
         fit, order = _fit_paths(ofdm, centred[row], errors[row])
         if energy(fit - centred[row]) + _ORDER_PENALTY * errors[row] * order < costs[best][row]:
             smooth[row], chosen[row] = fit, order

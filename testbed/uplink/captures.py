@@ -10,6 +10,7 @@ from typing import Any
 
 from testbed import __version__
 from testbed.control import messages as m
+from testbed.control.receiver import step_of
 from testbed.core.errors import BenchError
 from testbed.core.radio import Shot
 from testbed.records.run_folder import write_whole
@@ -118,7 +119,7 @@ def _metadata(
         frame,
         fired.tick,
         shots.modem.model_dump(mode="json"),
-        server.capabilities.converter_step,
+        step_of(server.capabilities, shots.wiring.channel == "overlay"),
         fired.heard.flags,
         fired.trouble + [f"{who} clipped" for who in fired.clipped],
     )

@@ -27,21 +27,22 @@ def interference(shots: Shots) -> float:
     return max((profile.interference(shots.ofdm) for profile in profiles), default=0.0)
 
 
-def of_distortion(shots: Shots) -> str:
-    if flaw := _flaw(shots, _EXPLAINED * shots.modem.check_tolerance**2):
+def of_distortion(shots: Shots, leak: float) -> str:
+    """``leak`` is the senders' DC, as a share of the signal."""
+    if flaw := _flaw(shots, leak, _EXPLAINED * shots.modem.check_tolerance**2):
         return flaw
     return (
-        "ranging shows no echo or image that explains it; look for another transmitter in the "
-        "band, and with `testbed calibrate` for DC, compression or phase noise, "
+        "ranging shows no echo, image or DC that explains it; look for another transmitter in the "
+        "band, and with `testbed calibrate` for compression or phase noise, "
         f"or {_ACCEPT}"
     )
 
 
-def of_faults(shots: Shots, kinds: Collection[str]) -> str:
+def of_faults(shots: Shots, kinds: Collection[str], leak: float) -> str:
     """``kinds`` are those of the check pilots' verdict."""
     if missing := [name for name in get_args(Correction) if name not in shots.modem.corrections]:
         return f"modem.corrections lacks {' and '.join(map(repr, missing))}; put that back"
-    if "absent" not in kinds and (flaw := _flaw(shots, shots.modem.check_tolerance**2)):
+    if "absent" not in kinds and (flaw := _flaw(shots, leak, shots.modem.check_tolerance**2 / 2)):
         return flaw
     if "out of phase" in kinds:
         return f"the phase does not hold from sounding to data; {drift_remedy(shots)}"
@@ -80,18 +81,18 @@ def of_noise(shots: Shots, excess: float) -> str:
     )
 
 
-def _flaw(shots: Shots, least: float) -> str | None:
-    """The larger of the echoes' interference and the mean image, if it reaches ``least``."""
+def _flaw(shots: Shots, leak: float, least: float) -> str | None:
+    """The largest of interference, the mean image and the leak, if it reaches ``least``."""
     echoes, spilled = shots.echoes, interference(shots)
     image = sum(one.image for one in echoes.profiles.values()) / max(len(echoes.profiles), 1)
-    if max(spilled, image) < least:
+    if max(spilled, image, leak) < least:
         return None
-    if image > spilled:
-        real = shots.wiring.channel != "simulated"
-        return (
-            f"the radios' IQ imbalance leaves images at {db(image):.0f} dBc; correct them with "
-            f"`testbed calibrate`{'' if real else ' and a calibration.folder'}, or {_ACCEPT}"
-        )
+    if max(image, leak) > spilled:
+        folder = " and a calibration.folder" if shots.wiring.channel == "simulated" else ""
+        finding = f"the radios' IQ imbalance leaves images at {db(image):.0f} dBc"
+        if leak > image:
+            finding = f"the senders' DC lands among the subcarriers, at {db(leak):.0f} dBc"
+        return f"{finding}; correct that with `testbed calibrate`{folder}, or {_ACCEPT}"
     fits = echoes.needed_prefix <= shots.ofdm.fft_size
     longer = "modem.max_cyclic_prefix" if fits else "modem.fft_size, or lower the sample rate"
     return (

@@ -1,7 +1,7 @@
 """Keeping a sum within the converters' range, on a bench that leaves its gains to the link.
 
-The server's gain stays where the noise is well above its converter's. A sum too strong for that goes
-out as n copies at 1/n of the power, which have the same energy and, averaged, the same noise. A
+The server's gain stays where the noise is well above its converter's. A stronger sum than fits
+goes out as n copies at 1/n of the power: the same energy and, averaged, the same noise. A
 device's gain is turned down until its converter's noise vanishes at the server, and up as needed.
 """
 
@@ -11,16 +11,16 @@ from dataclasses import replace
 import numpy as np
 
 from testbed.core.units import Array, amplitude, from_db
-from testbed.uplink.levels import rounding_noise, senders_noise
+from testbed.uplink.levels import leaks, rounding_noise, senders_noise
 from testbed.uplink.shots import Shots
 
 MAX_COPIES = 64
 _MOST_POWER = 0.24**2
 """At the server, of full scale: a rail then clips at 5.9 standard deviations."""
-_RESTING_NOISE = from_db(-15)
+_RESTING_NOISE = from_db(-18)
 """What all devices' converters may add to the noise, before any plan is known."""
 _NOTABLE_NOISE = from_db(-11)
-_LEAST_PILOTS = amplitude(20)
+_LEAST_PILOTS = amplitude(10)
 """No gain is turned down so far that pilots would be weaker than this over the noise."""
 _LEAK_MARGIN = amplitude(-10)
 """On free clocks a device's DC lands among the subcarriers, so it rests lower."""
@@ -49,9 +49,11 @@ def suit(shots: Shots, shares: Array, gains: Array, mean_gains: Array, noise_pow
     if shots.wiring.spare_gains_db is None:
         return False
     trims = shots.trims
-    wanted = np.clip(_SPARE * shares, _resting(shots, mean_gains, noise_power), 1)
-    now, then = (senders_noise(shots, shares, gains, each) for each in (trims, wanted))
-    if now > max(_NOTABLE_NOISE * noise_power, 1.5 * then):
+    resting = _resting(shots, np.maximum(mean_gains, gains), noise_power)
+    wanted = np.clip(_SPARE * shares, resting, 1)
+    # The leak of a device that needs its gain is part of its distortion.
+    leak = leaks(shots) @ (gains * trims * (shares > 0) * (trims > _SPARE * wanted)) ** 2
+    if senders_noise(shots, shares, gains, trims) + leak > _NOTABLE_NOISE * noise_power:
         return _turn_to(shots, wanted)
     return _turn_to(shots, np.where(shares > trims, wanted, trims))
 

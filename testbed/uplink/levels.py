@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from testbed.control.messages import SERVER_RADIO, Level
+from testbed.control.receiver import step_of
 from testbed.core.units import Array, from_db, watts
 from testbed.uplink.shots import Shots
 
@@ -47,8 +48,8 @@ def data_noise(shots: Shots, sounded: float, level: float, senders: float) -> No
     """The noise in a data shot of this level, given a sounding's and the senders' own.
 
     The overlay lifts each shot by a gain of its own, so there a sounding's noise says nothing about
-    it: it is the experiment's, unless the radio's own, as ranging measured it, is more. In a room,
-    what the server hears in silence is the experiment's. In simulation that less its converter's is.
+    it: it is the experiment's, unless the radio's own, as ranging measured it, is more. Without an
+    overlay the experiment's is what the server hears, in simulation less its converter's rounding.
     """
     if shots.wiring.channel == "overlay":
         excess = max((level / quiet_level(shots)) ** 2, 1.0)
@@ -78,8 +79,17 @@ def refuses(shots: Shots, excess: float) -> bool:
 
 def rounding_noise(shots: Shots) -> Array:
     """Of each device's converter, as a share of its full scale."""
-    steps = [shots.states[radio].capabilities.converter_step for radio in shots.radio_of]
+    overlaid = shots.wiring.channel == "overlay"
+    steps = [step_of(shots.states[radio].capabilities, overlaid) for radio in shots.radio_of]
     return np.array(steps) ** 2 / 6
+
+
+def leaks(shots: Shots) -> Array:
+    """Each device's DC among the subcarriers, as a share of what its gain lets it send."""
+    profiles = shots.echoes.profiles
+    return np.array(
+        [profiles[radio].leak if radio in profiles else 0.0 for radio in shots.radio_of]
+    )
 
 
 def below_one_step(shots: Shots, shares: Array, trims: Array) -> Array:

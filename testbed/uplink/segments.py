@@ -35,6 +35,8 @@ class Segment:
     """Of all devices' parts, each on its own."""
     foreseen: float = 0.0
     """The error that the channels' nulls and the estimates' noise should leave."""
+    leak: float = 0.0
+    """The senders' DC, as ranging measured it."""
     below_one_step: list[int] = field(default_factory=list)
 
 
@@ -60,7 +62,8 @@ def send_segment(
     # Checks all arrive at one level, so that a strong device's distortion hides no weak one.
     root, reach = math.sqrt(len(devices)), sounding.reach[devices]
     loudest = max(levels.quiet_level(shots), float(arriving.sum()))
-    check = min(sounder.pilot_level, min(shots.ofdm.full_power, loudest) / root)
+    check = max(sounder.pilot_level, float(arriving.min()))
+    check = min(check, min(shots.ofdm.full_power, loudest) / root)
     check = min(check, float(np.min(reach * trims)))
     needed = np.maximum(arriving, check) / trims
     equalizers = equalizers_for(estimates.responses[devices], needed, sounder.floors[devices])
@@ -75,7 +78,11 @@ def send_segment(
     if levels.refuses(shots, noise_gain * noise.excess):
         raise BenchError(causes.of_noise(shots, noise_gain * noise.excess))
 
-    symbols = symbols_needed(shots.ofdm, len(devices), check**2 / estimates.noise_power)
+    overlaid = shots.wiring.channel == "overlay"
+    fullest = np.full(len(devices), level / root) if overlaid else estimates.gains[devices] * trims
+    leak = float(levels.leaks(shots)[devices] @ fullest**2)
+    check_snr = check**2 / (estimates.noise_power + senders + leak)
+    symbols = symbols_needed(shots.ofdm, len(devices), check_snr)
     frame = m.DataFrame(len(devices), symbols, span.start, len(span), coding.coherent)
     weights = _weights(shots, estimates, devices, equalizers)
     # Energies add with the mean of |w H|^2, which is 1 + ripple.
@@ -89,11 +96,12 @@ def send_segment(
 
     checks = (fired.heard.checks if coding.coherent else abs(fired.heard.checks)) / check
     unsure = estimates.error_powers[devices] / equalizers.reach**2
-    scatter = estimates.noise_power / check**2 + len(devices) * equalizers.ripple
+    scatter = 1 / check_snr + len(devices) * equalizers.ripple
     error_powers = unsure + scatter / (symbols * shots.ofdm.width)
     verdict = judge(checks, error_powers, shots.modem.check_tolerance)
     problems = [f"device {devices[slot]} was {what}" for slot, what in verdict.faults.items()]
-    remedy = causes.of_faults(shots, set(verdict.faults.values())) if problems else ""
+    kinds = set(verdict.faults.values())
+    remedy = causes.of_faults(shots, kinds, leak / (root * check) ** 2) if kinds else ""
     if fired.trouble:
         problems, remedy = fired.trouble, LATE_REMEDY
     elif fired.clipped:
@@ -110,6 +118,7 @@ def send_segment(
         misalignment=verdict.misalignment,
         power=float(arriving @ arriving),
         foreseen=float(arriving**2 @ (equalizers.ripple + unsure)),
+        leak=leak,
         below_one_step=np.flatnonzero(faint).tolist(),
     )
 

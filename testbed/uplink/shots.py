@@ -113,7 +113,9 @@ class Shots:
             "lead_factor": self._lead_factor,
             "absent": sorted(self.absent),
             "build_up": self.build_up,
-            "tx_gains_db": [self.states[k].settings.tx_gain_db for k in range(len(self.alignments))],
+            "tx_gains_db": [
+                self.states[k].settings.tx_gain_db for k in range(len(self.alignments))
+            ],
             "profiles": msgspec.to_builtins(list(self.echoes.profiles.items())),
         }
 
@@ -122,7 +124,9 @@ class Shots:
         self._lead_factor = state["lead_factor"]
         self.absent = set(state["absent"])
         self.build_up = state.get("build_up", 1.0)
-        self.echoes.note(dict(msgspec.convert(state.get("profiles", []), list[tuple[int, Profile]])))
+        self.echoes.note(
+            dict(msgspec.convert(state.get("profiles", []), list[tuple[int, Profile]]))
+        )
         self.configure(
             {
                 radio: replace(self.states[radio].settings, tx_gain_db=gain_db)

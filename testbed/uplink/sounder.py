@@ -48,6 +48,9 @@ class Sounder:
         if shots.wiring.channel == "overlay":
             weakest = min(one.link_gain for one in ranges)
             noise_power = float(np.median([one.noise_power for one in ranges]))
+            # Silence below one step reads as no noise at all, but a signal is rounded.
+            step = shots.states[m.SERVER_RADIO].capabilities.converter_step
+            noise_power = max(noise_power, step**2 / 6)
             links = dict(enumerate(one.link_gain for one in ranges)) | {m.SERVER_RADIO: weakest}
             levels = {k: OverlayLevels(gain, weakest, noise_power) for k, gain in links.items()}
             shots.instruct(m.Level(levels))

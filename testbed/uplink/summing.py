@@ -1,7 +1,7 @@
 """A sum: sound, plan, send, check, and repeat what fails a check."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,8 @@ _NOISE_SLACK = 1.6
 """Noise alone makes the spare symbols this much stronger than expected in under 1 of 10^5 sums."""
 _VISIBLE = 1.3
 _FORESEEN_SLACK = 2.0
+_LEAK_SLACK = 4.0
+"""DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
 _BUILD_UP_MARGIN = 1.2
 
 
@@ -48,7 +50,8 @@ class _Copy:
     segments: list[Segment]
     distortion: float
     """The error beyond noise, as a share of the signal."""
-    problems: list[str]
+    problems: list[str] = field(default_factory=list)
+    remedy: str = ""
 
 
 class Summing:
@@ -103,7 +106,7 @@ class Summing:
 
             copy, segments = self._decode(segments, order, coding), []
             if copy.problems and not (payloads.exhausted and job.keep_failed_shots):
-                payloads.failed(copy.problems, causes.of_distortion(shots))
+                payloads.failed(copy.problems, copy.remedy)
                 shots.slipped.update(shots.present_radios)  # Ranging measures the echoes anew.
                 continue
             copies.append(copy)
@@ -157,18 +160,21 @@ class Summing:
             [(one.power, one.foreseen, one.noise.power) for one in segments], axis=0
         ).tolist()
         if not power:
-            return _Copy(estimate, segments, 0.0, [])
+            return _Copy(estimate, segments, 0.0)
         tolerance = self._shots.modem.check_tolerance**2
         if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
-            distortion = causes.interference(self._shots)
-            spoiled = distortion > tolerance
+            spilled, leak = causes.interference(self._shots), segments[-1].leak / (power + noise)
+            distortion, spoiled = spilled + leak, max(spilled, leak / _LEAK_SLACK) > tolerance
         else:
             power = max(power, energy(grid) / grid.size - suffered)
             distortion = (suffered - noise if suffered > _VISIBLE * noise else foreseen) / power
             allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
             spoiled = suffered > allowed + _FORESEEN_SLACK * foreseen
-        problems = [f"the payload was distorted by {db(distortion):.0f} dB"] if spoiled else []
-        return _Copy(estimate, segments, distortion, problems)
+        if not spoiled:
+            return _Copy(estimate, segments, distortion)
+        problem = f"the payload was distorted by {db(distortion):.0f} dB"
+        remedy = causes.of_distortion(self._shots, segments[-1].leak / power)
+        return _Copy(estimate, segments, distortion, [problem], remedy)
 
     def _sum(self, copies: list[_Copy], order: _Order, coding: Coding) -> Sum:
         shots, job = self._shots, self._shots.job
@@ -176,7 +182,7 @@ class Summing:
         power, excess = np.mean([(one.noise.power, one.noise.excess) for one in segments], axis=0)
         noise_gain = order.attenuation / order.copies
         remedies = [segment.remedy for segment in segments if segment.problems]
-        remedies += [causes.of_distortion(shots) for copy in copies if copy.problems]
+        remedies += [copy.remedy for copy in copies if copy.problems]
         misalignment = max(segment.misalignment for segment in segments)
         details = {
             "verified": not remedies,
@@ -184,6 +190,7 @@ class Summing:
             "excess_noise_db": db(noise_gain * excess),
             "below_one_step": segments[-1].below_one_step,
             "copies": order.copies,
+            "cyclic_prefix": shots.ofdm.prefix,
         } | ({"cause": remedies[0]} if remedies else {})
         noise_psd = Scale.of(shots).noise_psd_w_per_hz(noise_gain * float(power))
         noise = job.dimension * noise_psd * job.experiment.link.values_per_symbol / 2

@@ -60,12 +60,15 @@ def test_the_overlay_holds_with_40_db_between_devices_and_small_gradients(name, 
     assert ours["warnings"] == []
 
 
-def test_the_overlay_reports_a_radio_that_is_noisier_than_the_experiment(tmp_path):
+def test_a_radio_that_is_noisier_than_the_experiment_is_refused_unless_forced(tmp_path):
     quiet = experiment(
         "devices=3", "rounds=1", "channel.fading=none", "link.noise_psd_dbm_per_hz=-235"
     )
-    rounds = []
-    summary = run_experiment(quiet, small("emulated-pluto", 1), tmp_path, rounds.append)
+    rounds, carrier = [], small("emulated-pluto", 1)
+    with pytest.raises(BenchError, match=r"above the experiment's.*tx_gain_db.*--force"):
+        run_experiment(quiet, carrier, tmp_path / "refused", rounds.append)
+    assert not (tmp_path / "refused").exists()
+    summary = run_experiment(quiet, carrier, tmp_path, rounds.append, force=True)
     assert "above the experiment's" in summary["warnings"][0]
     assert rounds[0]["excess_noise_db"] > 10
     assert rounds[0]["noise_error"] < rounds[0]["aggregation_error"], "and not overstated"
@@ -79,14 +82,15 @@ def test_free_running_plutos_learn_without_phase(tmp_path):
     assert ours["final_loss"] == pytest.approx(ideal["final_loss"], rel=0.03)
 
 
-def test_the_physical_channel_is_measured_and_its_shortfall_reported(tmp_path):
+def test_the_physical_channel_and_its_noise_are_measured(tmp_path):
     chosen = experiment("devices=2", "rounds=2", "learning.gradient_bound=50000")
     physical = small("emulated-usrp", 2, "channel=physical")
-    summary = run_experiment(chosen, physical, tmp_path, lambda _: None)
+    rounds = []
+    summary = run_experiment(chosen, physical, tmp_path, rounds.append)
     assert summary["link"]["channel"] == "physical"
     assert np.ptp(summary["link"]["measured_path_gains_db"]) < 1.5, "the cables are all alike"
-    noise, faint = summary["warnings"]
-    assert "above the experiment's" in noise and "below one step" in faint
+    assert all(one["below_one_step"] for one in rounds)
+    assert all(one["misalignment_error"] < 0.5 * one["noise_error"] for one in rounds)
 
 
 class Striking(EqualArrival):

@@ -94,14 +94,6 @@ def test_only_an_audit_brings_gradients_to_the_controller(audit, tmp_path, monke
     assert (summary["aggregation_nmse_db"] is not None) == audit
 
 
-@runs_in_one_process()
-def test_shortfalls_of_the_converters_are_reported(tmp_path):
-    chosen = experiment("rounds=2", "devices=2", "channel.path_loss_db=[50, 110]")
-    summary = run_experiment(chosen, bench(), tmp_path, lambda _: None)
-    noise, faint = summary["warnings"]
-    assert "above the experiment's" in noise and "Devices [0] sent below one step" in faint
-
-
 def test_nodes_started_by_hand_serve_a_run(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -8,9 +8,11 @@ from testbed.core.seeds import complex_normal
 from testbed.core.units import db, energy
 from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots, judge
+from testbed.modem.equalizer import equalizers_for, reach_at
 from testbed.modem.ofdm import Ofdm, Placement, pilots
 from testbed.modem.payload import Scrambler
 from testbed.modem.preamble import find_bursts, preamble
+from testbed.modem.profile import profile_of
 from tests.support import propagated
 
 OFDM = Ofdm(Modem())
@@ -106,7 +108,60 @@ def test_multipath_is_followed_and_a_silent_slot_is_not_heard():
     assert db(np.mean(np.abs(estimates.responses[0] - echoing) ** 2)) < -32
     assert estimates.heard.tolist() == [1, 0]
     harmonic = np.mean(np.abs(echoing) ** -2.0) ** -0.5
-    assert estimates.reach.tolist() == [pytest.approx(harmonic, rel=0.02), 0]
+    assert reach_at(estimates.responses[:1], np.zeros(1)) == pytest.approx(harmonic, rel=0.02)
+    assert estimates.gains[1] == 0
+
+
+def test_a_far_echo_is_estimated_as_two_paths_and_not_as_all_delays_between():
+    echoing = OFDM.delay_ramp(0.3) + 0.7 * OFDM.delay_ramp(np.linspace(40, 100, 20))
+    error = np.mean(np.abs(sounded(echoing, snr_db=0).responses - echoing) ** 2)
+    assert db(error) < db(6 / (4 * 192)) + 1.5
+
+
+def test_a_null_costs_the_power_and_leaves_the_error_that_theory_gives():
+    # |H|^2 = 1 + cos, for which the means of 1 / (|H|^2 + f) and of its square are closed forms.
+    null = ((1 + np.exp(2j * np.pi * np.arange(192) / 192)) / np.sqrt(2))[None]
+    floors = np.array([0.05])
+    first, second = (1.05**2 - 1) ** -0.5, 1.05 * (1.05**2 - 1) ** -1.5
+    mean = 1 - 0.05 * first
+    reach = reach_at(null, floors)
+    assert reach**-2 == pytest.approx((first - 0.05 * second) / mean**2)
+    full, spare = (equalizers_for(null, share * reach, floors) for share in (1, 0.5))
+    assert full.ripple == pytest.approx(0.05**2 * (second - first**2) / mean**2)
+    assert spare.ripple < full.ripple / 2 and spare.reach >= reach / 2
+    assert np.mean(full.weights * null) == pytest.approx(1, abs=1e-5)
+    assert np.mean(np.abs(full.weights * reach) ** 2) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("per_symbol", [1, 2])
+def test_spare_symbols_hold_the_error_of_a_gap_in_a_lopsided_vector(per_symbol):
+    vector = np.zeros(7850, np.float32)
+    vector[2000:3500] = np.random.default_rng(0).normal(size=1500)
+    shown = []
+    for round_index in range(20):
+        scrambler = Scrambler(OFDM, 7850, per_symbol, round_index, spare=True)
+        sent = scrambler.scramble(vector)
+        whole, nothing = scrambler.read(sent)
+        np.testing.assert_allclose(whole, vector, atol=1e-4)
+        assert nothing < 1e-10
+        gain = 1 - np.isin(np.arange(len(sent)), range(5, 10))[:, None]
+        shown.append(scrambler.read(sent * gain)[1] / np.mean(np.abs(sent) ** 2) / gain.var())
+    assert np.mean(shown) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("offset", [0.0, 0.011])
+def test_the_preamble_gives_echoes_image_and_dc(offset):
+    template = preamble(OFDM, 7)
+    sent = template + 0.2j * template.conj() + 0.1 * np.std(template)
+    first, burst = propagated(sent, 3000.0, 1.0, ((0.0, 1.0), (60.0, 0.5j)), offset)
+    samples = noise(1, 12_000) * 0.1 * OFDM.full_power
+    samples[first : first + len(burst)] += burst
+    (found,) = find_bursts(samples, template, any_offset=True)
+    profile = profile_of(OFDM, samples, template, found)
+    assert profile.delays_samples == (0, 60)
+    assert profile.shares == pytest.approx([0.8, 0.2], abs=0.02)
+    assert db(profile.image) == pytest.approx(-14, abs=1.5)
+    assert profile.leak == pytest.approx(0.01 * bool(offset), abs=0.006)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +170,7 @@ def test_multipath_is_followed_and_a_silent_slot_is_not_heard():
         (1, {}),
         (0, {4: "absent"}),
         (1j, {4: "out of phase"}),
+        (1.3, {4: "off in gain"}),
         (OFDM.delay_ramp(1.0), {4: "slipped"}),
     ],
 )

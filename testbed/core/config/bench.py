@@ -30,7 +30,9 @@ Correction = Literal["timing", "frequency", "channel"]
 class Modem(Section):
     fft_size: Whole = setting(256, "OFDM size.", ge=64, le=4096)
     subcarriers: Whole = setting(192, "Used subcarriers, half on each side of DC.", ge=32)
-    cyclic_prefix: Whole = setting(32, "In samples; the link lengthens it if echoes need more.", ge=8)
+    cyclic_prefix: Whole = setting(
+        32, "In samples; the link lengthens it if echoes need more.", ge=8
+    )
     max_cyclic_prefix: Whole | None = setting(
         None, "Measured echoes lengthen the prefix up to this; fft_size if not given.", ge=8
     )
