@@ -3,6 +3,7 @@
 import cmath
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Chain:
         self.dc = cmath.rect(
             amplitude(simulation.dc_dbc + _DC_REFERENCE_DBFS), math.tau * rng.random()
         )
-        self._of_gain = lambda step: generator(seed, f"{direction} gain", radio, step).random()
+        self._of_gain = partial(generator, seed, f"{direction} gain", radio)
         self.phase_turns = 0.0
         self._tuned: tuple[float, float, float] | None = None
         """The carrier and rate, and the phase without the gain's."""
@@ -61,7 +62,7 @@ class Chain:
 
     def tune(self, tuning: Tuning) -> None:
         band = tuning.carrier_hz, tuning.sample_rate_hz
-        of_gain = self._of_gain(round(1000 * tuning.full_scale_dbm))
+        of_gain = self._of_gain(round(1000 * tuning.full_scale_dbm)).random()
         if self._tuned is None or self._tuned[:2] != band:
             self._tuned = (*band, self._rng.random() - of_gain)
         self.tuning, self.phase_turns = tuning, (self._tuned[2] + of_gain) % 1

@@ -1,6 +1,6 @@
 """Pre-equalisation that does not spend a device's power on the nulls of its channel.
 
-A response H is met with w = conj(H) / (|H|^2 + floor mean |H|^2), scaled for w H to have the mean 1.
+A response H is met with w = conj(H) / (|H|^2 + floor mean |H|^2), scaled to make w H 1 on average.
 A floor of 0 inverts H, and a high one matches it; on a flat channel all floors are alike. What w H
 lacks in a null, the scrambler spreads over the whole vector, as an error of zero mean.
 """

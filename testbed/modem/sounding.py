@@ -191,7 +191,7 @@ def _smooth(ofdm: Ofdm, centred: Array, errors: Array) -> tuple[Array, Array]:
 
 def _fit_paths(ofdm: Ofdm, centred: Array, error: float) -> tuple[Array, int]:
     """Add the strongest path that is left, for as long as it stands clear of the noise."""
-    fit, delays = np.zeros_like(centred), []
+    fit, delays = np.zeros_like(centred), list[float]()
     for _ in range(_MOST_PATHS):
         delay = float(strongest_delays(ofdm, centred - fit))
         strength = abs(np.vdot(ofdm.delay_ramp(delay), centred - fit)) ** 2 / ofdm.width
