@@ -7,7 +7,7 @@ import numpy as np
 
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
-from testbed.core.units import Array
+from testbed.core.units import Array, energy
 from testbed.modem.checks import judge, symbols_needed
 from testbed.modem.equalizer import Equalizers, equalizers_for
 from testbed.modem.sounding import Estimates
@@ -24,7 +24,7 @@ TRACKING_GAIN = 0.3
 class Segment:
     """Powers are those of one symbol at the server."""
 
-    grid: Array
+    received: float
     noise: levels.Noise
     problems: list[str] = field(default_factory=list)
     remedy: str = ""
@@ -49,12 +49,15 @@ def send_segment(
     amplitudes: Array,
     coding: Coding,
     noise_gain: float,
-) -> Segment:
-    """``noise_gain`` is what decoding will multiply this shot's noise power by."""
+) -> tuple[Array, Segment]:
+    """The payload as it arrived, and what is known of it.
+
+    ``noise_gain`` is what decoding will multiply this shot's noise power by.
+    """
     estimates, devices = sounding.estimates, np.flatnonzero(amplitudes)
     if not len(devices):
         noise = levels.data_noise(shots, estimates.noise_power, 0.0, 0.0)
-        return Segment(np.zeros((len(span), shots.ofdm.width)), noise)
+        return np.zeros((len(span), shots.ofdm.width)), Segment(0.0, noise)
     if not coding.coherent:  # No phase is at stake, so this sounding's news is used at once.
         sounder.tracker.follow(frequency_only=True)
     arriving, trims = (amplitudes * coding.rms)[devices], shots.trims[devices]
@@ -109,8 +112,8 @@ def send_segment(
         remedy = causes.of_clipping(shots, SERVER_LABEL in fired.clipped)
     elif not problems and coding.coherent and tracks_frequency(shots):
         _track(shots, devices, checks[0], fired.tick - sounding.ticks[devices], fired.tick)
-    return Segment(
-        fired.heard.grid,
+    return fired.heard.grid, Segment(
+        energy(fired.heard.grid) / fired.heard.grid.size,
         noise,
         problems,
         remedy,

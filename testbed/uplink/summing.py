@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -46,7 +47,6 @@ class _Order:
 class _Copy:
     """The whole payload, once."""
 
-    estimate: Array
     segments: list[Segment]
     distortion: float
     """The error beyond noise, as a share of the signal."""
@@ -65,10 +65,13 @@ class Summing:
         kind = Amplitudes if scheme.transport == "coherent" else Energies
         coding: Coding = kind(job, shots.ofdm, scale, round_index, norms)
         spans = self._spans(coding.symbols)
+        send = partial(send_segment, shots, self._sounder, round_index)
         attempts, payloads = Attempts(shots, "data"), Attempts(shots, "data")
         replans = Attempts(shots, "planning")
         copies: list[_Copy] = []
         segments: list[Segment] = []
+        grids: list[Array] = []
+        total: Array = np.zeros(0)
         retuned = False
         while True:
             sounding = self._sounder.sound(round_index)
@@ -87,10 +90,7 @@ class Summing:
                 continue
 
             span, noise_gain = spans[len(segments)], order.attenuation / order.copies
-            segment = send_segment(
-                shots, self._sounder, round_index, span, sounding, order.amplitudes, coding,
-                noise_gain,
-            )  # fmt: skip
+            grid, segment = send(span, sounding, order.amplitudes, coding, noise_gain)
             if segment.problems and not (attempts.exhausted and job.keep_failed_shots):
                 attempts.failed(segment.problems, segment.remedy)
                 if segment.overdriven and shots.wiring.spare_gains_db is not None:
@@ -99,20 +99,23 @@ class Summing:
                 elif coding.coherent:
                     self._sounder.refine_frequencies()
                 continue
+            grids = [*grids[: len(segments)], grid]
             segments.append(segment)
             attempts = Attempts(shots, "data")
             if len(segments) < len(spans):
                 continue
 
-            copy, segments = self._decode(segments, order, coding), []
+            estimate, copy = self._decode(np.concatenate(grids), segments, order, coding)
+            segments = []
             if copy.problems and not (payloads.exhausted and job.keep_failed_shots):
                 payloads.failed(copy.problems, copy.remedy)
                 shots.slipped.update(shots.present_radios)  # Ranging measures the echoes anew.
                 continue
+            total = total + estimate if copies else estimate
             copies.append(copy)
             if len(copies) == order.copies:
                 shots.build_up = _build_up(copy.segments)
-                return self._sum(copies, order, coding)
+                return self._sum(total / len(copies), copies, order, coding)
 
     def _order(
         self, round_index: int, scheme: Scheme, norms: Array, sounding: Sounding, coding: Coding
@@ -151,16 +154,17 @@ class Summing:
         size = math.ceil(symbols / math.ceil(symbols / max(fitting, 1)))
         return [range(start, min(start + size, symbols)) for start in range(0, symbols, size)]
 
-    def _decode(self, segments: list[Segment], order: _Order, coding: Coding) -> _Copy:
+    def _decode(
+        self, grid: Array, segments: list[Segment], order: _Order, coding: Coding
+    ) -> tuple[Array, _Copy]:
         """Hold what the payload suffered to the checks' tolerance, or to its noise."""
-        grid = np.concatenate([segment.grid for segment in segments])
         estimate, suffered = coding.decode(grid, order.plan)
         estimate *= order.attenuation ** (0.5 if coding.coherent else 1)
         power, foreseen, noise = np.mean(
             [(one.power, one.foreseen, one.noise.power) for one in segments], axis=0
         ).tolist()
         if not power:
-            return _Copy(estimate, segments, 0.0)
+            return estimate, _Copy(segments, 0.0)
         tolerance = self._shots.modem.check_tolerance**2
         if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
             spilled, leak = causes.interference(self._shots), segments[-1].leak / (power + noise)
@@ -171,12 +175,12 @@ class Summing:
             allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
             spoiled = suffered > allowed + _FORESEEN_SLACK * foreseen
         if not spoiled:
-            return _Copy(estimate, segments, distortion)
+            return estimate, _Copy(segments, distortion)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
         remedy = causes.of_distortion(self._shots, segments[-1].leak / power)
-        return _Copy(estimate, segments, distortion, [problem], remedy)
+        return estimate, _Copy(segments, distortion, [problem], remedy)
 
-    def _sum(self, copies: list[_Copy], order: _Order, coding: Coding) -> Sum:
+    def _sum(self, estimate: Array, copies: list[_Copy], order: _Order, coding: Coding) -> Sum:
         shots, job = self._shots, self._shots.job
         segments = [segment for copy in copies for segment in copy.segments]
         power, excess = np.mean([(one.noise.power, one.noise.excess) for one in segments], axis=0)
@@ -195,11 +199,10 @@ class Summing:
         noise_psd = Scale.of(shots).noise_psd_w_per_hz(noise_gain * float(power))
         noise = job.dimension * noise_psd * job.experiment.link.values_per_symbol / 2
         noise /= float(order.plan.postscaler) ** 2
-        estimate = np.mean([copy.estimate for copy in copies], axis=0)
         return Sum(estimate, order.plan, 0.0, details, noise if coding.coherent else None)
 
 
 def _build_up(segments: list[Segment]) -> float:
-    received = np.mean([energy(one.grid) / one.grid.size - one.noise.power for one in segments])
+    received = np.mean([one.received - one.noise.power for one in segments])
     planned = np.mean([one.power + one.noise.power for one in segments])
     return max(_BUILD_UP_MARGIN * float(received / planned), 1.0)
