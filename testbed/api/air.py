@@ -1,6 +1,7 @@
 """Summing one's own vectors over a bench, without any learning."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,7 @@ from testbed.core.errors import BenchError, InputError
 from testbed.core.scheme import Scheme
 from testbed.core.units import Array, from_db
 from testbed.core.uplink import Uplink
+from testbed.experiment.unread import require_read
 from testbed.schemes.non_coherent import NonCoherent
 
 _MAX_VALUES = 200_000_000
@@ -84,10 +86,13 @@ def open_air(
     for name, (value, low, high) in limits.items():
         if not low <= value <= high:
             raise InputError(f"{name} must be from {low} to {high}, not {value}")
-    job = link_job(load_bench(bench), int(devices), float(snr_db), int(seed))
+    chosen = load_bench(bench)
+    job = link_job(chosen, int(devices), float(snr_db), int(seed))
+    require_read([(job.experiment, chosen)])
     job = replace(job, dimension=int(dimension), payload="given", keep_failed_shots=False)
     with plugins.load("backends", job.bench.backend)(job) as uplink:
-        start_up(uplink, "coherent" if coherent else "non-coherent", force)
+        for text in start_up(uplink, "coherent" if coherent else "non-coherent", force)["warnings"]:
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
         link = uplink.statistics
         arrival = math.sqrt(from_db(snr_db) * link.noise_psd_w_per_hz)
         scheme: Scheme = EqualArrival(arrival) if coherent else NonCoherent(link)

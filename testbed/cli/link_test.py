@@ -29,13 +29,16 @@ def link_test(
     as_json: Json = False,
 ) -> None:
     """Measure how well a bench adds Gaussian vectors."""
+    from testbed.core.config.experiment import Experiment
     from testbed.experiment.link_test import link_test as measure
+    from testbed.experiment.unread import require_read
     from testbed.records.run_folder import require_unused
     from testbed.uplink.capture_choice import choose_captures
 
     if math.isnan(snr_db):
         raise InputError("--snr-db must be a number from -20 to 60")
     chosen = bench_alone(bench, settings)
+    require_read([(Experiment(), chosen)], "capture" if capture else "run")
     choice = choose_captures(capture, chosen)
     if (choice is None) != (out is None):
         raise InputError("--capture and --out go together, as in --capture data --out captures")

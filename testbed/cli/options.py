@@ -14,7 +14,10 @@ BenchName = Annotated[
     str, typer.Option("--bench", metavar="BENCH", help="A built-in bench or a TOML file.")
 ]
 Force = Annotated[
-    bool, typer.Option("--force", help="Run a coherent scheme that the bench fails the check for.")
+    bool,
+    typer.Option(
+        "--force", help="Run on a bench that fails the check for coherence, or is too noisy."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Decides every random draw.")]

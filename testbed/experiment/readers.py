@@ -8,7 +8,7 @@ from testbed.core.config.calibration import SIMULATED
 from testbed.core.config.experiment import Experiment
 
 Use = Literal["run", "capture", "trials", "reproduce", "measure"]
-"""``measure`` opens a bench and learns nothing, as a link test or a calibration does."""
+"""``measure`` opens a bench and learns nothing, as a calibration does."""
 
 _BY_GAINS = ("min-variance", "zero-bias", "optimized", "vanilla", "non-coherent", "error-free")
 """These neither aim an array nor schedule by distance. A user's own scheme may do both."""
@@ -94,7 +94,7 @@ def _of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]
     )
     on_radios = bench.backend == "radios" or bench.backend.startswith("emulated-")
     modelled = [*law, lists[1], *_keys("channel", "fading rician_k_db")]
-    modelled += _keys("array", "paths coherence_rounds round_s")
+    modelled += ["link.noise_psd_dbm_per_hz", *_keys("array", "paths coherence_rounds round_s")]
     yield Condition(
         not (on_radios and bench.channel == "physical"),
         modelled + _keys("channel", "radius_m nearest_m distances_m") * (not by_distance),

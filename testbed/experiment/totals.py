@@ -10,7 +10,8 @@ from testbed.core.uplink import Sum
 NOTHING_SENT = "No device sent in any round, so nothing was learnt."
 _NOTABLE_NOISE_DB = 1.0
 _SAMPLE_VALUES = 400
-_SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "clipped", "clipped_rounds")
+_SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "copied")
+_SUMS_OF_CLIPPING = ("clipped", "clipped_rounds")
 
 
 class Totals:
@@ -22,10 +23,9 @@ class Totals:
         self.gradient_bound = 0.0
         self.withheld = False
         """Whether a node has kept its gradients from the audit."""
-        self._sums = dict.fromkeys(_SUMS, 0.0)
+        self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING, 0.0)
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
-        self._faint: set[int] = set()
         self.sample: dict[str, Any] | None = None
         """Some entries of the latest audited sum, as planned and as received."""
 
@@ -45,7 +45,7 @@ class Totals:
         sums["clipped_rounds"] += 1
         self._weights += weights
         self._absences += shares == 0
-        self._faint.update(result.details.get("below_one_step", ()))
+        sums["copied"] += result.details.get("copies", 1) > 1
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
         record["clipped_share"] = clipped_share
         return record if vectors is None else record | self._audit(result, vectors, shares)
@@ -59,11 +59,10 @@ class Totals:
             "sums": dict(self._sums),
             "weights": self._weights.tolist(),
             "absences": self._absences.tolist(),
-            "faint": sorted(self._faint),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.rounds, self._faint = state["rounds"], set(state["faint"])
+        self.rounds = state["rounds"]
         self._sums |= state["sums"]
         self.first_loss, self.withheld = state["first_loss"], state.get("withheld", False)
         self.gradient_bound = state.get("gradient_bound", 0.0)
@@ -75,14 +74,13 @@ class Totals:
         warnings = []
         if excess_noise_db > _NOTABLE_NOISE_DB:
             warnings.append(
-                f"The radio's noise was {excess_noise_db:.1f} dB above the experiment's, "
-                "so the sums were noisier than the experiment asks for."
+                f"The radios' own noise put the sums {excess_noise_db:.1f} dB above the "
+                "experiment's noise."
             )
-        if self._faint:
+        if copied := int(sums["copied"]):
             warnings.append(
-                f"Devices {sorted(self._faint)} sent below one step of their converters in some "
-                "rounds, which distorts or loses their gradients; lower their tx_gain_db, or "
-                "learning.gradient_bound."
+                f"{copied} sums were too strong for the server's converter and went out as several "
+                "weaker copies, which airtime_s counts; raise simulation.converter_bits."
             )
         if self._absences.any():
             warnings.append(
