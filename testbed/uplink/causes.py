@@ -10,6 +10,10 @@ from testbed.uplink.shots import Shots
 _EXPLAINED = 0.25
 """A flaw is blamed if it is at least this share of what the checks tolerate."""
 _ACCEPT = "raise modem.check_tolerance to accept it"
+TOO_FAINT = (
+    "the server's converter rounds the sum away, as that and the noise are so faint; "
+    "raise the server's rx_gain_db, or lower learning.gradient_bound"
+)
 
 
 def drift_remedy(shots: Shots) -> str:

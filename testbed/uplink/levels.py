@@ -72,9 +72,21 @@ def quiet_level(shots: Shots) -> float:
 
 
 def refuses(shots: Shots, excess: float) -> bool:
-    """A room's noise is whatever it is, and a measurement of the link shows what it finds."""
-    wanted = shots.wiring.channel != "physical" and not shots.job.keep_failed_shots
-    return wanted and excess > _MOST_EXCESS and not shots.forced
+    """A room's noise is whatever it is."""
+    return shots.wiring.channel != "physical" and excess > _MOST_EXCESS and is_strict(shots)
+
+
+def is_strict(shots: Shots) -> bool:
+    """A forced run goes on, and a measurement of the link shows what it finds."""
+    return not (shots.forced or shots.job.keep_failed_shots)
+
+
+def in_dead_zone(shots: Shots, noise_power: float, power: float, steps: float = 1.0) -> bool:
+    """Whether a sum is under this many steps of the server's converter, and its noise is too
+    faint to dither it. Only in a room does nobody else set the level."""
+    step = shots.states[SERVER_RADIO].capabilities.converter_step
+    undithered = shots.wiring.channel == "physical" and noise_power < step**2 / 3
+    return undithered and 0 < power < 2 * (steps * step) ** 2
 
 
 def rounding_noise(shots: Shots) -> Array:

@@ -80,6 +80,9 @@ def send_segment(
     noise = levels.data_noise(shots, estimates.noise_power, level, senders)
     if levels.refuses(shots, noise_gain * noise.excess):
         raise BenchError(causes.of_noise(shots, noise_gain * noise.excess))
+    power = float(arriving @ arriving)
+    if levels.in_dead_zone(shots, estimates.noise_power, power) and levels.is_strict(shots):
+        raise BenchError(causes.TOO_FAINT)
 
     overlaid = shots.wiring.channel == "overlay"
     fullest = np.full(len(devices), level / root) if overlaid else estimates.gains[devices] * trims
@@ -119,7 +122,7 @@ def send_segment(
         remedy,
         overdriven=SERVER_LABEL in fired.clipped,
         misalignment=verdict.misalignment,
-        power=float(arriving @ arriving),
+        power=power,
         foreseen=float(arriving**2 @ (equalizers.ripple + unsure)),
         leak=leak,
         below_one_step=np.flatnonzero(faint).tolist(),

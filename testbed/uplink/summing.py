@@ -12,7 +12,7 @@ from testbed.core.units import Array, db, energy
 from testbed.core.uplink import Sum
 from testbed.uplink import causes, gains
 from testbed.uplink.codings import Amplitudes, Coding, Energies
-from testbed.uplink.levels import Scale
+from testbed.uplink.levels import Scale, in_dead_zone
 from testbed.uplink.segments import Segment, send_segment
 from testbed.uplink.shots import Attempts, Shots
 from testbed.uplink.sounder import Sounder
@@ -27,6 +27,7 @@ _FORESEEN_SLACK = 2.0
 _LEAK_SLACK = 4.0
 """DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
 _BUILD_UP_MARGIN = 1.2
+_FEW_STEPS = 10.0
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,8 @@ class Summing:
             return estimate, _Copy(segments, distortion)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
         remedy = causes.of_distortion(self._shots, segments[-1].leak / power)
+        if in_dead_zone(self._shots, self._sounder.noise_power, power, _FEW_STEPS):
+            remedy = causes.TOO_FAINT
         return estimate, _Copy(segments, distortion, [problem], remedy)
 
     def _sum(self, estimate: Array, copies: list[_Copy], order: _Order, coding: Coding) -> Sum:

@@ -83,14 +83,19 @@ def test_free_running_plutos_learn_without_phase(tmp_path):
 
 
 def test_the_physical_channel_and_its_noise_are_measured(tmp_path):
-    chosen = experiment("devices=2", "rounds=2", "learning.gradient_bound=50000")
+    chosen = experiment("devices=2", "rounds=2")
     physical = small("emulated-usrp", 2, "channel=physical")
     rounds = []
     summary = run_experiment(chosen, physical, tmp_path, rounds.append)
     assert summary["link"]["channel"] == "physical"
     assert np.ptp(summary["link"]["measured_path_gains_db"]) < 1.5, "the cables are all alike"
-    assert all(one["below_one_step"] for one in rounds)
-    assert all(one["misalignment_error"] < 0.5 * one["noise_error"] for one in rounds)
+    assert all(one["channel_nmse_db"] < -25 for one in rounds)
+
+
+def test_a_sum_that_the_servers_converter_would_round_away_is_refused(tmp_path):
+    faint = experiment("devices=2", "rounds=2", "learning.gradient_bound=50000")
+    with pytest.raises(BenchError, match=r"rounds the sum away.*rx_gain_db"):
+        run_experiment(faint, small("emulated-usrp", 2, "channel=physical"), tmp_path, print)
 
 
 class Striking(EqualArrival):

@@ -44,7 +44,7 @@ def test_bursts_arrive_on_their_tick_at_the_planned_level(link):
         assert (outcome.error, outcome.sent, outcome.received) == (0, Flags(), Flags())
         # -12 dBFS, 7 dBm at full scale, gains of -10 and 30 dB, and the 40 dB cable.
         assert db(outcome.samples[MARGIN:-MARGIN].var()) == pytest.approx(-25, abs=0.2)
-        assert db(np.median(abs(np.diff(outcome.samples[: MARGIN - 100])) ** 2)) < -68
+        assert db(outcome.samples[: MARGIN - 100].var()) < -68, "no more than rounding"
 
 
 def test_an_overdriven_burst_is_clipped_and_does_not_wrap(link):

@@ -159,6 +159,7 @@ def test_the_manuals_thresholds_are_met(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Devices .* were left out")
 def test_the_manuals_faults_strike(tmp_path):
     everyone = {"rounds": 9, "scheme": "vanilla", "channel.reference_loss_db": 60}
     result = testbed.run(

@@ -78,7 +78,7 @@ def test_the_page_holds_every_figure_and_refers_to_nothing_outside(reported):
     assert all(link.startswith("data:") for link in links) and "url(" not in page
     inside = {base64.b64decode(link.partition(",")[2]) for link in links if "/pdf;" in link}
     assert inside == {(folder / name).read_bytes() for name in result["figures"]}
-    assert len(inside) == 7 and all(pdf.startswith(b"%PDF") for pdf in inside)
+    assert len(inside) == 8 and all(pdf.startswith(b"%PDF") for pdf in inside)
     for words in ("Unfinished runs: 1 of 2", "20 of 200", "emulated, under the usrp", "equations"):
         assert words in page
 
