@@ -1,10 +1,8 @@
 """From a built-in name or a file, and command-line changes, to a checked experiment or bench."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,7 @@ from testbed.core.config.given import IN_A_FILE, RECORDED, Given, Origin
 from testbed.core.config.reading import S, Table, merged, parse_assignment, read_toml, validate
 from testbed.core.config.urls import WITH_LOGINS, without_logins
 from testbed.core.errors import InputError
-from testbed.learning import idx, mnist
+from testbed.experiment.own_task import for_its_own_task
 
 _BUILTIN_FOLDER = Path(__file__).with_name("builtin")
 
@@ -74,7 +72,7 @@ def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> 
     beneath = [layer for layer in own if layer.built_in or not isinstance(source, str)]
     models = (layer.table.get("learning", {}).get("model") for layer in reversed(beneath))
     model = next(filter(None, models), "softmax")
-    return _for_its_own_task(experiment.model_copy(update=anchored), model)
+    return for_its_own_task(experiment.model_copy(update=anchored), model)
 
 
 def load_bench(source: str | Bench, changes: Sequence[Layer] = ()) -> Bench:
@@ -124,28 +122,6 @@ def _keys(section: Section, table: Table) -> Iterator[str]:
             yield from (f"{key}.{rest}" for rest in _keys(inner, value))
         else:
             yield key
-
-
-def _for_its_own_task(experiment: Experiment, built_in_model: str) -> Experiment:
-    """A built-in's sizes suit MNIST, and its gradient bound its own model on that."""
-    given, data, learning = experiment.given.origins, experiment.data, experiment.learning
-    own_data = "data.source" in given and not _is_mnist(data.source, data.folder)
-    own_model = learning.model != built_in_model
-    if own_data and "data.samples_per_device" not in given:
-        data = data.model_copy(update={"samples_per_device": None})
-    if (own_data or own_model) and "learning.gradient_bound" not in given:
-        learning = learning.model_copy(update={"gradient_bound": None})
-    return experiment.model_copy(update={"data": data, "learning": learning})
-
-
-@cache
-def _is_mnist(source: str, folder: str | None) -> bool:
-    if source == "folder" and folder:
-        name = "train-labels-idx1-ubyte"
-        with suppress(InputError, OSError):
-            labels = idx.read_bytes(idx.find(Path(folder), name))
-            return hashlib.sha256(labels).hexdigest() == mnist.CHECKSUMS[name]
-    return source in ("sample", "download")
 
 
 def _folder_of(source: object, layers: Sequence[Layer], *location: str) -> Path:

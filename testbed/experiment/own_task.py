@@ -1,0 +1,32 @@
+"""What a task of the user's own does not inherit from a built-in experiment."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import InputError
+from testbed.learning import idx, mnist
+
+
+def for_its_own_task(experiment: Experiment, built_in_model: str) -> Experiment:
+    """A built-in's sizes suit MNIST, and its gradient bound its own model on that."""
+    given, data, learning = experiment.given.origins, experiment.data, experiment.learning
+    own_data = "data.source" in given and not _is_mnist(data.source, data.folder)
+    own_model = learning.model != built_in_model
+    if own_data and "data.samples_per_device" not in given:
+        data = data.model_copy(update={"samples_per_device": None})
+    if (own_data or own_model) and "learning.gradient_bound" not in given:
+        learning = learning.model_copy(update={"gradient_bound": None})
+    return experiment.model_copy(update={"data": data, "learning": learning})
+
+
+@cache
+def _is_mnist(source: str, folder: str | None) -> bool:
+    if source == "folder" and folder:
+        name = "train-labels-idx1-ubyte"
+        with suppress(InputError, OSError):
+            labels = idx.read_bytes(idx.find(Path(folder), name))
+            return hashlib.sha256(labels).hexdigest() == mnist.CHECKSUMS[name]
+    return source in ("sample", "download")
