@@ -2,7 +2,10 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from shlex import quote
 from shutil import rmtree
@@ -20,6 +23,7 @@ from testbed.experiment.unread import require_read
 from testbed.records.run_folder import RunFolder
 
 _LISTS = ("absent", "below_one_step", "events", "loss_lacks", "repeats")
+_BLOCK_ROUNDS = 4096
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +59,8 @@ def run(
     folder = Path(mkdtemp(prefix="testbed-run-") if out is None else out)
     fresh = not (folder / "checkpoint.safetensors").exists()
     try:
-        summary = run_experiment(chosen, carrier, folder, lambda _: None, force)
+        with _torch_borrowed():
+            summary = run_experiment(chosen, carrier, folder, lambda _: None, force)
         result = load_run(folder)
     except BaseException as error:
         if fresh and (folder / "checkpoint.safetensors").exists():
@@ -72,16 +77,50 @@ def run(
     return result
 
 
+@contextmanager
+def _torch_borrowed() -> Iterator[None]:
+    """A run has torch as its nodes have it, and the caller then gets it back as it was."""
+    import torch
+
+    threads, floats = torch.get_num_threads(), torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_default_dtype(floats)
+
+
 def load_run(folder: Source) -> Result:
     """The results in a finished run's folder."""
     stored = RunFolder(Path(folder))
     summary = stored.summary()
     if summary is None:
         raise InputError(f"{folder} holds no finished run; if it was stopped, use `testbed resume`")
-    lines = list(stored.rounds())
-    keys = dict.fromkeys(key for line in lines for key in line)
-    rounds = {key: _column(key, [line.get(key) for line in lines]) for key in keys}
-    return Result(summary, rounds, stored.model(summary))
+    return Result(summary, _columns(stored.rounds()), stored.model(summary))
+
+
+def _columns(lines: Iterator[dict[str, Any]]) -> dict[str, Array]:
+    """A block at a time, as a long run's lines take many times the memory of its arrays."""
+    counts, blocks = [], []
+    while block := list(islice(lines, _BLOCK_ROUNDS)):
+        keys = dict.fromkeys(key for line in block for key in line)
+        counts.append(len(block))
+        blocks.append({key: _column(key, [line.get(key) for line in block]) for key in keys})
+    columns = {}
+    for key in dict.fromkeys(key for arrays in blocks for key in arrays):
+        parts = [arrays.pop(key, None) for arrays in blocks]
+        shape = max(part.shape[1:] for part in parts if part is not None)
+        columns[key] = np.concatenate(
+            [
+                part
+                if part is not None and part.shape[1:] == shape
+                else np.full((count, *shape), None if key in _LISTS else np.nan)
+                for part, count in zip(parts, counts, strict=True)
+            ]
+        )
+    return columns
 
 
 def _column(key: str, values: list[Any]) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.parsing import require_shallow
 from testbed.core.config.reading import nested
 from testbed.experiment import catalog
 
@@ -27,10 +28,12 @@ def load_bench(source: Source | Bench, changes: Changes | None = None) -> Bench:
 
 
 def _layers(changes: Changes | None) -> list[catalog.Layer]:
-    return [
-        catalog.Layer(f"changes[{key!r}]", nested(key, _plain(value)))
-        for key, value in (changes or {}).items()
-    ]
+    layers = []
+    for key, value in (changes or {}).items():
+        origin = f"changes[{key!r:.120}]"
+        require_shallow(value, origin)
+        layers.append(catalog.Layer(origin, nested(key, _plain(value))))
+    return layers
 
 
 def _plain(value: Any) -> Any:
@@ -39,4 +42,6 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,5 +1,6 @@
 """The ``testbed`` command. Each verb is a thin module that imports its work only when called."""
 
+import io
 import json
 import os
 import signal
@@ -78,6 +79,8 @@ def _root(
 def main() -> None:
     # NumPy's matrices are small here, and its idle threads would spin on torch's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     collect_less()
     unwind_on_termination()
     signal.signal(signal.SIGINT, _interrupted)

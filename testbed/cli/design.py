@@ -41,6 +41,7 @@ def prescalers(
     from testbed.experiment import catalog, design_files, designing
     from testbed.experiment.unread import require_read
 
+    gains_from = str(calibration or source)
     if _is_case_file(source):
         if bench or calibration or settings or seed is not None:
             raise InputError(
@@ -60,13 +61,15 @@ def prescalers(
             design_files.read_path_gains(calibration, experiment.devices) if calibration else None
         )
         result = designing.design_for_experiment(experiment, carrier, gains)
+        if not calibration:
+            result, gains_from = result | carrier.named(), f"the bench {carrier.label}"
         if not result["step_size_ok"]:
             print(
                 f"warning: the bound holds only up to learning.step_size = "
                 f"{result['largest_step_size']:.4g}, and it is {result['step_size']:.4g}",
                 file=sys.stderr,
             )
-    print(json.dumps(result) if as_json else _describe(result))
+    print(json.dumps(result) if as_json else f"{_describe(result)}\npath gains: from {gains_from}")
 
 
 def _is_case_file(source: str) -> bool:

@@ -1,12 +1,13 @@
 """``testbed emulate``."""
 
+import json
 import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from testbed.cli.options import Seed, Settings, bench_alone
+from testbed.cli.options import Json, Seed, Settings, bench_alone
 from testbed.core.errors import InputError
 
 
@@ -18,6 +19,7 @@ def emulate(
     ] = None,
     seed: Seed = 0,
     settings: Settings = None,
+    as_json: Json = False,
 ) -> None:
     """Serve emulated radios on loopback, for any program, until Ctrl-C."""
     from testbed.core import plugins
@@ -33,7 +35,10 @@ def emulate(
         if out:
             text = commented_toml(rack.bench, "Emulated radios; good while they are being served.")
             out.write_text(text, encoding="utf-8")
-        for role, spec in enumerate([rack.bench.server, *rack.bench.radios]):
-            print(f"{f'radio {role - 1}' if role else 'server'}: {spec.address}")
-        print("Serving; Ctrl-C stops.", flush=True)
+        server, others = rack.bench.server.address, [spec.address for spec in rack.bench.radios]
+        if as_json:
+            print(json.dumps({"server": server, "radios": others}), flush=True)
+        else:
+            lines = (f"radio {index}: {address}" for index, address in enumerate(others))
+            print(f"server: {server}", *lines, "Serving; Ctrl-C stops.", sep="\n", flush=True)
         signal.pause()

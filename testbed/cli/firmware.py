@@ -1,17 +1,19 @@
 """``testbed firmware``."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from testbed.cli.options import Settings, bench_alone
+from testbed.cli.options import Json, Settings, bench_alone
 
 
 def firmware(
     bench: Annotated[str, typer.Argument(help="A bench file that lists radios.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("firmware"),
     settings: Settings = None,
+    as_json: Json = False,
 ) -> None:
     """Write each radio's settings files. Nothing is flashed, and no radio is contacted."""
     from testbed.drivers.firmware import bench_files
@@ -25,4 +27,5 @@ def firmware(
         path.write_text(text, encoding="utf-8", newline="")
         if text.startswith("#!"):
             path.chmod(0o755)
-        print(f"Wrote {path}")
+    written = [str(out / name) for name in files]
+    print(json.dumps({"written": written}) if as_json else "\n".join(f"Wrote {w}" for w in written))

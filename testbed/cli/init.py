@@ -1,10 +1,12 @@
 """``testbed init``."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
 
@@ -12,27 +14,13 @@ def init(
     folder: Annotated[Path, typer.Argument(help="Where to write the two files.")] = Path(),
     experiment: Annotated[str, typer.Option(help="The experiment to start from.")] = "biased-ota",
     bench: Annotated[str, typer.Option(help="The bench, or example bench, to start from.")] = "sim",
+    as_json: Json = False,
 ) -> None:
     """Write a commented experiment.toml and bench.toml to edit."""
-    from testbed.core.config.writing import commented_toml
-    from testbed.experiment.catalog import (
-        builtin_experiments,
-        example_benches,
-        load_bench,
-        load_experiment,
-    )
+    from testbed.experiment.starting_files import starting_files
 
-    example = example_benches().get(bench.lower())
-    base = experiment.lower() if experiment.lower() in builtin_experiments() else None
-    inherited = ("data.samples_per_device", "learning.gradient_bound") if base else ()
-    texts = {
-        folder / "experiment.toml": commented_toml(
-            load_experiment(experiment), "What to learn.", base, inherited
-        ),
-        folder / "bench.toml": example.read_text(encoding="utf-8")
-        if example
-        else commented_toml(load_bench(bench), "What carries the sums."),
-    }
+    files = starting_files(experiment, bench)
+    texts = {folder / name: text for name, text in files.texts.items()}
     for path in texts:
         if path.exists():
             raise InputError(f"{path} exists already; move it, or name another folder")
@@ -40,6 +28,9 @@ def init(
         folder.mkdir(parents=True, exist_ok=True)
         for path, text in texts.items():
             path.write_text(text, encoding="utf-8")
-            print(f"Wrote {path}")
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; name another") from error
+    if as_json:
+        print(json.dumps({"written": list(map(str, texts)), "notes": files.notes}))
+    else:
+        print(*(f"Wrote {path}" for path in texts), *files.notes, sep="\n")

@@ -1,10 +1,12 @@
 """``testbed keys``."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
 
@@ -13,6 +15,7 @@ def keys(
         list[str] | None, typer.Argument(help="The nodes that you start by hand.")
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The keys' folder.")] = Path("keys"),
+    as_json: Json = False,
 ) -> None:
     """Make keys for the controller and these nodes.
 
@@ -28,9 +31,12 @@ def keys(
     kept = {path.stem for path in out.glob(f"*{SECRET}")}
     # A new pair for the controller shuts out every node, so it must be asked for by name.
     written = make_keys(out, names if CONTROLLER in kept else [CONTROLLER, *names])
+    anew = [path for path in written if path.suffix == SECRET and path.stem in kept]
+    if as_json:
+        print(json.dumps({"written": list(map(str, written)), "renewed": list(map(str, anew))}))
+        return
     for path in written:
-        anew = path.suffix == SECRET and path.stem in kept
-        print(f"Wrote {path}{', in place of a revoked one; copy it anew' * anew}")
+        print(f"Wrote {path}{', in place of a revoked one; copy it anew' * (path in anew)}")
     if not (out / f"{CONTROLLER}{PUBLIC}").exists():
         print(f"{out} has no controller.key; `testbed keys controller` makes a new pair.")
     elif not written:

@@ -55,6 +55,7 @@ def link_test(
             f"Error of the sum: {result['nmse_db']:.2f} dB; noise alone gives "
             f"{result['floor_db']:.2f} dB ({shots} shots, {len(result['repeats'])} repeated)"
         )
+        print(f"Bench: {chosen.label}")
     if result["failed_shots"]:
         print(
             f"error: {result['failed_shots']} of {shots} shots failed their checks on every "

@@ -1,13 +1,21 @@
 """``testbed list``."""
 
+import json
 
-def list_names() -> None:
+from testbed.cli.options import Json
+
+
+def list_names(as_json: Json = False) -> None:
     """Name the experiments, benches, schemes, backends, drivers and stages that are installed."""
     from testbed.core import plugins
     from testbed.experiment.catalog import builtin_experiments, example_benches
 
-    print(f"experiments: {', '.join(builtin_experiments())}")
     groups: tuple[plugins.Group, ...] = ("benches", "schemes", "backends", "drivers", "stages")
-    for group in groups:
-        print(f"{group}: {', '.join(plugins.names(group))}")
+    names = {"experiments": list(builtin_experiments())}
+    names |= {group: plugins.names(group) for group in groups}
+    if as_json:
+        print(json.dumps(names | {"example_benches": list(example_benches())}))
+        return
+    for group, members in names.items():
+        print(f"{group}: {', '.join(members)}")
     print(f"example benches, for `testbed init --bench`: {', '.join(example_benches())}")

@@ -26,7 +26,7 @@ def resumable(folder: Path) -> Iterator[None]:
         raise
 
 
-def show_summary(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
+def show_summary(summary: dict[str, Any], bench: str, folder: Path, as_json: bool) -> None:
     for warning in summary["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if as_json:
@@ -43,6 +43,7 @@ def show_summary(summary: dict[str, Any], folder: Path, as_json: bool) -> None:
         )
         if remarks := _remarks(summary):
             print(remarks)
+        print(f"Bench: {bench}")
         print(f"Plot: {folder / 'plot.png'}")
     if failed := summary.get("thresholds_failed"):
         print(f"error: {'; '.join(failed)}", file=sys.stderr)

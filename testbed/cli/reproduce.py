@@ -39,6 +39,7 @@ def reproduce(
     require_read([(chosen, load_bench("sim"))], "reproduce")
     require_unused(out)
 
+    benches = [load_bench(name) for name in (["ideal"] if chosen.array else ["ideal", "sim"])]
     if chosen.array is None:
         from testbed.experiment.reproduce.biased_ota import reproduce as study
     else:
@@ -49,11 +50,15 @@ def reproduce(
     count = counts(claims)
     if as_json:
         records = [claim.record() for claim in claims]
-        print(json.dumps({"folder": str(out), "claims": records, "counts": count}))
+        named = [bench.named() for bench in benches]
+        print(
+            json.dumps({"folder": str(out), "benches": named, "claims": records, "counts": count})
+        )
         return
     for claim in claims:
         print(f"{claim.verdict if claim.holds else claim.verdict.upper()}  {claim.claim}")
         print(f"       paper: {claim.paper}; measured: {claim.measured}")
+    print(f"Bench: {', '.join(bench.label for bench in benches)}")
     held, unmeasured = count["holds"], count["not measured"]
     rest = f", and {unmeasured} more could not be measured" if unmeasured else ""
     print(

@@ -23,4 +23,4 @@ def resume(
         label = f"{run.experiment.scheme} on {run.bench.name}"
         with round_progress(label, run.experiment.rounds) as on_round:
             summary = run.finish(on_round, force)
-    show_summary(summary, folder, as_json)
+    show_summary(summary, run.bench.label, folder, as_json)

@@ -74,7 +74,7 @@ def run(
             summary = run_experiment(chosen, carrier, out, on_round, force, capture)
         else:
             summary = run_trials(chosen, carrier, trials, out, on_round)
-    show_summary(summary, out, as_json)
+    show_summary(summary, carrier.label, out, as_json)
 
 
 def _new_folder(name: str) -> Path:

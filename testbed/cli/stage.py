@@ -53,7 +53,8 @@ def _operate(
     from testbed.core.stage import Rail
     from testbed.drivers.stages import open_stage
 
-    spec = bench_alone(bench, settings).stage
+    chosen = bench_alone(bench, settings)
+    spec = chosen.stage
     rail = Rail(
         spec.carriages or _CARRIAGES, spec.length_m or _LENGTH_M, spec.home_pitch_m or _PITCH_M
     )
@@ -67,6 +68,7 @@ def _operate(
         reached_m = [round(float(position_m), 9) for position_m in stage.positions_m]
         known = all(map(math.isfinite, reached_m))
         facts = vars(rail) | {
+            **chosen.named(),
             "driver": spec.driver,
             "step_m": stage.step_m,
             "homed": stage.homed,
@@ -80,6 +82,7 @@ def _operate(
         f"{spec.driver} stage: {rail.carriages} carriages on {rail.length_m:g} m, at least "
         f"{rail.min_spacing_m:g} m apart, in steps of {1e6 * stage.step_m:g} um"
     )
+    print(f"Bench: {chosen.name} ({'simulated' if spec.driver == 'sim' else spec.driver} stage)")
     if not known:
         print("Positions unknown; `testbed stage home` finds them")
         return

@@ -1,5 +1,6 @@
 """``testbed stop``."""
 
+import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testbed.cli.options import Settings, bench_alone
+from testbed.cli.options import Json, Settings, bench_alone
 from testbed.core.errors import BenchError, InputError, UserFacingError, one_line, printable
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def stop(
         Path | None, typer.Option(metavar="DIR", help="For --controller: this computer's keys.")
     ] = None,
     settings: Settings = None,
+    as_json: Json = False,
 ) -> None:
     """Silence every radio and stop every stage of your runs on this computer, and end them."""
     from testbed.control.keys import ClientKeys
@@ -51,21 +53,24 @@ def stop(
         steps = _steps_for(bench, settings)
     else:
         steps = [partial(_stop, run) for run in local_runs(None)]
-        if not steps:
-            print(_NO_RUN.format("yours"))
-        for run in foreign_runs(None):
-            print(f"The run at {label(run)} is another user's, and goes on.")
+        steps = steps or [partial(_NO_RUN.format, "yours")]
+        foreign = "The run at {} is another user's, and goes on."
+        steps += [partial(foreign.format, label(run)) for run in foreign_runs(None)]
     # All at once: a silent node or an unplugged radio must not keep the others on the air.
     with ThreadPoolExecutor(len(steps) or 1) as pool:
         outcomes = [pool.submit(step) for step in steps]
-    problems = []
+    said, problems = [], []
     for outcome in outcomes:
         try:
-            print(printable(outcome.result()))
+            said.append(printable(outcome.result()))
         except UserFacingError as error:
             problems.append(str(error))
+    if not as_json:
+        print(*said, sep="\n", end="\n" if said else "")
     if problems:
         raise BenchError("\n".join(problems))
+    if as_json:
+        print(json.dumps({"report": said}))
 
 
 def _steps_for(source: str, settings: list[str] | None) -> list[Step]:
@@ -91,7 +96,7 @@ def _steps_for(source: str, settings: list[str] | None) -> list[Step]:
     if not runs:
         steps += [partial(_refuse, run) for run in foreign_runs(key)]
     if not steps:
-        print(_NO_RUN.format(one_line(source if files else bench.name)))
+        steps = [partial(_NO_RUN.format, one_line(source if files else bench.name))]
     own = [spec for host, spec in marks.hosted_radios(bench) if not host]
     free = [spec for spec in own if not local_runs(marks.own_radio_mark(spec))]
     return steps + [partial(_silence, spec, bench) for spec in free]

@@ -67,12 +67,15 @@ def sweep(
         print(f"warning: at {count} of {len(rows)} points: {text}", file=sys.stderr)
     if warned:
         print(f"warning: {len(warned)} points have warnings; {table} has all", file=sys.stderr)
+    benches = {point.bench.label: point.bench.named() for point in points}
     if as_json:
         counts = {"points": len(rows), "finished": statuses["finished"]}
         counts |= {"failed": statuses["failed"], "missed_thresholds": missed, "warned": len(warned)}
-        print(json.dumps(counts | {"table": str(table), "folder": str(out)}))
+        places = {"benches": list(benches.values()), "table": str(table), "folder": str(out)}
+        print(json.dumps(counts | places))
     else:
         print(f"{statuses['finished']} of {len(rows)} points finished. Table: {table}")
+        print(f"Bench: {', '.join(benches)}")
         print(f"For figures: testbed report {shlex.quote(str(out))}")
     if statuses["failed"] or missed:
         print(

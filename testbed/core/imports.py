@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from testbed.core import sources
+from testbed.core import live, sources
 from testbed.core.errors import InputError, UserFacingError
 from testbed.core.plugins import suggest
 
@@ -62,12 +62,16 @@ def load(reference: str, setting: str = "") -> Any:
 
     ``setting`` is where it was given, for messages.
     """
-    return _load(reference, setting)[0]
+    return live.load(reference) if live.is_live(reference) else _load(reference, setting)[0]
 
 
 def fingerprints(settings: Mapping[str, str]) -> dict[str, str]:
-    """SHA-256 of the code that ``load`` gives for each of these settings that names any."""
-    return {key: _load(text, key)[1] for key, text in settings.items() if is_reference(text)}
+    """SHA-256 of the code that ``load`` gives for each of these settings that names a file."""
+    return {
+        key: _load(text, key)[1]
+        for key, text in settings.items()
+        if is_reference(text) and not live.is_live(text)
+    }
 
 
 @contextmanager

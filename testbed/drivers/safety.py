@@ -29,7 +29,7 @@ def check_limits(
     if cap_db is not None and tx_gain_db is not None and tx_gain_db > cap_db:
         raise BenchError(
             f"{name}: tx_gain_db = {tx_gain_db:g} is above safety.max_tx_gain_db = {cap_db:g}; "
-            "lower the gain"
+            "lower the gain, or raise that cap if your attenuators and your licence allow it"
         )
 
 
@@ -53,7 +53,13 @@ class GuardedRadio(RadioWrapper):
         self._radio.transmit(shot, tick, samples)
 
     def _check(self, settings: RadioSettings) -> None:
+        lowest_db, cap_db = self.capabilities.tx_gain_db[0], self._safety.max_tx_gain_db
         try:
+            if cap_db is not None and cap_db < lowest_db:
+                raise BenchError(
+                    f"{self._name}: safety.max_tx_gain_db = {cap_db:g} is below its lowest gain, "
+                    f"{lowest_db:g}; raise it to what your attenuators and your licence allow"
+                )
             band = settings.carrier_hz, settings.sample_rate_hz
             check_limits(self._safety, self._name, *band, settings.tx_gain_db)
         except BenchError:

@@ -1,5 +1,6 @@
 """From a built-in name or a file, and command-line changes, to a checked experiment or bench."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,8 +13,17 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.fields import Section
 from testbed.core.config.given import IN_A_FILE, RECORDED, Given, Origin
-from testbed.core.config.reading import S, Table, merged, parse_assignment, read_toml, validate
-from testbed.core.config.urls import WITH_LOGINS, without_logins
+from testbed.core.config.parsing import require_shallow
+from testbed.core.config.reading import (
+    S,
+    Table,
+    as_typed,
+    merged,
+    parse_assignment,
+    read_toml,
+    validate,
+)
+from testbed.core.config.urls import WITH_LOGINS
 from testbed.core.errors import InputError
 from testbed.experiment.own_task import for_its_own_task
 
@@ -29,6 +39,9 @@ class Layer:
     origin: str
     table: Table
     built_in: bool = False
+
+    def __post_init__(self) -> None:
+        require_shallow(self.table, self.origin)
 
 
 def builtin_experiments() -> Builtins:
@@ -48,11 +61,12 @@ def assignments(texts: Sequence[str]) -> tuple[list[Layer], list[Layer]]:
     """``--set`` values for the experiment, and for the bench: those that start with ``bench.``."""
     experiment, bench = [], []
     for text in texts:
-        table, origin = parse_assignment(text), f"--set {without_logins(text)}"
+        table, origin = parse_assignment(text), as_typed("--set", text)
         if isinstance(table.get("bench"), dict):
             bench.append(Layer(origin, table["bench"]))
         elif table.keys() & (Bench.model_fields.keys() - Experiment.model_fields.keys()):
-            raise InputError(f"--set {text}: that is the bench's setting; write --set bench.{text}")
+            again = as_typed("--set", f"bench.{text}")
+            raise InputError(f"{origin}: that is the bench's setting; write {again}")
         else:
             experiment.append(Layer(origin, table))
     return experiment, bench
@@ -107,13 +121,17 @@ def _given(
         is_file = isinstance(source, str) and not last.built_in
         name = str(Path(last.origin).resolve()) if is_file else last.origin.lower()
         recorded = is_file and Path(name).with_name("run.json").is_file()
-        table = last.table if isinstance(source, str) else source.model_dump(exclude_unset=True)
+        table = last.table if isinstance(source, str) else _set_in(source)
         origin = Origin(last.origin, RECORDED if recorded else IN_A_FILE)
         origins = dict.fromkeys(() if last.built_in else _keys(document, table), origin)
     rank = max([IN_A_FILE, *(origin.rank for origin in origins.values())]) + 1
     for layer in changes:
         origins |= dict.fromkeys(_keys(document, layer.table), Origin(layer.origin, rank))
     return Given(name, origins)
+
+
+def _set_in(section: Section) -> Table:
+    return section.model_dump(exclude_unset=True, warnings=False)
 
 
 def _keys(section: Section, table: Table) -> Iterator[str]:
@@ -137,11 +155,17 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 def _layers(kind: str, source: str | Experiment | Bench, builtins: Builtins) -> list[Layer]:
     if not isinstance(source, str):
-        return [Layer(f"the {kind} '{source.name}'", source.model_dump(context=WITH_LOGINS))]
+        return [
+            Layer(
+                f"the {kind} '{source.name}'",
+                source.model_dump(context=WITH_LOGINS, warnings=False),
+            )
+        ]
     if source.lower() in builtins:
         table, built_in = dict(builtins[source.lower()]()), True
     elif Path(source).exists() or Path(source).suffix or "/" in source:
-        table, built_in = {"name": Path(source).stem} | read_toml(Path(source)), False
+        name = os.fsencode(Path(source).stem).decode(errors="replace")
+        table, built_in = {"name": name} | read_toml(Path(source)), False
     else:
         remedy = plugins.suggest(source, builtins)
         raise InputError(f"'{source}' is neither a file nor a built-in {kind}; {remedy}")

@@ -1,5 +1,6 @@
 """A run goes on only as the experiment that it was, on the bench that it was."""
 
+import json
 import math
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -30,7 +31,9 @@ _SAME_LOSS = 1e-4
 
 
 def settings_of(experiment: Experiment, bench: Bench) -> Record:
-    return experiment.model_dump(mode="json") | {"bench": bench.model_dump(mode="json")}
+    """JSON has no infinity, so such an option is text here."""
+    both = experiment.model_dump(mode="json") | {"bench": bench.model_dump(mode="json")}
+    return json.loads(json.dumps(both), parse_constant=str)
 
 
 def allowed_changes(folder: Path, stored: Record, experiment: Experiment, bench: Bench) -> Record:

@@ -99,5 +99,5 @@ def link_test(
         if isinstance(uplink, RadioUplink):
             calibration, warnings = apply_stored(uplink.shots)
             calibrated = len(calibration["applied"])
-        result = {"bench": bench.name} | measure_link(uplink, snr_db, shots)
+        result = bench.named() | measure_link(uplink, snr_db, shots)
     return result | {"calibrated_radios": calibrated, "warnings": warnings + kept.warnings}

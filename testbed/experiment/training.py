@@ -40,7 +40,7 @@ __all__ = ["Record", "StoredRun", "describe_run", "run_experiment"]
 OnRound = Callable[[Record], None]
 
 _SAMPLE_EVERY = 25
-_OF_THE_WHOLE_RUN = ("experiment", "bench", "settings", "inputs_sha256", "data")
+_OF_THE_WHOLE_RUN = ("experiment", "bench", "backend", "settings", "inputs_sha256", "data")
 """What a resume brings up to date in the description. The rest is listed for each attempt."""
 
 
@@ -50,7 +50,7 @@ def describe_run(
     experiment = task.experiment
     return {
         "experiment": experiment.name,
-        "bench": bench.name,
+        **bench.named(),
         "bench_source": bench.given.sources[-1],
         "scheme": experiment.scheme,
         "seed": experiment.seed,
@@ -184,7 +184,7 @@ def _train(
     said = [warning for attempt in attempts for warning in attempt.get("start_up_warnings", ())]
     summary["warnings"] += [*dict.fromkeys(said), *captures.warnings]
     summary["thresholds_failed"] = failed_thresholds(experiment.thresholds, summary)
-    title = f"{experiment.name}: {experiment.scheme} on {bench.name}, seed {experiment.seed}"
+    title = f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}"
     plot_run(folder, title, summary["participation"])
     return folder.finish(task.named_parameters(training.model), summary | description)
 

@@ -136,7 +136,7 @@ def _train(
     }
     results["thresholds_failed"] = failed_thresholds(experiment.thresholds, results)
     title = (
-        f"{experiment.name}: {experiment.scheme} on {bench.name}, seed {experiment.seed}, "
+        f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}, "
         f"mean of {trials} trials"
     )
     plot_run(folder, title, results["participation"])

@@ -12,12 +12,18 @@ _ERRORS = {
     "aggregation_nmse_db": "against the mean gradient",
     "channel_nmse_db": "against the planned sum",
 }
+_INTERVALS = ("loss_ci95", "accuracy_ci95")
+_MAX_SHADED = 10_000
 
 
 def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
     keys = ("round", "loss", "accuracy", *_ERRORS)
-    table = np.array([[line.get(key) for key in keys] for line in folder.rounds()], dtype=float)
-    columns = dict(zip(keys, table.T, strict=True))
+    rows = (
+        [*map(line.get, keys), *(end for key in _INTERVALS for end in line.get(key) or (None,) * 2)]
+        for line in folder.rounds()
+    )
+    table = np.fromiter(rows, (float, len(keys) + 2 * len(_INTERVALS)))
+    columns = dict(zip(keys, table.T, strict=False))
     marker = "o" if len(table) < 10 else None
 
     # With fixed margins the figure is drawn once, which halves the wait at the end of a run.
@@ -32,12 +38,10 @@ def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
         columns["round"][tested], columns["accuracy"][tested], "o-" if tested.sum() < 10 else "-"
     )
     accuracy.set(xlabel="round", ylabel="test accuracy", ylim=(0, 1))
-    for axes, key in ((loss, "loss_ci95"), (accuracy, "accuracy_ci95")):
-        intervals = np.array(
-            [[line["round"], *line[key]] for line in folder.rounds() if line.get(key)]
-        )
-        if len(intervals):
-            axes.fill_between(*intervals.T, alpha=0.3, label="95% interval")
+    for axes, ends in zip((loss, accuracy), np.hsplit(table[:, len(keys) :], 2), strict=True):
+        if (known := np.isfinite(ends[:, 0])).any():
+            shown = np.flatnonzero(known)[:: 1 + known.sum() // _MAX_SHADED]
+            axes.fill_between(table[shown, 0], *ends[shown].T, alpha=0.3, label="95% interval")
             axes.legend()
     measured = [key for key in _ERRORS if np.isfinite(columns[key]).any()]
     for key in measured:

@@ -13,7 +13,7 @@ import testbed
 import testbed.api
 from sim_backend.service import running_world
 from testbed.experiment.link_test import link_job
-from tests.support import cli_json
+from tests.support import cli, cli_json
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -150,13 +150,16 @@ def toml_block(page, folder):
     return folder / "block.toml"
 
 
-def test_the_manuals_thresholds_are_met(tmp_path):
+def test_the_manuals_check_passes_its_scheme_and_fails_a_broken_one(tmp_path):
     assert testbed.load_experiment(toml_block("files.md", tmp_path)).devices == 20
-    check = testbed.load_experiment(toml_block("ci.md", tmp_path))
-    assert (
-        check.thresholds.min_accuracy
-        and testbed.run(check, "ideal").summary["thresholds_failed"] == []
-    )
+    toml_block("ci.md", tmp_path).rename(tmp_path / "check.toml")
+    (command,) = re.findall(r"- run: testbed (run .*)", (DOCS / "ci.md").read_text())
+    scheme = python_blocks("extending.md")[0]
+    (tmp_path / "strongest.py").write_text(scheme)
+    assert cli_json(*command.split(), cwd=tmp_path)["scheme"].endswith(":StrongestHalf")
+    (tmp_path / "strongest.py").write_text(scheme.replace("total, 1.0)", "20 * total, 1.0)"))
+    broken = cli("run", "check.toml", "--bench", "ideal", cwd=tmp_path)
+    assert broken.returncode == 1 and "max_loss" in broken.stderr
 
 
 @pytest.mark.filterwarnings("ignore:Devices .* were left out")

@@ -1,9 +1,11 @@
 """Bench files for real radios: examples, settings files and safety. No radio is contacted."""
 
 import os
+import re
 import subprocess
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -95,3 +97,18 @@ def test_the_guard_holds_whoever_calls_the_radio():
                 guarded.configure(replace(settings, **wrong))
             with pytest.raises(BenchError, match="not configured"):
                 radio.now()
+        lowest_db = radio.capabilities.tx_gain_db[0]
+        too_low = allowed.model_copy(update={"max_tx_gain_db": lowest_db - 10})
+        with pytest.raises(BenchError, match=r"below its lowest gain, .*; raise it"):
+            GuardedRadio(radio, spec, too_low).configure(replace(settings, tx_gain_db=lowest_db))
+
+
+def test_the_lab_guides_caps_are_those_of_the_examples():
+    guide = (Path(__file__).parents[2] / "docs" / "lab.md").read_text()
+    usrp, pluto = re.search(
+        r"max_tx_gain_db = (\S+) +# for USRPs; for Plutos, (\S+)", guide
+    ).groups()
+    for example in map(load_bench, map(str, example_benches().values())):
+        cap_db = float({"usrp": usrp, "pluto": pluto}[example.server.driver])
+        assert {spec.tx_gain_db for spec in example.radios} == {cap_db}
+        assert example.safety.max_tx_gain_db == cap_db

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import model_validator
 
 from testbed.core import imports
-from testbed.core.config.calibration import CalibrationUse
+from testbed.core.config.calibration import SIMULATED, CalibrationUse
 from testbed.core.config.control import Control, NodeName
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.config.fields import (
@@ -13,6 +13,7 @@ from testbed.core.config.fields import (
     AnyCase,
     Name,
     Number,
+    Options,
     Plugin,
     Section,
     Switch,
@@ -25,6 +26,8 @@ from testbed.core.config.stage import StageSpec
 from testbed.core.radio import Clock, Timing
 
 Correction = Literal["timing", "frequency", "channel"]
+
+_CARRIERS = {"ideal": "simulated, without radios", "sim": "simulated radios", "radios": "radios"}
 
 
 class Modem(Section):
@@ -71,7 +74,7 @@ class RadioSpec(Section):
     address: str = setting(..., "Where the radio is. Nothing is ever discovered.", min_length=1)
     tx_gain_db: Number | None = setting(None, "Transmit gain; the lowest if not given.")
     rx_gain_db: Number | None = setting(None, "Receive gain; the lowest if not given.")
-    options: dict[str, Any] = setting({}, "The driver's own settings.")
+    options: Options = setting({}, "The driver's own settings.")
     identity: str | None = setting(
         None, "Names the radio in stored calibration; its address if not given.", max_length=200
     )
@@ -83,15 +86,20 @@ class RadioSpec(Section):
 class Emulation(Section):
     radios: Whole = setting(3, "Emulated radios besides the server's.", ge=1, le=16)
     slowdown: Number = setting(1.0, "Wall time for a second of the radios' time.", ge=1, le=100)
-    options: dict[str, Any] = setting({}, "Driver options for every emulated radio.")
+    options: Options = setting({}, "Driver options for every emulated radio.")
 
 
 class Safety(Section):
-    transmit: Switch = setting(False, "Physical radios stay silent unless this is true.")
+    transmit: Switch = setting(
+        False,
+        "Radios stay silent unless this is true. Fit attenuators first, or be allowed the band.",
+    )
     band_hz: tuple[Number, Number] | None = setting(
         None, "The band that you may use, as [low, high]; the whole signal must fit in it."
     )
-    max_tx_gain_db: Number | None = setting(None, "No radio is set to a higher transmit gain.")
+    max_tx_gain_db: Number | None = setting(
+        None, "No radio is set to a higher transmit gain. A Pluto's go up to 0, a USRP's from 0."
+    )
 
     @model_validator(mode="after")
     def _transmitting_has_limits(self) -> Self:
@@ -163,6 +171,19 @@ class Bench(Section):
         """The user's own code that its nodes must load."""
         drivers = [spec.driver for spec in (self.server, *self.radios, self.stage) if spec]
         return [driver for driver in drivers if imports.is_reference(driver)]
+
+    @property
+    def label(self) -> str:
+        """Its name, and what carries its sums: a file may have any name."""
+        if self.backend.startswith("emulated-") or (
+            self.server and (self.server.identity or "").startswith(SIMULATED)
+        ):
+            return f"{self.name} (emulated radios)"
+        return f"{self.name} ({_CARRIERS.get(self.backend, self.backend)})"
+
+    def named(self) -> dict[str, Any]:
+        """The fields by which a result names it."""
+        return {"bench": self.name, "backend": self.backend}
 
     @property
     def audited(self) -> bool:

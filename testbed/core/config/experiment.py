@@ -1,10 +1,11 @@
 """An experiment says what to learn, and over which channel. It names no radio."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from testbed.core import live
 from testbed.core.config.array import AntennaArray
 from testbed.core.config.fields import (
     FORMAT_VERSION,
@@ -21,6 +22,14 @@ from testbed.core.units import from_db, watts
 
 MAX_DEVICES = 1000
 MAX_ROUNDS = 10_000_000
+
+
+def _by_reference(scheme: Any) -> Any:
+    if callable(scheme):
+        return live.reference_to(scheme)
+    if hasattr(scheme, "plan"):
+        raise ValueError("give the class, and not an instance; the run makes it from the link")
+    return scheme
 
 
 class Link(Section):
@@ -89,7 +98,7 @@ class Experiment(Section):
     seed: Whole = setting(0, "Decides the data, deployment, fading and noise.", ge=0, lt=2**63)
     rounds: Whole = setting(200, "Rounds of training.", ge=1, le=MAX_ROUNDS)
     devices: Whole = setting(10, "Devices that take part.", ge=1, le=MAX_DEVICES)
-    scheme: Plugin = setting(
+    scheme: Annotated[Plugin, BeforeValidator(_by_reference)] = setting(
         "zero-bias", "How a round is planned: from `testbed list`, or your 'path/file.py:name'."
     )
     data: Data = Data()

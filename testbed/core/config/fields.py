@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any
 
+import tomli_w
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict
+from pydantic_core import to_jsonable_python
 
 from testbed.core import imports
 from testbed.core.config.given import Given
@@ -30,6 +32,17 @@ def _known_version(version: int) -> int:
     return version
 
 
+def _storable(options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        tomli_w.dumps(to_jsonable_python(options))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"a run's files cannot hold one of these values ({error!s:.80}); "
+            "give numbers, text, lists and tables, and leave out what is None"
+        ) from error
+    return options
+
+
 AnyCase = BeforeValidator(_lower)
 Whole = Annotated[int, Strict(), BeforeValidator(_whole)]
 Number = Annotated[float, Strict(), Field(allow_inf_nan=False)]
@@ -37,6 +50,8 @@ Switch = Annotated[bool, Strict()]
 Name = Annotated[str, AnyCase]
 Plugin = Annotated[str, AfterValidator(_plugin)]
 """An entry point's name, or a reference to the user's own code."""
+Storable = AfterValidator(_storable)
+Options = Annotated[dict[str, Any], Storable]
 Version = Annotated[Whole, AfterValidator(_known_version)]
 
 
@@ -46,7 +61,7 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="constants")
 
     _given: Given = Given()
 

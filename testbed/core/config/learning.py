@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from testbed.core import imports
-from testbed.core.config.fields import AnyCase, Name, Number, Section, Whole, setting
+from testbed.core.config.fields import AnyCase, Name, Number, Section, Storable, Whole, setting
 from testbed.core.config.urls import Url
 from testbed.core.plugins import suggest
 
@@ -116,7 +116,9 @@ class Learning(Section):
     widths: tuple[Annotated[Whole, Field(ge=1, le=16_384)], ...] = setting(
         (), "The mlp's hidden layers, [100] if empty; the cnn's channels, [8, 16].", max_length=16
     )
-    model_options: dict[str, JsonValue] = setting({}, "Keyword arguments for your own model.")
+    model_options: Annotated[dict[str, JsonValue], Storable] = setting(
+        {}, "Keyword arguments for your own model."
+    )
     step_size: Number = setting(0.05, "The server's gradient step, eta.", gt=0, le=1e6)
     optimizer: Annotated[Literal["sgd", "momentum", "adam"], AnyCase] = setting(
         "sgd", "The server's: 'sgd', 'momentum' or 'adam'."

@@ -1,7 +1,7 @@
 """Reading TOML into a schema, with errors that name the file, the field and the remedy."""
 
-import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -9,11 +9,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from testbed.core.config.fields import Section
+from testbed.core.config.parsing import look_alike, parse_document, parse_value
+from testbed.core.config.urls import without_logins
 from testbed.core.errors import InputError
 from testbed.core.plugins import suggest
 
 MAX_FILE_BYTES = 1_000_000
 _MAX_PROBLEMS_SHOWN = 5
+_MAX_TYPED = 120
 _EXPECTED = {
     "model_type": "must be a table of settings",
     "tuple_type": "must be a list in square brackets",
@@ -33,13 +36,17 @@ def read_toml(path: Path) -> Table:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"{path}: larger than {MAX_FILE_BYTES:,} bytes; is it the right file?")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        table = parse_document(TextIOWrapper(BytesIO(content), "utf-8-sig").read(), str(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give the path of a TOML file") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+    if not table:
+        raise InputError(
+            f"{path}: it is empty, or has only comments; save or copy it again, "
+            "or write a new one with `testbed init`"
+        )
+    return table
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Table:
@@ -66,13 +73,16 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def parse_assignment(text: str) -> Table:
     """``a.b=1`` as ``{"a": {"b": 1}}``. A value that is not TOML is taken as text."""
     key, equals, raw = (part.strip() for part in text.partition("="))
+    origin = as_typed("--set", text)
     if not key or not equals:
-        raise InputError(f"--set {text}: write it as KEY=VALUE, such as learning.step_size=0.1")
-    try:
-        value = tomllib.loads(f"value = {raw}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = raw
-    return nested(key, value)
+        raise InputError(f"{origin}: write it as KEY=VALUE, such as learning.step_size=0.1")
+    return nested(key, parse_value(raw, origin))
+
+
+def as_typed(option: str, text: str) -> str:
+    """An option for a message: without any login, and cut short."""
+    text = without_logins(text)
+    return f"{option} {text if len(text) <= _MAX_TYPED else text[:_MAX_TYPED] + '...'}"
 
 
 def nested(key: str, value: Any) -> Table:
@@ -103,14 +113,18 @@ def _explain(schema: type[Section], problem: ErrorDetails) -> str:
     location, kind = problem["loc"], problem["type"]
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)[1:]
     if kind == "extra_forbidden":
-        return f"{key} is not a setting; {_nearest_key(schema, location)}"
+        return f"{key:.200} is not a setting; {_nearest_key(schema, location)}"
     if kind == "missing":
         return f"{key} is missing; add it"
     if kind == "value_error":
         reason = problem["ctx"]["error"]
         return f"{key}: {reason}" if key else str(reason)
+    if kind == "string_type" and callable(problem["input"]):
+        return f"{key}: other processes must load it, so name it as 'path/file.py:name'"
     expected = _EXPECTED.get(kind, problem["msg"].replace("Input should", "must"))
-    return f"{key} {expected}, not {problem['input']!r:.60}"
+    given = problem["input"]
+    odd = isinstance(given, str) and look_alike(given)
+    return f"{key} {expected}, not {given!r:.60}" + (f": {odd}" if odd else "")
 
 
 def _nearest_key(schema: type[Section], location: Sequence[Any]) -> str:

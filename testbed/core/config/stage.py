@@ -1,10 +1,10 @@
 """The stage that carries the server's antennas. The default mechanics are assumptions."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from testbed.core.config.fields import AnyCase, Number, Plugin, Section, Whole, setting
+from testbed.core.config.fields import AnyCase, Number, Options, Plugin, Section, Whole, setting
 
 MAX_CARRIAGES = 256
 MAX_LENGTH_M = 1000.0
@@ -46,7 +46,7 @@ class StageSpec(Section):
     faults: tuple[StageFault, ...] = setting(
         (), "Simulated: faults to rehearse, such as [{kind = 'stall', move = 3, carriage = 1}]."
     )
-    options: dict[str, Any] = setting({}, "The settings of a driver of your own.")
+    options: Options = setting({}, "The settings of a driver of your own.")
 
     @model_validator(mode="after")
     def _suits_the_driver(self) -> Self:

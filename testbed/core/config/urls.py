@@ -11,7 +11,7 @@ WITH_LOGINS = {"logins": True}
 
 def without_logins(text: str) -> str:
     """Every URL in a text, less its ``user:password@``."""
-    return re.sub(r"://\S*@", "://", text)
+    return re.sub(r"://(\S*)", lambda url: "://" + url[1].rpartition("@")[2], text)
 
 
 def _dumped(url: str, info: SerializationInfo) -> str:

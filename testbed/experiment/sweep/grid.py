@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import re
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,8 @@ from typing import Any
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
-from testbed.core.config.reading import parse_assignment, validate
+from testbed.core.config.parsing import parse_value
+from testbed.core.config.reading import as_typed, nested, validate
 from testbed.core.config.urls import WITH_LOGINS, without_logins
 from testbed.core.errors import InputError
 from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
@@ -73,7 +73,8 @@ def plan_points(
     for text in vary:
         key, values = _axis(text)
         if key in axes or (key == "seed" and seeds):
-            raise InputError(f"--vary {text}: {key} is varied twice; give all its values once")
+            origin = as_typed("--vary", text)
+            raise InputError(f"{origin}: {key} is varied twice; give all its values once")
         axes[key] = values
     size = math.prod(map(len, axes.values())) * (seeds or 1)
     if size > MAX_POINTS:
@@ -109,14 +110,12 @@ def turns(variants: int, block: int) -> list[int]:
 
 def _axis(text: str) -> tuple[str, list[Any]]:
     key, _, raw = (part.strip() for part in text.partition("="))
-    try:
-        values = tomllib.loads(f"values = [{raw}]")["values"]
-    except (tomllib.TOMLDecodeError, RecursionError):
-        values = [parse_assignment(f"value={part}")["value"] for part in raw.split(",")]
+    origin = as_typed("--vary", text)
+    values = parse_value(f"[{raw}]", origin)
+    if not isinstance(values, list):
+        values = [parse_value(part.strip(), origin) for part in raw.split(",")]
     if not key or not values or "" in values:
-        raise InputError(
-            f"--vary {text}: write it as KEY=A,B,..., such as scheme=vanilla,zero-bias"
-        )
+        raise InputError(f"{origin}: write it as KEY=A,B,..., such as scheme=vanilla,zero-bias")
     return key, values
 
 
@@ -126,15 +125,14 @@ def _variant(experiment: str, bench: str, settings: Sequence[str], chosen: dict[
         if key == "bench":
             bench = str(value)
             continue
-        origin, parts = without_logins(f"--vary {key}={value}"), key.split(".")
+        origin, parts = as_typed("--vary", f"{key}={value}"), key.split(".")
         if parts[0] in Bench.model_fields.keys() - Experiment.model_fields.keys():
             raise InputError(f"{origin}: that is the bench's setting; write --vary bench.{key}")
-        for part in reversed(parts):
-            value = {part: value}
+        table = nested(key, value)
         if parts[0] == "bench":
-            bench_changes.append(Layer(origin, value["bench"]))
+            bench_changes.append(Layer(origin, table["bench"]))
         else:
-            changes.append(Layer(origin, value))
+            changes.append(Layer(origin, table))
     cells = {
         key: json.dumps(value, default=str) if isinstance(value, list | dict) else value
         for key, value in chosen.items()
