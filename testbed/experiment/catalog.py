@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,9 @@ def example_benches() -> dict[str, Path]:
     return _files_in(Path(firmware_configs.__file__).with_name("benches"))
 
 
+@cache
 def builtin_benches() -> Builtins:
+    """Listing reads every installed package, and a sweep asks for each of its points."""
     return {name: partial(plugins.load, "benches", name) for name in plugins.names("benches")}
 
 
