@@ -20,10 +20,11 @@ _PUNCTUATION = "check the quotes, brackets and commas here and on the line befor
 
 _TYPED_FOR = {
     "a plain space": "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000",
-    'a straight quote (")': "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u00b4`",
+    'a straight quote (")': "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u00b4",
     "a plain minus (-)": "\u2010\u2011\u2012\u2013\u2014\u2212",
 }
 _SLIPS = {
+    r"^\s*```": "remove the lines of backticks, which come from Markdown",
     r'=.*"[^"]*\\': "in double quotes a backslash starts an escape; use single quotes, or /",
     r"=\s*(?i:true|false|yes|no|on|off)\s*(#|$)": "write true or false, in lower case",
     r"=\s*((?i:none|null)\s*)?(#|$)": "give a value, or remove the line to have the default",

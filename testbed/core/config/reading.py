@@ -123,8 +123,12 @@ def _explain(schema: type[Section], problem: ErrorDetails) -> str:
         return f"{key}: other processes must load it, so name it as 'path/file.py:name'"
     expected = _EXPECTED.get(kind, problem["msg"].replace("Input should", "must"))
     given = problem["input"]
-    odd = isinstance(given, str) and look_alike(given)
-    return f"{key} {expected}, not {given!r:.60}" + (f": {odd}" if odd else "")
+    said = f"{key} {expected}, not {given!r:.60}"
+    if isinstance(given, str) and (odd := look_alike(given)):
+        return f"{said}: {odd}"
+    if isinstance(given, str) and kind in ("int_type", "float_type", "bool_type"):
+        return f"{said}; write it without quotes or a unit, in lower case"
+    return said
 
 
 def _nearest_key(schema: type[Section], location: Sequence[Any]) -> str:
