@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from testbed.experiment.inspection.findings import examine
+from testbed.experiment.inspection.levels import as_samples
 from testbed.records.recording import open_recording
 
 REAL = Path(__file__).parents[2] / "shared" / "data" / "recordings"
@@ -37,8 +38,15 @@ def write_pair(stem, content, datatype="cf32_le", captures=({"sample_start": 0},
     return meta
 
 
-def findings(path, chosen=None, **options):
-    with open_recording(path, chosen) as recording:
+def all_of(path, chosen=None, **options):
+    """``[channels, samples]``, with a full scale of 1."""
+    with open_recording(path, chosen, **options) as recording:
+        (values,) = recording.blocks([range(recording.count)])
+        return as_samples(values / recording.datatype.full_scale)
+
+
+def findings(path, chosen=None, datatype=None, sample_rate_hz=None, **options):
+    with open_recording(path, chosen, datatype, sample_rate_hz) as recording:
         return examine(recording, **options)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +15,7 @@ _A_MINUTES_SAMPLES = 10**9
 
 def inspect(
     file: Annotated[
-        Path, typer.Argument(help="Either file of a SigMF pair, an archive or a collection.")
+        Path, typer.Argument(help="SigMF, WAV, .npy, .npz, .mat, .sdriq or bare samples.")
     ],
     plot: Annotated[
         Path | None,
@@ -24,7 +23,7 @@ def inspect(
     ] = None,
     recording: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Which of an archive or collection; else the first."),
+        typer.Option(metavar="NAME", help="Which of an archive, collection, .npz or .mat."),
     ] = None,
     whole: Annotated[
         bool,
@@ -37,27 +36,25 @@ def inspect(
     datatype: Annotated[
         str | None, typer.Option(help="Read FILE as bare samples of this type, such as ci16_le.")
     ] = None,
-    sample_rate_hz: Annotated[float | None, typer.Option(help="Goes with --datatype.")] = None,
+    header_bytes: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**62, help="With --datatype: the bytes before the first sample."),
+    ] = None,
+    sample_rate_hz: Annotated[float | None, typer.Option(help="For any file but SigMF.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show a SigMF recording's level, clipping, DC and spectrum, and a shot's estimates."""
+    """Show a recording's level, clipping, DC and spectrum, and a shot's estimates."""
     from testbed.experiment.inspection.findings import examine
     from testbed.experiment.inspection.plot import check_plot_path, plot_findings
     from testbed.experiment.inspection.text import as_text, printable
-    from testbed.records.recording import bare_recording, open_recording
+    from testbed.records.recording import open_recording
 
     for flag, value in (("--full-scale", full_scale), ("--sample-rate-hz", sample_rate_hz)):
         if value is not None and not 1e-6 <= value <= 1e12:
             raise InputError(f"{flag} must be a number from 1e-6 to 1e12")
-    if sample_rate_hz and datatype is None:
-        raise InputError("--sample-rate-hz is for bare samples; give --datatype too")
-    if recording is not None and datatype is not None:
-        raise InputError("bare samples are one recording; leave out --recording or --datatype")
-    with (
-        open_recording(file, recording)
-        if datatype is None
-        else nullcontext(bare_recording(file, datatype, sample_rate_hz))
-    ) as opened:
+    if header_bytes is not None and datatype is None:
+        raise InputError("--header-bytes is for bare samples; give --datatype too")
+    with open_recording(file, recording, datatype, sample_rate_hz, header_bytes) as opened:
         target = plot or Path(f"{printable(opened.name, most=60)}.inspect.png")
         check_plot_path(target)
         if whole and opened.count * opened.channels > _A_MINUTES_SAMPLES:
@@ -80,5 +77,7 @@ def inspect(
         print(printable(f"warning: {warning}"), file=sys.stderr)
     if found.damage:
         damage = f"{opened.where} is damaged: {'; '.join(found.damage)}"
-        print(printable(f"error: {damage}. Copy it again if you can"), file=sys.stderr)
+        likely = found.likely_datatype
+        remedy = f"Read it as {likely}" if likely else "Copy it again if you can"
+        print(printable(f"error: {damage}. {remedy}"), file=sys.stderr)
         raise typer.Exit(2)

@@ -2,20 +2,26 @@
 
 import json
 import lzma
+import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from testbed.core.errors import InputError
+from testbed.records import containers
+from testbed.records.containers import Container
 
 META, DATA, COLLECTION = ".sigmf-meta", ".sigmf-data", ".sigmf-collection"
 MAX_METADATA_BYTES = 64_000_000
-_TARS = (".sigmf", ".tar", ".tgz", ".gz", ".xz", ".bz2")
+_ZIPS = (containers.ZIP, containers.NPZ)
+_COMPRESSED = (containers.GZIP, containers.XZ, containers.BZIP2)
+ARCHIVES = (*_ZIPS, containers.TAR, containers.IQ_TAR, *_COMPRESSED)
+_ARCHIVE_NAME = re.compile(r".*\.((sigmf|tar)(\.(gz|xz|bz2))?|tgz|zip)", re.IGNORECASE)
 _BROKEN_ARCHIVE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 
 
@@ -37,7 +43,8 @@ class Files:
     def read_json(self, name: str) -> Any:
         if self.sizes[name] > MAX_METADATA_BYTES:
             raise InputError(
-                f"{self.prefix}{name}: larger than {MAX_METADATA_BYTES:,} bytes; is it metadata?"
+                f"{self.prefix}{name}: metadata may take {MAX_METADATA_BYTES:,} bytes; leave out "
+                "annotations, or name the file of samples and give --datatype"
             )
         with self.open(name) as file:
             content = file.read()
@@ -50,16 +57,16 @@ class Files:
 
 
 @contextmanager
-def open_files(path: Path) -> Iterator[tuple[Files, list[str]]]:
-    """The files at ``path``, and the names of the metadata files that it stands for."""
+def open_files(path: Path, kind: Container | None) -> Iterator[tuple[Files, list[str]]]:
+    """The files at ``path``, and the names of the metadata files that it stands for.
+
+    An archive, which is what ``kind`` or else the name says it is, may have none.
+    """
     try:
         with ExitStack() as stack:
-            if path.is_file() and path.name.lower().endswith((*_TARS, ".zip")):
-                files = _archive(path, stack)
-                names = _recordings(files)
-                if not names:
-                    raise InputError(f"{path}: holds no {META} file; is it a SigMF archive?")
-                yield files, names
+            if kind in ARCHIVES or (path.is_file() and _ARCHIVE_NAME.fullmatch(path.name)):
+                files = _archive(path, kind, stack)
+                yield files, _recordings(files)
             else:
                 yield _beside(path)
     except _BROKEN_ARCHIVE as error:
@@ -81,8 +88,12 @@ def _recordings(files: Files) -> list[str]:
     return sorted(name for name in names if name.lower().endswith(META))
 
 
-def _archive(path: Path, stack: ExitStack) -> Files:
-    if path.suffix.lower() != ".zip":
+def _archive(path: Path, kind: Container | None, stack: ExitStack) -> Files:
+    if kind not in _ZIPS and (kind or path.suffix.lower() != ".zip"):
+        if kind in _COMPRESSED and not (
+            _ARCHIVE_NAME.fullmatch(path.name) or tarfile.is_tarfile(path)
+        ):
+            return Files("", {}, open)
         tar = stack.enter_context(tarfile.open(path))  # noqa: SIM115
         sizes = {one.name: one.size for one in tar if one.isfile()}
         # tarfile takes a cut within a header for the end, and so would lose recordings in silence.
@@ -134,3 +145,8 @@ def _streams(files: Files, name: str) -> list[str]:
             f"name a {META} file instead"
         )
     return names
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")

@@ -70,15 +70,34 @@ class Metadata(Struct):
 class Datatype:
     component: np.dtype[Any]
     is_complex: bool
+    bits: int | None = None
+    """Of an integer that does not fill its component."""
+    packed: bool = False
+    """Whether its unused byte is left out of the file."""
+
+    def __str__(self) -> str:
+        order = {"<": "_le", ">": "_be", "|": ""}[self.component.str[0]]
+        return f"{'c' if self.is_complex else 'r'}{self.component.kind}{8 * self.width}{order}"
+
+    @property
+    def width(self) -> int:
+        """The bytes that I or Q takes in the file."""
+        return self.component.itemsize - self.packed
 
     @property
     def full_scale(self) -> float:
         """In the file's own numbers."""
-        return 1.0 if self.component.kind == "f" else 2.0 ** (8 * self.component.itemsize - 1)
+        return 1.0 if self.component.kind == "f" else 2.0 ** ((self.bits or 8 * self.width) - 1)
 
     def decode(self, content: bytes, channels: int) -> Array:
         """float64 ``[channels, samples, I and Q or just one]``, with unsigned types centred."""
-        stored = np.frombuffer(content, self.component).reshape(-1, channels, 1 + self.is_complex)
+        if self.packed:
+            low_byte = (1, 0) if self.component.str[0] == "<" else (0, 1)
+            octets = np.frombuffer(content, np.uint8).reshape(-1, self.width)
+            stored = np.pad(octets, ((0, 0), low_byte)).view(self.component) >> 8
+        else:
+            stored = np.frombuffer(content, self.component)
+        stored = stored.reshape(-1, channels, 1 + self.is_complex)
         with np.errstate(invalid="ignore"):
             values = stored.transpose(1, 0, 2).astype(float, order="C")
         return values - self.full_scale if self.component.kind == "u" else values
@@ -94,6 +113,19 @@ def parse_datatype(text: str, where: str) -> Datatype:
         )
     number, order = parts[2] or parts[3], ">" if parts[4] == "b" else "<"
     return Datatype(np.dtype(f"{order}{number[0]}{int(number[1:]) // 8}"), parts[1] == "c")
+
+
+def made_document(
+    datatype: Datatype, segment: dict[str, Any] | None = None, **overall: Any
+) -> dict[str, Any]:
+    """Metadata for samples that came without SigMF's. Keys lack their ``core:``."""
+
+    def core(fields: dict[str, Any]) -> dict[str, Any]:
+        return {f"core:{key}": value for key, value in fields.items() if value}
+
+    captures = [{"core:sample_start": 0} | core(segment)] if segment else []
+    fields = core({"version": "1.2.0", "datatype": str(datatype)} | overall)
+    return {"global": fields, "captures": captures, "annotations": []}
 
 
 def parse_metadata(document: Any, where: str) -> Metadata:

@@ -78,6 +78,7 @@ def test_the_estimates_made_again_are_the_servers_to_the_bit(taken):
     purposes = set()
     for path, (shot, _, fired) in zip(metas(taken.folder), taken.fired, strict=True):
         found = findings(path)
+        assert found.likely_datatype is None
         assert not found.warnings and found.checksum_matches
         assert exactly(found.replay.heard) == exactly(fired.heard)
         assert f"Shot {shot.id}: {shot.purpose}" in as_text(found.report())

@@ -54,6 +54,13 @@ def test_a_template_that_repeats_is_not_placed_a_period_away():
     assert starts == pytest.approx(292 + 1000 * np.arange(20), abs=0.05)
 
 
+def test_inspect_doubts_every_usual_datatype_of_the_wifi_recording_but_its_own():
+    path = real_recording("wifi-cabled-20msps.ci16")
+    assert findings(path, datatype="ci16_le").likely_datatype is None
+    for wrong in ("cf32_le", "cf64_le", "ci16_be", "cu16_le", "ci8", "cu8"):
+        assert findings(path, datatype=wrong).likely_datatype == "ci16_le"
+
+
 def test_inspect_reads_the_nb_iot_recording():
     path = real_recording("nb-iot-uplink.sigmf-meta")
     found = findings(path)

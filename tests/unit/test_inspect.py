@@ -13,8 +13,8 @@ from testbed.core.errors import InputError
 from testbed.experiment.inspection import levels
 from testbed.experiment.inspection.plot import check_plot_path, plot_findings
 from testbed.experiment.inspection.text import as_text
-from testbed.records.recording import bare_recording, open_recording
-from tests.recordings import findings, report, write_pair
+from testbed.records.recording import bare_recording
+from tests.recordings import all_of, findings, report, write_pair
 from tests.support import cli, cli_json
 
 WIDE = [
@@ -31,12 +31,6 @@ def noise(count, rms):
     return (
         (np.random.default_rng(1).normal(size=2 * count) * rms / 2**0.5).astype("<f4").view("<c8")
     )
-
-
-def all_of(path, chosen=None):
-    with open_recording(path, chosen) as recording:
-        (values,) = recording.blocks([range(recording.count)])
-        return levels.as_samples(values / recording.datatype.full_scale)
 
 
 @pytest.mark.parametrize("datatype", DATATYPES)

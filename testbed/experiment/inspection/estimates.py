@@ -15,7 +15,7 @@ from testbed.core.radio import Capture
 from testbed.core.units import Array, db
 from testbed.experiment.inspection.levels import MAX_SAMPLES, as_samples
 from testbed.modem.ofdm import Ofdm
-from testbed.records.recording import Recording
+from testbed.records.samples import Recording
 from testbed.uplink.stored_shot import StoredShot
 
 _MOST_VALUES_LISTED = 64

@@ -10,8 +10,10 @@ import numpy as np
 
 from testbed.experiment.inspection.estimates import Replay, describe, replay
 from testbed.experiment.inspection.levels import COARSEST_STEP, Levels
-from testbed.records.recording import Recording, listed
+from testbed.experiment.inspection.likely_type import HUGE, TINY, likely_type
 from testbed.records.run_folder import FORMAT_VERSION
+from testbed.records.samples import Recording
+from testbed.records.sigmf_files import listed
 from testbed.records.sigmf_metadata import violation
 from testbed.uplink.stored_shot import NAMESPACE, StoredShot, stored_shot
 
@@ -27,6 +29,7 @@ class Findings:
     recording: Recording
     levels: Levels | None = None
     channels: list[dict[str, Any]] = field(default_factory=list)
+    likely_datatype: str | None = None
     checksum_matches: bool | None = None
     stored: StoredShot | None = None
     replay: Replay | None = None
@@ -50,6 +53,7 @@ class Findings:
                 "description": metadata.overall.description,
                 "hardware": metadata.overall.hw,
                 "datatype": metadata.overall.datatype,
+                "likely_datatype": self.likely_datatype,
                 "sample_rate_hz": rate,
                 "frequency_hz": recording.frequency_hz,
                 "samples": recording.count,
@@ -75,7 +79,14 @@ def examine(recording: Recording, full_scale: float | None = None, whole: bool =
     if recording.count:
         found.levels = levels = Levels(recording, full_scale, whole)
         found.channels = [levels.channel(index) for index in range(recording.channels)]
-        found.warnings += _about_levels(levels, found.channels)
+        found.likely_datatype = likely = likely_type(recording, levels.first_sound)
+        if likely:
+            found.warnings.append(
+                f"the datatype looks wrong, and with it every figure: the bytes make a signal as "
+                f"{likely}, not as {recording.datatype}; set {recording.typed_by} to {likely}"
+            )
+        else:
+            found.warnings += _about_levels(levels, found.channels)
         if levels.examined == recording.count:
             found.checksum_matches = recording.checksum_matches()
         else:
@@ -100,14 +111,14 @@ def examine(recording: Recording, full_scale: float | None = None, whole: bool =
 
 
 def _about_metadata(recording: Recording) -> list[str]:
-    metadata, warnings = recording.metadata, []
+    metadata, warnings = recording.metadata, list(recording.warnings)
     if recording.others:
         warnings.append(
             f"this is one of {len(recording.others) + 1} recordings; "
             f"--recording chooses from the others: {listed(recording.others)}"
         )
     with suppress(LookupError, TypeError):  # Metadata so loose that the validator itself trips.
-        if problem := violation(recording.document):
+        if recording.typed_by and (problem := violation(recording.document)):
             warnings.append(f"the metadata breaks the specification: {problem}")
     if isinstance(extensions := metadata.overall.extensions, list):
         needed = [one.name for one in extensions if not one.optional and one.name != NAMESPACE]
@@ -116,7 +127,8 @@ def _about_metadata(recording: Recording) -> list[str]:
     if not recording.count:
         return [*warnings, "this is metadata only, with no samples"]
     if not recording.sample_rate_hz:
-        warnings.append("no sample rate is given; frequencies are in cycles a sample")
+        source = "core:sample_rate" if recording.typed_by == "core:datatype" else "--sample-rate-hz"
+        warnings.append(f"no sample rate is given in {source}; frequencies are in cycles a sample")
     if len({segment.frequency for segment in metadata.captures} - {None}) > 1:
         warnings.append("the centre frequency changes; spectra are about each segment's own")
     ends = (note.sample_start + (note.sample_count or 0) for note in metadata.annotations)
@@ -127,6 +139,8 @@ def _about_metadata(recording: Recording) -> list[str]:
 
 def _about_levels(levels: Levels, channels: list[dict[str, Any]]) -> list[str]:
     largest = max(abs(end) for channel in channels for end in channel["range"])
+    if largest and not TINY < largest * levels.full_scale < HUGE:
+        return [f"values peak at {largest * levels.full_scale:g}; is the datatype right?"]
     if largest > _SURELY_NOT_FULL_SCALE:
         return [
             f"values reach {largest * levels.full_scale:g}, so full scale is not "

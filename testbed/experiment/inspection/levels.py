@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from testbed.core.units import Array, db
-from testbed.records.recording import Recording
+from testbed.records.samples import Recording
 
 MAX_SAMPLES = 2**26
 """Of all channels together: the most that a skim reads, in evenly spaced blocks."""
@@ -58,11 +58,15 @@ class Levels:
         """The highest of I and Q, and of their negatives."""
         self._at_extremes = np.zeros((2, channels))
         self.examined = self.not_finite = 0
+        self.first_sound: int | None = None
+        """The first sample that is not 0."""
 
         starts = range(0, count, size * stride)
         spans = (range(start, min(start + size, count)) for start in starts)
         overlap = last = np.zeros((channels, 0))
         for start, values in zip(starts, recording.blocks(spans), strict=True):
+            if self.first_sound is None and (sounding := values != 0).any():
+                self.first_sound = start + int(sounding.any(axis=(0, 2)).argmax())
             if not self.step:
                 absurd = ~(np.abs(values) < _ABSURD)
                 self.not_finite += int(np.count_nonzero(absurd))

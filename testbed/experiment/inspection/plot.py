@@ -16,8 +16,8 @@ from testbed.core.units import Array
 from testbed.experiment.inspection.findings import Findings
 from testbed.experiment.inspection.levels import Levels
 from testbed.experiment.inspection.text import printable
-from testbed.records.recording import Recording
 from testbed.records.run_folder import write_whole
+from testbed.records.samples import Recording
 
 _SIGNATURE = "testbed inspect"
 _RANGE_DB = 120

@@ -19,6 +19,8 @@ def as_text(report: dict[str, Any]) -> str:
     size += f", centred on {centre / 1e6:.10g} MHz" if centre is not None else ""
     about = [report[key] for key in ("recording", "description", "hardware") if report[key]]
     parts = [[*about, f"{size}; checksum {_CHECKSUM[report['checksum_matches']]}"]]
+    if likely := report["likely_datatype"]:
+        parts[0].append(f"Doubtful: the samples look like {likely}")
     if report["samples_examined"] < report["samples"]:
         parts[0].append(f"Skimmed: the figures are of {report['samples_examined']:,} samples only")
     if report["channels"]:
