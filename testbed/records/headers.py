@@ -57,7 +57,7 @@ def wav_header(file: IO[bytes], size: int) -> Header:
         (coding,) = struct.unpack_from(f"{order}H", chunks[b"fmt "], 24)
     width, spare = divmod(frame, values or frame + 1)
     if spare or width not in {_PCM: (1, 2, 3, 4), _FLOAT: (4, 8)}.get(coding, ()):
-        raise ValueError(f"its samples are neither PCM nor floats, but of format {coding}")
+        raise ValueError(f"its format {coding}, of {width} bytes, is neither PCM nor floats")
     kind = "f" if coding == _FLOAT else "u" if width == 1 else "i"
     component = np.dtype(f"{order}{kind}{4 if width == 3 else width}")
     datatype = Datatype(component, values % 2 == 0, packed=width == 3)

@@ -78,6 +78,7 @@ RIGHT = {
     "symbols at the rails": QPSK + 0.02 * NOISE,
     "I alone": 0.1 * np.abs(NOISE),
     "Q alone": 0.1j * NOISE.real,
+    "a weak Q": 0.25 * NOISE.real + 0.0025j * NOISE.imag,
     "zeros between samples": 0.1 * NOISE * (TIMES % 2),
     "bursts": 0.1 * NOISE * (TIMES // 300 % 3 == 1),
     "a decay to nothing": 0.8 ** (TIMES % 1000) * (0.8 + 0.4j),

@@ -128,7 +128,7 @@ def _about_metadata(recording: Recording) -> list[str]:
         return [*warnings, "this is metadata only, with no samples"]
     if not recording.sample_rate_hz:
         source = "core:sample_rate" if recording.typed_by == "core:datatype" else "--sample-rate-hz"
-        warnings.append(f"no sample rate is given in {source}; frequencies are in cycles a sample")
+        warnings.append(f"no sample rate, so frequencies are in cycles a sample; set {source}")
     if len({segment.frequency for segment in metadata.captures} - {None}) > 1:
         warnings.append("the centre frequency changes; spectra are about each segment's own")
     ends = (note.sample_start + (note.sample_count or 0) for note in metadata.annotations)

@@ -61,6 +61,8 @@ def better_type(content: bytes, stated: Datatype, channels: int) -> str | None:
         types = {name: one for name, one in types.items() if one.component.kind == "f"}
     if not predict:  # So few values may well look like big-endian floats by chance.
         types = {name: one for name, one in types.items() if not name.endswith("_be")}
+    if cost < 8 - _MARGIN_BITS:  # The low half of a 32-bit integer is noise that fills its type.
+        types = {name: one for name, one in types.items() if name[1:4] not in ("i32", "u32")}
     costs = {name: _bits(read(one), one, predict, lenient=False) for name, one in types.items()}
     least = min(costs.values())
     name = next(name for name in costs if costs[name] <= least + _TIE_BITS)
@@ -124,9 +126,11 @@ def _ordinary(values: Array) -> bool:
 
 
 def _at_rails(values: Array) -> bool:
-    counts = np.unique(values, return_counts=True)[1]
+    counts = np.unique(values[values != 0], return_counts=True)[1]
+    if len(counts) <= 4:
+        return True
     ends = counts[[0, -1]].sum()
-    return len(counts) <= 4 or ends > max(0.1 * values.size, 5 * counts[[1, -2]].sum())
+    return bool(ends > max(0.1 * counts.sum(), 5 * counts[[1, -2]].sum()))
 
 
 def _entropy(lane: Array) -> float:
