@@ -30,9 +30,20 @@ def stated_counts(experiment: Experiment) -> Array | None:
     return None
 
 
+def require_room_for_labels(experiment: Experiment) -> None:
+    data, counts = experiment.data, stated_counts(experiment)
+    if data.every_label and counts is not None and counts.sum() < data.classes:
+        raise InputError(
+            f"data.{_size_key(data)}: the devices have {counts.sum():,} samples in all, too few "
+            f"for the {data.classes:,} labels of data.classes; raise it, or set "
+            "data.every_label = false"
+        )
+
+
 def partition(experiment: Experiment, labels: Array) -> list[Array]:
     """Indices into the training set for each device, drawn by the seed. None is used twice."""
     data, counts = experiment.data, stated_counts(experiment)
+    _require_labels(experiment, labels)
     if counts is None:
         if data.partition == "one-label":
             return _whole_labels(experiment, labels)
@@ -43,15 +54,17 @@ def partition(experiment: Experiment, labels: Array) -> list[Array]:
             )
         counts = _sizes(_weights(experiment), 1, len(labels) - experiment.devices)
     if counts.sum() > len(labels):
-        raise _too_few(data, f"{len(counts)} devices with {counts.sum():,} samples in all")
+        raise too_few(data, f"{len(counts)} devices with {counts.sum():,} samples in all")
     rng = generator(experiment.seed, "partition")
     order = rng.permutation(len(labels))
     if data.partition == "iid":
         shares = np.split(order, counts.cumsum())[:-1]
     elif data.partition == "shards":
         shares = _shards(rng, order[: counts.sum()], labels, counts, data.shards_per_device)
+    elif data.partition == "one-label" and data.every_label and len(counts) < data.classes:
+        shares = _labels_in_turn(data, order, labels, counts)
     else:
-        pools = [order[labels[order] == label] for label in range(data.classes)]
+        pools = _grouped(order, labels[order], data.classes)
         sizes = np.array([len(pool) for pool in pools])
         if data.partition == "dirichlet":
             table = _dirichlet(rng, counts, sizes, data.concentration)
@@ -59,24 +72,81 @@ def partition(experiment: Experiment, labels: Array) -> list[Array]:
             held = np.arange(len(counts))[:, None] % data.classes == np.arange(data.classes)
             table = counts[:, None] * held
         if (short := np.flatnonzero(table.sum(axis=0) > sizes)).size:
-            raise _too_few(data, f"the devices with label {short[0]}")
+            raise too_few(data, f"the devices with label {short[0]}")
         ends = table.cumsum(axis=0)
         shares = [
             np.concatenate([pools[k][end[k] - row[k] : end[k]] for k in np.flatnonzero(row)])
             for row, end in zip(table, ends, strict=True)
         ]
-    return [np.sort(share) for share in shares]
+    return [np.sort(share) for share in _with_every_label(experiment, shares, labels)]
 
 
-def local_share(experiment: Experiment, device: int, available: int) -> Array:
-    """A device's draw from its own node's data, whatever the other devices hold."""
+def local_shares(experiment: Experiment, labels: Array) -> list[Array]:
+    """Each device's own draw, were it on this node. It is short if the node has too little."""
     if (counts := stated_counts(experiment)) is None:
-        return np.arange(available)
-    count = int(counts[device])
-    if count > available:
-        raise _too_few(experiment.data, f"device {device}'s {count:,} samples")
-    rng = generator(experiment.seed, "partition", device)
-    return np.sort(rng.choice(available, count, replace=False))
+        return [np.arange(len(labels))] * experiment.devices
+    shares = [
+        generator(experiment.seed, "partition", device).choice(len(labels), count, replace=False)
+        for device, count in enumerate(counts.clip(max=len(labels)).tolist())
+    ]
+    return [np.sort(share) for share in _with_every_label(experiment, shares, labels)]
+
+
+def _require_labels(experiment: Experiment, labels: Array) -> None:
+    data, sizes = experiment.data, np.bincount(labels, minlength=experiment.data.classes)
+    lacking, found = np.flatnonzero(sizes == 0), np.flatnonzero(sizes)
+    is_dealt = data.partition == "one-label" and (lacking < experiment.devices).any()
+    if not lacking.size or not (data.every_label or is_dealt):
+        return
+    remedy = f"set data.classes = {len(found)}"
+    if len(found) == 1:
+        remedy = f"all have the label {found[0]}, so correct the labels"
+    elif found[-1] >= len(found):
+        remedy = f"shift the labels to run from 0 to {len(found) - 1} and {remedy}"
+    raise InputError(
+        f"data.classes is {data.classes}, but no training sample has label {lacking[0]}"
+        + f" or {len(lacking) - 1} more" * (len(lacking) > 1)
+        + f"; {remedy}. To train with unused classes, set data.every_label = false"
+        + " and data.partition = 'iid'" * (data.partition == "one-label")
+    )
+
+
+def _with_every_label(experiment: Experiment, shares: list[Array], labels: Array) -> list[Array]:
+    """A sample of each label that the draw missed takes the place of one of the commonest."""
+    chosen = np.concatenate(shares)
+    missed = np.setdiff1d(labels, labels[chosen])
+    if not (experiment.data.every_label and missed.size):
+        return shares
+    turns = _turns(labels[chosen])
+    places = np.argsort(-turns, kind="stable")[: min(len(missed), np.count_nonzero(turns))]
+    order = generator(experiment.seed, "missed labels").permutation(len(labels))
+    found, first = np.unique(labels[order], return_index=True)
+    chosen[places] = order[first[np.isin(found, missed)]][: len(places)]
+    return np.split(chosen, np.cumsum([len(share) for share in shares[:-1]], dtype=int))
+
+
+def _labels_in_turn(data: Data, order: Array, labels: Array, counts: Array) -> list[Array]:
+    """Device m takes the labels m, m + devices and so on, in equal parts while they last."""
+    order = order[np.argsort(_turns(labels[order]), kind="stable")]
+    pools = _grouped(order, labels[order] % len(counts), len(counts))
+    for device, (pool, count) in enumerate(zip(pools, counts, strict=True)):
+        if count > len(pool):
+            raise too_few(data, f"device {device}'s {count:,} samples")
+    return [pool[:count] for pool, count in zip(pools, counts, strict=True)]
+
+
+def _turns(labels: Array) -> Array:
+    """For each sample, how many with its label come before it."""
+    turns = np.empty_like(labels)
+    for places in _grouped(np.arange(len(labels)), labels, 0):
+        turns[places] = np.arange(len(places))
+    return turns
+
+
+def _grouped(values: Array, keys: Array, groups: int) -> list[Array]:
+    """The values with key 0, those with key 1 and so on, each in their order."""
+    ends = np.bincount(keys, minlength=groups).cumsum()
+    return np.split(values[np.argsort(keys, kind="stable")], ends[:-1])
 
 
 def _weights(experiment: Experiment) -> Array:
@@ -96,13 +166,12 @@ def _whole_labels(experiment: Experiment, labels: Array) -> list[Array]:
     groups = min(devices, experiment.data.classes)
     order = generator(experiment.seed, "partition").permutation(len(labels))
     shares: dict[int, Array] = {}
-    for label in range(groups):
-        pool, holders = order[labels[order] % groups == label], range(label, devices, groups)
+    for label, pool in enumerate(_grouped(order, labels[order] % groups, groups)):
+        holders = range(label, devices, groups)
         if len(pool) < len(holders):
             raise InputError(
                 f"data.partition: 'one-label' gives the label {label} to {len(holders)} of the "
-                f"devices, and it has {len(pool)} training samples; correct data.classes, "
-                "or use 'iid'"
+                f"devices, and it has {len(pool)} training samples; use fewer devices, or 'iid'"
             )
         sizes = _sizes(weights[holders], 1, len(pool) - len(holders))
         shares |= zip(holders, np.split(pool, sizes.cumsum()[:-1]), strict=True)
@@ -117,7 +186,7 @@ def _shards(
     sizes = ((counts[:, None] + np.arange(each)) // each).ravel()
     dealt = rng.permutation(len(sizes))
     owners = np.repeat(dealt // each, sizes[dealt])
-    return [chosen[owners == device] for device in range(len(counts))]
+    return _grouped(chosen, owners, len(counts))
 
 
 def _dirichlet(
@@ -136,10 +205,13 @@ def _dirichlet(
     return table
 
 
-def _too_few(data: Data, who: str) -> InputError:
-    key = "sample_counts" if data.sample_counts else "samples_per_device"
+def too_few(data: Data, who: str) -> InputError:
     larger = "full MNIST with data.source = 'download'" if data.source == "sample" else "more data"
     return InputError(
-        f"data.{key}: {who} need more than data.source = '{data.source}' has; "
+        f"data.{_size_key(data)}: {who} need more than data.source = '{data.source}' has; "
         f"ask for fewer, or use {larger}"
     )
+
+
+def _size_key(data: Data) -> str:
+    return "sample_counts" if data.sample_counts else "samples_per_device"

@@ -4,8 +4,8 @@ from testbed.core.config.experiment import Experiment
 
 
 def as_first_released(experiment: Experiment) -> Experiment:
-    """A run that began without ``data.inputs`` read whatever it was given as pictures."""
+    """It read whatever it was given as pictures, and its devices could lack labels."""
     data = experiment.data
-    if data.inputs or not data.may_be_anything:
-        return experiment
-    return experiment.model_copy(update={"data": data.model_copy(update={"inputs": "pictures"})})
+    inputs = data.inputs or ("pictures" if data.may_be_anything else None)
+    data = data.model_copy(update={"inputs": inputs, "every_label": False})
+    return experiment.model_copy(update={"data": data})

@@ -20,7 +20,13 @@ from testbed.learning.datasets import Dataset
 from testbed.learning.input_kind import doubt, input_kind
 from testbed.learning.network import Network, array, flat
 from testbed.learning.optimizer import ServerOptimizer
-from testbed.learning.partition import local_share, partition, stated_counts
+from testbed.learning.partition import (
+    local_shares,
+    partition,
+    require_room_for_labels,
+    stated_counts,
+    too_few,
+)
 from testbed.learning.seeding import seeded_python, seeded_torch
 from testbed.learning.splits import Split
 
@@ -49,11 +55,12 @@ class Task:
         self._stated_counts = stated_counts(experiment)
         self.dataset = Dataset(experiment.data)
         self._batches: dict[int | None, Batch] = {}
-        self._local_shares: dict[int, Array] = {}
         self._split = self.dataset.train if on_device else self.dataset.test
         self.input_kind = input_kind(experiment, self._split)
         if self.dataset.has_train:
             self._check_training_data()
+        if not on_device:
+            require_room_for_labels(experiment)
         self._network = self._build()
         self._floats = "float64" if models.is_double(self._network.module) else "float32"
         self.code = fingerprints(
@@ -90,9 +97,8 @@ class Task:
     @cached_property
     def shares(self) -> list[Array]:
         """Each device's indices into the training set."""
-        if self.experiment.data.partition == "local":
-            return [self._share(device) for device in range(self.experiment.devices)]
-        return partition(self.experiment, self.dataset.train.labels)
+        share = local_shares if self.experiment.data.partition == "local" else partition
+        return share(self.experiment, self.dataset.train.labels)
 
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
         """The mean gradient of a device's local steps and the change of any running statistics,
@@ -191,7 +197,7 @@ class Task:
         train, size = self.dataset.train, (len(self.shares), self.sample_counts.max())
         features = np.zeros((*size, train.images[0].size + 1), np.float32)
         labels = np.full(size, -1)
-        for device, share in enumerate(self.shares):
+        for device, share in enumerate(map(self._share, range(len(self.shares)))):
             features[device, : len(share)] = with_constant(train.inputs(share, self.input_kind))
             labels[device, : len(share)] = train.labels[share]
         return features, labels
@@ -256,12 +262,10 @@ class Task:
         return _STATISTICS_SHARE * min(typical, self.experiment.learning.gradient_bound or typical)
 
     def _share(self, device: int) -> Array:
-        if self.experiment.data.partition != "local":
-            return self.shares[device]
-        if device not in self._local_shares:
-            available = len(self.dataset.train.labels)
-            self._local_shares[device] = local_share(self.experiment, device, available)
-        return self._local_shares[device]
+        share, stated = self.shares[device], self._stated_counts
+        if stated is not None and len(share) < stated[device]:
+            raise too_few(self.experiment.data, f"device {device}'s {stated[device]:,} samples")
+        return share
 
     def _minibatches(self, device: int, round_index: int) -> Iterator[Batch]:
         """Without end. Within a round no sample recurs until too few are left for a batch."""

@@ -194,8 +194,9 @@ def test_without_a_size_every_sample_is_used_once(kind, devices, spread):
 @pytest.mark.parametrize(
     ("chosen", "labels", "message"),
     [
-        (using_all(10), np.arange(60) % 3, "the label 3 .* correct data.classes"),
-        (using_all(10, partition="iid"), np.arange(9), "10 cannot share 9"),
+        (using_all(10), np.arange(60) % 3, "label 3 or 6 more; set data.classes = 3"),
+        (using_all(30), np.arange(20) % 10, "the label 0 to 3 of the devices, and it has 2"),
+        (using_all(11, partition="iid"), np.arange(10), "11 cannot share 10"),
         (using_all(10, size_spread=1), LABELS, "size_spread would be ignored"),
         (using_all(10, partition="local", size_spread=1), LABELS, "size_spread would be ignored"),
     ],

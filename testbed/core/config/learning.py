@@ -7,7 +7,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from testbed.core import imports
-from testbed.core.config.fields import AnyCase, Name, Number, Section, Storable, Whole, setting
+from testbed.core.config.fields import (
+    AnyCase,
+    Name,
+    Number,
+    Section,
+    Storable,
+    Switch,
+    Whole,
+    setting,
+)
 from testbed.core.config.urls import Url
 from testbed.core.plugins import suggest
 
@@ -57,6 +66,9 @@ class Data(Section):
             "Who holds which labels: 'one-label', 'iid', 'dirichlet', 'shards', "
             "or 'local' if each node has data of its own. Your own data start from 'iid'.",
         )
+    )
+    every_label: Switch = setting(
+        True, "Some device trains on each label; false lets the data or the partition lack some."
     )
     concentration: Number = setting(
         0.5, "For 'dirichlet', of each label; the lower, the more devices differ.", ge=1e-3, le=1e6
