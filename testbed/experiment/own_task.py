@@ -1,6 +1,5 @@
 """What a task of the user's own does not inherit from a built-in experiment."""
 
-import hashlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -27,6 +26,5 @@ def _is_mnist(source: str, folder: str | None) -> bool:
     if source == "folder" and folder:
         name = "train-labels-idx1-ubyte"
         with suppress(InputError, OSError):
-            labels = idx.read_bytes(idx.find(Path(folder), name))
-            return hashlib.sha256(labels).hexdigest() == mnist.CHECKSUMS[name]
+            return idx.read(idx.find(Path(folder), name), 1)[1] == mnist.CHECKSUMS[name]
     return source in ("sample", "download")

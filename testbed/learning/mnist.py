@@ -1,9 +1,8 @@
 """MNIST (LeCun, Cortes and Burges; CC BY-SA 3.0) from the package, a folder or a download.
 
-A folder may hold any data set under MNIST's file names, such as Fashion-MNIST.
+A folder may hold any data set under file names like MNIST's, such as Fashion-MNIST or EMNIST.
 """
 
-import hashlib
 from pathlib import Path
 
 from testbed.core.config.learning import Data
@@ -40,14 +39,13 @@ def read(data: Data, split: SplitName) -> Split:
         if data.source == "download":
             _download(data.mirror, folder, f"{name}.gz")
         path = idx.find(folder, name)
-        content = idx.read_bytes(path)
-        digests[name] = hashlib.sha256(content).hexdigest()
+        values, digests[name] = idx.read(path, rank)
         if data.source == "download" and digests[name] != CHECKSUMS[name]:
             raise InputError(
                 f"{path}: its checksum is not MNIST's; delete it to download it again, "
                 "or set data.mirror to another source"
             )
-        arrays.append(idx.parse(path, content, rank))
+        arrays.append(values)
     return checked_split(str(path), arrays[0], arrays[1], data.classes, digests)
 
 

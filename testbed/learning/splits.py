@@ -11,6 +11,17 @@ from testbed.core.errors import InputError
 from testbed.core.units import Array
 
 MAX_BYTES = 2**30
+MAX_SAMPLES = 20_000_000
+"""However small a sample is, its label and its places in the partition take 8 bytes each."""
+WORDS = {
+    "x": ("x", "input", "inputs", "image", "images", "img", "data", "features", "pixel_values"),
+    "y": ("y", "label", "labels", "target", "targets"),
+}
+"""What people call inputs and labels."""
+_HASHED_AT_ONCE = 2**24
+_NUMBER_THEM = (
+    "number them from 0 in both splits, as numpy.searchsorted(numpy.unique(y_train), y) does"
+)
 
 SplitName = Literal["train", "test"]
 
@@ -55,32 +66,77 @@ class Split:
 def checked_split(
     origin: str, images: Array, labels: Array, classes: int, digests: dict[str, str]
 ) -> Split:
+    if images.shape[:1] == (0,):
+        raise InputError(f"{origin}: holds no samples; give each split some")
+    if images.dtype.kind == "c":
+        raise InputError(
+            f"{origin}: the inputs are complex; give their parts, as "
+            "numpy.stack([x.real, x.imag], axis=1) does"
+        )
     if images.dtype.kind not in "buif" or images.ndim < 2 or not images.size:
         raise InputError(
             f"{origin}: the inputs are {images.dtype} {list(images.shape)}; "
             "give real numbers, with a row or a picture for each sample"
         )
+    require_within_limits(origin, len(images), images.nbytes)
     if not max(-float(images.min()), float(images.max())) <= float(np.finfo(np.float32).max):
         raise InputError(f"{origin}: some inputs are NaN or infinite; fill or drop them")
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.dtype.kind not in "buif" or labels.ndim != 1 or (labels != np.abs(labels // 1)).any():
-        raise InputError(f"{origin}: each label must be one whole number, counted from 0")
-    if len(labels) != len(images):
+    labels = _numbers(origin, labels, len(images))
+    if (largest := int(labels.max())) >= classes:
+        remedy = f"set data.classes = {largest + 1}"
+        if labels.min() > 0:
+            remedy = f"if they start at {labels.min():.0f}, {_NUMBER_THEM}, or else {remedy}"
         raise InputError(
-            f"{origin}: {len(labels):,} labels for {len(images):,} samples; give one for each"
-        )
-    if labels.max() >= classes:
-        raise InputError(
-            f"{origin}: has the label {labels.max():.0f}, and data.classes = {classes} ends at "
-            f"{classes - 1}; raise that, or correct the labels"
+            f"{origin}: has the label {largest}, and data.classes = {classes} ends at "
+            f"{classes - 1}; {remedy}"
         )
     return Split(images, labels.astype(np.int64), digests)
 
 
+def _numbers(origin: str, labels: Array, count: int) -> Array:
+    """``[count]``, from a row, a column or one-hot rows."""
+    if labels.dtype.kind not in "buif":
+        raise InputError(
+            f"{origin}: the labels are no numbers, but like {labels.ravel()[:1].tolist()!s:.60}; "
+            + _NUMBER_THEM
+        )
+    if labels.size == count:
+        labels = labels.ravel()
+    elif labels.shape[:1] != (count,):
+        found = len(np.atleast_1d(labels))
+        raise InputError(f"{origin}: {found:,} labels for {count:,} samples; give one for each")
+    elif labels.ndim == 2 and np.count_nonzero(labels) == count and (labels == 1).any(axis=1).all():
+        labels = labels.argmax(axis=1)
+    else:
+        raise InputError(
+            f"{origin}: the labels are {list(labels.shape)}, and not one-hot; a sample has one "
+            "class, so give one whole number for each, as y.argmax(1) does of soft labels"
+        )
+    if not np.isfinite(labels).all() or (labels % 1).any():
+        raise InputError(
+            f"{origin}: some labels are fractions, NaN or infinite; the task is classification, "
+            "so give one whole number for each sample"
+        )
+    if labels.min() < 0:
+        raise InputError(
+            f"{origin}: has the label {labels.min():.0f}; drop samples that have no class, or "
+            + _NUMBER_THEM
+        )
+    return labels
+
+
 def digest(values: Array) -> str:
-    return hashlib.sha256(values.tobytes()).hexdigest()
+    sha256, rows = hashlib.sha256(), np.atleast_1d(values)
+    for part in np.array_split(rows, 1 + values.nbytes // _HASHED_AT_ONCE):
+        sha256.update(part.tobytes())
+    return sha256.hexdigest()
 
 
-def too_large(origin: object) -> InputError:
-    return InputError(f"{origin}: holds more than {MAX_BYTES:,} bytes; use a smaller data set")
+def require_within_limits(origin: object, samples: int, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{origin}: holds more than {MAX_BYTES:,} bytes; use fewer samples, or a smaller "
+            "type, such as uint8 for pictures"
+        )
+    if samples > MAX_SAMPLES:
+        raise InputError(f"{origin}: holds more than {MAX_SAMPLES:,} samples; use fewer")

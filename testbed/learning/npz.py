@@ -1,0 +1,74 @@
+"""A split from an NPZ file. Nothing in it is unpickled."""
+
+import math
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from tokenize import TokenError
+
+from numpy.lib import format as npy
+
+from testbed.core.errors import InputError
+from testbed.core.units import Array
+from testbed.learning.splits import WORDS, AbsentError, SplitName, require_within_limits
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, TokenError)
+_SAVE = "save them with numpy.savez(file, x_train=..., y_train=..., x_test=..., y_test=...)"
+_OTHER_FORMAT = (
+    f"load its arrays yourself and {_SAVE}, or set data.source to a 'path/file.py:name' that "
+    "returns them"
+)
+
+
+def read(file: str, split: SplitName) -> list[Array]:
+    """Inputs and labels, as they were saved."""
+    try:
+        with zipfile.ZipFile(Path(file).expanduser()) as archive:
+            names = [name for name in archive.namelist() if name.lower().endswith(".npy")]
+            if any(name.endswith("data.pkl") for name in archive.namelist()):
+                raise InputError(f"{file}: is a pickle from torch.save; {_OTHER_FORMAT}")
+            members = [_member(file, names, part, split) for part in WORDS]
+            for name in members:
+                _check_header(file, archive, name)
+            return [_array(archive, name) for name in members]
+    except OSError as error:
+        raise InputError(f"data.file: {file}: {error.strerror}; correct the path") from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"{file}: not a whole NPZ file ({error!s:.100}); {_OTHER_FORMAT}"
+        ) from error
+
+
+def _member(file: str, names: list[str], part: str, split: SplitName) -> str:
+    """``x_train``, or else the one that is named like ``train_images`` or ``trainX``."""
+    key, words = f"{part}_{split}", "|".join(WORDS[part])
+    usual = re.compile(rf"({words})[-_ ]?{split}(ing)?|{split}(ing)?[-_ ]?({words})")
+    found = [name for name in names if name[:-4].lower() == key] or [
+        name for name in names if usual.fullmatch(name[:-4].lower())
+    ]
+    listed = ", ".join(name[:-4] for name in found or names) or "none"
+    if not found:
+        raise AbsentError(f"{file}: has no array '{key}', only {listed:.200}; {_SAVE}")
+    if len(found) > 1:
+        raise InputError(f"{file}: each of {listed:.200} may be '{key}'; {_SAVE}")
+    return found[0]
+
+
+def _check_header(file: str, archive: zipfile.ZipFile, name: str) -> None:
+    with archive.open(name) as member:
+        is_first = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(member)
+    if dtype.hasobject:
+        raise InputError(
+            f"{file}: {name[:-4]} holds pickled Python objects; save plain arrays, with samples "
+            "of one shape, as .astype(float) makes them of numbers"
+        )
+    count = shape[0] if shape else 1
+    require_within_limits(f"{file}: {name[:-4]}", count, math.prod(shape) * dtype.itemsize)
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(name) as member:
+        return npy.read_array(member, allow_pickle=False)
