@@ -72,6 +72,7 @@ class Holdings:
             "nodes_have_own_data": own,
             "train_images": int(counts.sum()),
             "train_images_available": None if own else len(task.dataset.train.labels),
+            "labels_left_out": None if own else task.labels_left_out(),
             "sample_counts": counts.tolist(),
             "held": [asdict(holding) for holding in alike.values()],
         }

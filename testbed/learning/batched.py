@@ -19,6 +19,7 @@ class BatchedData:
         task.require_plain("trials can be batched", "repeat the run with other values of --seed")
         self.task = task
         self.classes = task.experiment.data.classes
+        task.require_closed_form(len(task.dataset.test.labels))
         features, labels = task.design_matrices()
         self.devices, self.samples = labels.shape
         by_device = torch.from_numpy(features)

@@ -2,11 +2,14 @@
 
 import inspect
 import math
+from contextlib import nullcontext
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.overrides import TorchFunctionMode
 
 from testbed.core import imports
 from testbed.core.config.learning import Learning
@@ -54,9 +57,11 @@ def probe(module: nn.Module, batch: torch.Tensor, classes: int) -> torch.Tensor:
     """Its logits in eval mode. Lazy layers take their sizes, and the others stay as they are."""
     batch = cast(batch, module)
     first = {k: v.clone() for k, v in module.named_buffers() if not nn.parameter.is_lazy(v)}
+    lazy = [one for one in module.parameters() if nn.parameter.is_lazy(one)]
     action = f"learning.model: a {str(batch.dtype)[6:]} batch of shape {list(batch.shape)}"
     with imports.blamed(action), buffers.keeping_modes(module), torch.no_grad():
-        logits = module.eval()(batch)
+        with _Counting(lazy) if lazy else nullcontext():
+            logits = module.eval()(batch)
         buffers.put(module, first)
     _limit(sum(parameter.numel() for parameter in module.parameters()))
     found = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
@@ -66,6 +71,28 @@ def probe(module: nn.Module, batch: torch.Tensor, classes: int) -> torch.Tensor:
             f"logits [{len(batch)}, {classes}], one for each of data.classes"
         )
     return logits
+
+
+@torch.no_grad()
+def activations(built_in: nn.Module, batch: torch.Tensor) -> int:
+    """How many values its layers put out."""
+    count = 0
+    for layer in built_in.children():
+        batch = layer(batch)
+        count += 0 if isinstance(layer, nn.Flatten) else batch.numel()
+    return count
+
+
+class _Counting(TorchFunctionMode):
+    """A lazy layer takes its size, and only its next operation touches the memory."""
+
+    def __init__(self, lazy: list[nn.Parameter]) -> None:
+        super().__init__()
+        self._lazy = lazy
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        _limit(sum(one.numel() for one in self._lazy if not nn.parameter.is_lazy(one)))
+        return func(*args, **kwargs or {})
 
 
 def _construct(learning: Learning, shape: Shape, classes: int) -> nn.Module:

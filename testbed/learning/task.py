@@ -1,7 +1,7 @@
 """A model, its data and its loss, seen as flat float32 vectors."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
 from testbed.core.uplink import Holding
 from testbed.learning import models
+from testbed.learning.batches import VALUES_AT_ONCE, Batch, Batches
 from testbed.learning.datasets import Dataset
 from testbed.learning.input_kind import doubt, input_kind
 from testbed.learning.network import Network, array, flat
@@ -32,12 +33,15 @@ from testbed.learning.splits import Split
 
 MAX_VALUES_A_ROUND = 200_000_000
 """Devices times parameters: a round holds every device's vector."""
+MAX_DESIGN_VALUES = 200_000_000
+"""The closed forms hold all of a split's inputs, and a value for each class, as floats."""
 _TESTED_AT_ONCE = 500
 _TYPICAL_BATCH = 64
 _STATISTICS_SHARE = 0.5
 """Of a typical gradient's norm, or of the bound: the most that running statistics take."""
 
-Batch = tuple[torch.Tensor, torch.Tensor]
+Pieces = Iterable[tuple[Batch, float]]
+"""A batch in parts, each with its share of the samples."""
 
 
 class Task:
@@ -54,7 +58,6 @@ class Task:
         self.torch_device = _usable_device(experiment.learning.torch_device)
         self._stated_counts = stated_counts(experiment)
         self.dataset = Dataset(experiment.data)
-        self._batches: dict[int | None, Batch] = {}
         self._split = self.dataset.train if on_device else self.dataset.test
         self.input_kind = input_kind(experiment, self._split)
         if self.dataset.has_train:
@@ -62,7 +65,10 @@ class Task:
         if not on_device:
             require_room_for_labels(experiment)
         self._network = self._build()
-        self._floats = "float64" if models.is_double(self._network.module) else "float32"
+        module, is_own = self._network.module, bool(experiment.learning.references())
+        self._batches = Batches(
+            self.input_kind, models.is_double(module), self.torch_device, is_own
+        )
         self.code = fingerprints(
             {"learning.model": experiment.learning.model, "data.source": experiment.data.source}
         )
@@ -99,6 +105,15 @@ class Task:
         """Each device's indices into the training set."""
         share = local_shares if self.experiment.data.partition == "local" else partition
         return share(self.experiment, self.dataset.train.labels)
+
+    def labels_left_out(self) -> list[int]:
+        """Those of the training split that no device holds."""
+        labels = self.dataset.train.labels
+        left_out = np.bincount(labels) > 0
+        for share in self.shares:
+            if left_out.any():
+                left_out[labels[share]] = False
+        return np.flatnonzero(left_out).tolist()
 
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
         """The mean gradient of a device's local steps and the change of any running statistics,
@@ -150,16 +165,17 @@ class Task:
         return round_index % every == 0 or round_index == self.experiment.rounds
 
     def accuracy(self, model: Array) -> float:
-        images, labels = self.batch(None)
-        chunks = images.tensor_split(-(-len(labels) // _TESTED_AT_ONCE))
+        test, order = self.dataset.test, self._test_order
+        chunks = np.array_split(order, -(-len(order) // min(_TESTED_AT_ONCE, self._at_once)))
+        batches = (self._batches.get(test, chunk, ("test", k)) for k, chunk in enumerate(chunks))
         with (
             self._seeded("test"),
             blamed("learning.model: testing it"),
             self._network.loaded(self._checked(model), training=False),
             torch.no_grad(),
         ):
-            guesses = torch.cat([self._network.module(chunk).argmax(dim=1) for chunk in chunks])
-        return int((guesses == labels).sum()) / len(labels)
+            right = sum(int((self._network.module(x).argmax(dim=1) == y).sum()) for x, y in batches)
+        return right / len(order)
 
     def named_parameters(self, model: Array) -> dict[str, Array]:
         """The module's whole ``state_dict``, as it is tested."""
@@ -167,18 +183,10 @@ class Task:
             return {name: array(value) for name, value in self._network.module.state_dict().items()}
 
     def batch(self, device: int | None) -> Batch:
-        """All of a device's inputs and labels. ``None`` gives the test set, shuffled so that
-        a batch norm without running statistics sees every label in each chunk."""
-        if device not in self._batches:
-            if device is None:
-                split = self.dataset.test
-                chosen = generator(0, "test order").permutation(len(split.labels))
-            else:
-                split, chosen = self.dataset.train, self._share(device)
-            self._batches[device] = self._tensors(split, chosen)
-        inputs, labels = self._batches[device]
-        # A user's model may change its input in place.
-        return inputs.clone() if self.experiment.learning.references() else inputs, labels
+        """All of a device's inputs and labels. ``None`` gives the test set."""
+        if device is None:
+            return self._batches.get(self.dataset.test, self._test_order)
+        return self._batches.get(self.dataset.train, self._share(device))
 
     def require_plain(self, what: str, alternative: str) -> None:
         """Refuse anything but gradient descent on softmax regression."""
@@ -189,12 +197,22 @@ class Task:
                 f"set {wanted}, or {alternative}"
             )
 
+    def require_closed_form(self, samples: int) -> None:
+        values = samples * (self._split.images[0].size + self.experiment.data.classes)
+        if values > MAX_DESIGN_VALUES:
+            raise InputError(
+                f"data.source: --trials and the convergence bound would hold {values:,} values of "
+                f"one split, and the limit is {MAX_DESIGN_VALUES:,}; lower "
+                "data.samples_per_device or use fewer test samples, or do without them"
+            )
+
     def design_matrices(self) -> tuple[Array, Array]:
         """Features ``[devices, samples, pixels + 1]`` and labels ``[devices, samples]``.
 
         A smaller device is padded with features of 0 and labels of -1.
         """
         train, size = self.dataset.train, (len(self.shares), self.sample_counts.max())
+        self.require_closed_form(math.prod(size))
         features = np.zeros((*size, train.images[0].size + 1), np.float32)
         labels = np.full(size, -1)
         for device, share in enumerate(map(self._share, range(len(self.shares)))):
@@ -231,10 +249,10 @@ class Task:
     def _build(self) -> Network:
         experiment, kind = self.experiment, self.input_kind
         shape = models.PROBE_SAMPLES, *self._split.input_shape(kind)
-        # The token 0 often is padding, and a model may not take a sample of that alone.
-        example = torch.full(shape, 1 if kind == "tokens" else 0.0)
         with self._seeded("model"):
             module = models.build(experiment.learning, shape[1:], experiment.data.classes)
+            # The token 0 often is padding, and a model may not take a sample of that alone.
+            example = torch.full(shape, 1 if kind == "tokens" else 0.0)
             try:
                 models.probe(module, example, experiment.data.classes)
             except InputError as error:
@@ -256,10 +274,25 @@ class Task:
             blamed("learning.model: training it"),
             network.loaded(network.first_parameters, training=True) as weights,
         ):
-            gradient, _ = self._gradient(weights, self._drawn(self._split, _TYPICAL_BATCH))
+            gradient, _ = self._gradient(weights, [(self._drawn(self._split, _TYPICAL_BATCH), 1)])
         norm = float(gradient.norm())
         typical = norm if 0 < norm < math.inf else 1.0
         return _STATISTICS_SHARE * min(typical, self.experiment.learning.gradient_bound or typical)
+
+    @cached_property
+    def _test_order(self) -> Array:
+        """Shuffled, so that a batch norm without running statistics sees every label at once."""
+        return generator(0, "test order").permutation(len(self.dataset.test.labels))
+
+    @cached_property
+    def _at_once(self) -> int:
+        """Samples in one pass of a built-in model, or in one test of any."""
+        shape = self._split.input_shape(self.input_kind)
+        values = math.prod(shape)
+        if not self.experiment.learning.references():
+            example = torch.zeros((1, *shape), device=self.torch_device)
+            values += models.activations(self._network.module, example)
+        return max(VALUES_AT_ONCE // values, 1)
 
     def _share(self, device: int) -> Array:
         share, stated = self.shares[device], self._stated_counts
@@ -267,30 +300,30 @@ class Task:
             raise too_few(self.experiment.data, f"device {device}'s {stated[device]:,} samples")
         return share
 
-    def _minibatches(self, device: int, round_index: int) -> Iterator[Batch]:
+    def _minibatches(self, device: int, round_index: int) -> Iterator[Pieces]:
         """Without end. Within a round no sample recurs until too few are left for a batch."""
         size = self.experiment.learning.batch_size
         while not 0 < size < len(self._share(device)):
-            yield self.batch(device)
+            yield self._pieces(self._share(device), device)
         rng = generator(self.experiment.seed, "batches", round_index, device)
         while True:
             order = rng.permutation(self._share(device))
             for end in range(size, len(order) + 1, size):
-                yield self._tensors(self.dataset.train, order[end - size : end])
+                yield self._pieces(order[end - size : end])
+
+    def _pieces(self, chosen: Array, all_of: int | None = None) -> Pieces:
+        """A user's model gets the whole batch, since it may mix the samples."""
+        step = len(chosen) if self.experiment.learning.references() else self._at_once
+        for start in range(0, len(chosen), step):
+            part, key = chosen[start : start + step], None if all_of is None else (all_of, start)
+            yield self._batches.get(self.dataset.train, part, key), len(part) / len(chosen)
 
     def _drawn(self, split: Split, count: int) -> Batch:
         order = generator(self.experiment.seed, "statistics").permutation(len(split.labels))
-        return self._tensors(split, np.resize(order, count))
-
-    def _tensors(self, split: Split, chosen: Array) -> Batch:
-        inputs = split.inputs(chosen, self.input_kind, self._floats)
-        device = self.torch_device
-        return torch.tensor(inputs, device=device), torch.tensor(
-            split.labels[chosen], device=device
-        )
+        return self._batches.get(split, np.resize(order, count))
 
     def _local_steps(
-        self, weights: torch.Tensor, batches: Iterator[Batch]
+        self, weights: torch.Tensor, batches: Iterator[Pieces]
     ) -> tuple[torch.Tensor, float]:
         learning = self.experiment.learning
         mean, loss = self._gradient(weights, next(batches))
@@ -303,11 +336,15 @@ class Task:
             mean /= learning.local_steps
         return mean, loss
 
-    def _gradient(self, weights: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, float]:
+    def _gradient(self, weights: torch.Tensor, batch: Pieces) -> tuple[torch.Tensor, float]:
         mu, network = self.experiment.learning.regularization, self._network
-        loss = nn.functional.cross_entropy(network.module(batch[0]), batch[1])
-        gradient = flat(torch.autograd.grad(loss, network.parameters, materialize_grads=True))
-        return gradient.add_(weights, alpha=mu), loss.item() + mu / 2 * float(weights @ weights)
+        gradient, loss = torch.zeros_like(weights), 0.0
+        for (inputs, labels), share in batch:
+            part = nn.functional.cross_entropy(network.module(inputs), labels) * share
+            gradient += flat(torch.autograd.grad(part, network.parameters, materialize_grads=True))
+            loss += part.item()
+            del inputs
+        return gradient.add_(weights, alpha=mu), loss + mu / 2 * float(weights @ weights)
 
     def _checked(self, model: Array) -> Array:
         if len(model) != self._network.dimension:

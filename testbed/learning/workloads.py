@@ -54,9 +54,13 @@ def make_vectors(
     workload: Workload, devices: Sequence[int], round_index: int, model: Array, collect: bool
 ) -> tuple[Array, Reports]:
     """The vectors, ``[devices, dimension]``, and what may be said of them over the network."""
-    made = [workload.vector(device, round_index, model) for device in devices]
-    vectors = np.array([vector for vector, _ in made])
-    losses = np.array([loss for _, loss in made])
+    vectors: Array = np.empty((0, 0), np.float32)
+    losses = np.empty(len(devices))
+    for row, device in enumerate(devices):
+        vector, losses[row] = workload.vector(device, round_index, model)
+        if not row:
+            vectors = np.empty((len(devices), len(vector)), vector.dtype)
+        vectors[row] = vector
     norms = np.sqrt([energy(vector) for vector in vectors])
     vectors[~np.isfinite(norms)] = 0  # Its norm tells on it, and it cannot spoil a sum.
     shown = vectors if collect else None

@@ -186,6 +186,22 @@ def test_a_released_run_on_sim_resumes(released):
     assert lines[3]["misalignment_error"] < 0.1 * lines[3]["noise_error"]
 
 
+def test_a_released_run_of_three_devices_goes_on_with_its_three_labels(released):
+    (folder,) = released.glob("sweep/points/*")
+    (folder / "summary.json").unlink()
+    began = [line["loss"] for line in rounds_of(folder)]
+    (folder / "rounds.jsonl").write_text("")
+    resumed(folder)
+    assert [line["loss"] for line in rounds_of(folder)] == pytest.approx(began, rel=1e-5)
+    summary = resumed(extended(folder))
+    changes = {"devices": 3, "rounds": 4, "data.every_label": False}
+    whole = testbed.run(testbed.load_experiment("biased-ota", changes), "ideal").summary
+    assert summary["model_sha256"] == whole["model_sha256"]
+    assert summary["data"]["labels_left_out"] == [3, 4, 5, 6, 7, 8, 9]
+    again = testbed.run(folder / "experiment.toml", "ideal").summary
+    assert again["data"]["labels_left_out"] == []
+
+
 def test_a_released_run_goes_on_reading_its_bytes_as_pictures(tmp_path):
     x, y = np.random.default_rng(0).integers(9, size=(40, 4), dtype=np.uint8), np.arange(40) % 10
     np.savez(tmp_path / "d.npz", x_train=x[:30], y_train=y[:30], x_test=x[30:], y_test=y[30:])

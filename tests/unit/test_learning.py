@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+import testbed
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
+from testbed.learning import models
+from testbed.learning.batches import VALUES_AT_ONCE
 from testbed.learning.optimizer import ServerOptimizer
 from testbed.learning.task import Task
 from tests.support import experiment
@@ -33,6 +36,9 @@ class Stateful(nn.Module):
 
 def huge():
     return nn.Sequential(*(nn.Linear(4000, 4000) for _ in range(10_000)))
+
+def lazy():
+    return nn.Sequential(nn.Flatten(), nn.LazyLinear(10**6), nn.Linear(1, 10))
 
 def narrow():
     return nn.Sequential(nn.Flatten(), nn.Linear(784, 3))
@@ -93,6 +99,41 @@ def test_local_steps_send_the_move_of_plain_descent():
     np.testing.assert_allclose(-4 * 0.02 * sent, model, atol=1e-7)
 
 
+def test_a_batch_too_large_for_one_pass_gives_the_same_gradient():
+    wide = "learning.model=mlp", "learning.widths=[1, 16384]", "data.partition=iid", "devices=1"
+    task = Task(experiment(*wide, "data.samples_per_device=2100", "learning.regularization=0"))
+    model, (images, labels) = task.initial_model, task.batch(0)
+    assert len(labels) * 2 * 16384 > VALUES_AT_ONCE
+    module = models.build(task.experiment.learning, (1, 28, 28), 10)
+    torch.nn.utils.vector_to_parameters(torch.tensor(model), module.parameters())
+    loss = torch.nn.functional.cross_entropy(module(images), labels)
+    loss.backward()
+    expected = torch.cat([value.grad.ravel() for value in module.parameters()])
+    gradient, reported = task.vector(0, 1, model)
+    np.testing.assert_allclose(gradient, expected, atol=1e-5)
+    assert reported == pytest.approx(loss.item(), rel=1e-5)
+
+
+def test_local_steps_are_fedavg_with_each_device_weighted_alike():
+    sizes = "devices=2", "data.partition=iid", "data.sample_counts=[10, 90]"
+    task, reached = Task(experiment(*sizes)), []
+    for device in range(2):
+        model = task.initial_model
+        for _ in range(4):
+            model = model - 0.02 * task.vector(device, 1, model)[0]
+        reached.append(model)
+    steps = "learning.local_steps=4", "learning.local_step_size=0.02", "learning.step_size=0.08"
+    run = testbed.run(experiment(*sizes, *steps, "scheme=error-free", "rounds=1"), "ideal")
+    found = np.r_[run.model["1.weight"].ravel(), run.model["1.bias"]]
+    np.testing.assert_allclose(found, np.mean(reached, axis=0), atol=1e-7)
+
+
+def test_the_closed_forms_refuse_what_they_cannot_hold():
+    sizes = "devices=100", "data.partition=iid", f"data.sample_counts={[2519] + [1] * 99}"
+    with pytest.raises(InputError, match=r"200,008,600 values .* the limit is 200,000,000"):
+        Task(experiment(*sizes)).design_matrices()
+
+
 def test_minibatches_cover_a_device_and_change_with_the_round():
     zero, still = np.zeros(7850, np.float32), "learning.local_step_size=1e-12"
     epoch = Task(experiment("learning.batch_size=2", "learning.local_steps=5", still))
@@ -129,6 +170,7 @@ def test_a_vector_does_not_depend_on_what_came_before(own):
     ("name", "message"),
     [
         ("huge", "the limit is 20,000,000"),
+        ("lazy", "at least 784,000,000 parameters"),
         ("narrow", r"must return logits \[2, 10\]"),
         ("flat", r"a float32 batch of shape \[2, 1, 28, 28\] failed"),
         ("instance", "must be a subclass"),
