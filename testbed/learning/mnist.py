@@ -3,6 +3,7 @@
 A folder may hold any data set under file names like MNIST's, such as Fashion-MNIST or EMNIST.
 """
 
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from testbed.core.config.learning import Data
@@ -39,8 +40,9 @@ def read(data: Data, split: SplitName) -> Split:
         if data.source == "download":
             _download(data.mirror, folder, f"{name}.gz")
         path = idx.find(folder, name)
-        values, digests[name] = idx.read(path, rank)
-        if data.source == "download" and digests[name] != CHECKSUMS[name]:
+        with suppress(InputError) if data.source == "download" else nullcontext():
+            values, digests[name] = idx.read(path, rank)
+        if data.source == "download" and digests.get(name) != CHECKSUMS[name]:
             raise InputError(
                 f"{path}: its checksum is not MNIST's; delete it to download it again, "
                 "or set data.mirror to another source"
