@@ -11,12 +11,14 @@ from testbed.calibration.readings import Reading, Record, read_slots
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
 from testbed.core.units import Array
+from testbed.modem.checks import symbols_needed
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection, find_bursts, preamble
 from testbed.modem.profile import profile_of
 from testbed.modem.sounding import slot_pilots
 from testbed.uplink.alignment import Alignment
 from testbed.uplink.ranging import search_window
+from testbed.uplink.rephasing import rephases
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Fired, Shots
 
 GROUP = 10
@@ -247,4 +249,6 @@ def _symbols_from_sounding_to_data(shots: Shots) -> int:
     job, ofdm = shots.job, shots.ofdm
     fitting = shots.modem.coherence_s * shots.sample_rate_hz / ofdm.symbol_samples
     data = min(job.symbols / ofdm.width, fitting)
+    if rephases(shots):
+        return math.ceil(2 * symbols_needed(ofdm, job.experiment.devices, math.inf) + data / 2)
     return math.ceil((job.experiment.devices * shots.modem.sounding_symbols + data) / 2)

@@ -28,6 +28,14 @@ def symbols_needed(ofdm: Ofdm, participants: int, snr: float) -> int:
     return max(for_snr, math.ceil(_MIN_ELEMENTS * participants / ofdm.width))
 
 
+def headroom(ofdm: Ofdm, participants: int) -> float:
+    """The share of its full amplitude at which a participant's checks do not clip.
+
+    With more participants than subcarriers, its energy falls in a few of the symbols.
+    """
+    return math.sqrt(min(ofdm.width / participants, 1))
+
+
 class CheckPilots:
     """One shot's pilots. A participant puts a whole symbol's energy on its own elements."""
 

@@ -8,11 +8,12 @@ import numpy as np
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
 from testbed.core.units import Array, energy
-from testbed.modem.checks import judge, symbols_needed
+from testbed.modem.checks import headroom, judge, symbols_needed
 from testbed.modem.equalizer import Equalizers, equalizers_for
 from testbed.modem.sounding import Estimates
 from testbed.uplink import causes, levels
 from testbed.uplink.codings import Coding
+from testbed.uplink.rephasing import rephase, rephases
 from testbed.uplink.shots import LATE_REMEDY, SERVER_LABEL, Shots
 from testbed.uplink.sounder import Sounder
 from testbed.uplink.tracking import Sounding, tracks_frequency
@@ -67,7 +68,8 @@ def send_segment(
     loudest = max(levels.quiet_level(shots), float(arriving.sum()))
     check = max(sounder.pilot_level, float(arriving.min()))
     check = min(check, min(shots.ofdm.full_power, loudest) / root)
-    check = min(check, float(np.min(reach * trims)))
+    most = reach * trims * headroom(shots.ofdm, len(devices))
+    check = min(check, float(most.min()))
     needed = np.maximum(arriving, check) / trims
     equalizers = equalizers_for(estimates.responses[devices], needed, sounder.floors[devices])
     boosts = estimates.gains[devices] / equalizers.reach
@@ -98,6 +100,13 @@ def send_segment(
         m.Part(device, slot, float(sent[slot]), check, weights[slot], bool(faint[device]))
         for slot, device in enumerate(devices.tolist())
     ]
+    sounded_at = sounding.ticks[devices]
+    if coding.coherent and rephases(shots):
+        # A device that counts for more in the sum has its phase measured better.
+        pilots = np.clip(arriving, check, most)
+        fired, fresh = rephase(shots, round_index, level, frame, parts, pilots)
+        if not (fired.trouble or fired.clipped):  # Else the checks tell if the old phases will do.
+            parts, sounded_at = fresh, np.full(len(devices), fired.tick)
     fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts))
 
     checks = (fired.heard.checks if coding.coherent else abs(fired.heard.checks)) / check
@@ -114,7 +123,7 @@ def send_segment(
         problems = [f"{who} clipped" for who in fired.clipped]
         remedy = causes.of_clipping(shots, SERVER_LABEL in fired.clipped)
     elif not problems and coding.coherent and tracks_frequency(shots):
-        _track(shots, devices, checks[0], fired.tick - sounding.ticks[devices], fired.tick)
+        _track(shots, devices, checks[0], fired.tick - sounded_at, fired.tick)
     return fired.heard.grid, Segment(
         energy(fired.heard.grid) / fired.heard.grid.size,
         noise,

@@ -80,7 +80,7 @@ class Shots:
         self.beam: Array | None = None
         self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
-        self._min_lead_s = max(state.capabilities.min_lead_s for state in states.values())
+        self.min_lead_s = max(state.capabilities.min_lead_s for state in states.values())
         self._lead_factor = 1.0
         self.last_id = 0
 
@@ -198,7 +198,7 @@ class Shots:
             shot = replace(shot, beam=self.beam)
         self.tally.shots += 1
         self.tally.airtime_s += samples / self.sample_rate_hz
-        lead = math.ceil(self._min_lead_s * self._lead_factor * self.sample_rate_hz)
+        lead = math.ceil(self.min_lead_s * self._lead_factor * self.sample_rate_hz)
         tick = self.now(m.SERVER_RADIO).rx + lead
         by_node = defaultdict(list)
         for burst in bursts_at(tick):
