@@ -40,6 +40,8 @@ class Sounder:
         self.pilot_level = 0.0
         """The amplitude at which pilots should arrive."""
         self._amplitudes: Array = np.ones(devices)
+        self._faded: tuple[int, Array] = (0, np.zeros(devices, bool))
+        """The latest round, and who has been silent in it."""
 
     def survey(self) -> None:
         """Range every radio, measure the average gains and the noise, and set the pilots' power."""
@@ -125,7 +127,7 @@ class Sounder:
             elif fired.clipped:
                 self._amplitudes = amplitudes / 2
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
-            elif lost := self._lost_radios(estimates, faded, found_again):
+            elif lost := self._lost_radios(estimates, round_index if faded else None, found_again):
                 attempts.failed(
                     [f"{shots.wiring.radios[radio].label} went missing" for radio in lost],
                     "check that radio's stream and clock, and that the link is not too weak",
@@ -142,14 +144,19 @@ class Sounder:
     def _reach(self, estimates: Estimates) -> Array:
         return estimates.heard * reach_at(estimates.responses, self.floors)
 
-    def _lost_radios(self, estimates: Estimates, faded: bool, found_again: set[int]) -> list[int]:
+    def _lost_radios(
+        self, estimates: Estimates, fading_round: int | None, found_again: set[int]
+    ) -> list[int]:
         odds = None
         if self._array:
             odds = np.full(len(self._amplitudes), _NULL_ODDS)
-        elif faded:
+        elif fading_round is not None:
             sent = np.minimum(self._amplitudes, self._shots.trims)
             needed = self._audible(estimates) / (sent * self.mean_reach)
-            odds = 1 - exceedance(needed, self._rician_k)
+            # A fade holds through its round, so a second silence in it is no further evidence.
+            known = self._faded[1] & (self._faded[0] == fading_round)
+            odds = np.where(known, 1.0, 1 - exceedance(needed, self._rician_k))
+            self._faded = fading_round, estimates.heard == 0
         return self.tracker.lost_radios(estimates, odds, found_again)
 
     def _audible(self, estimates: Estimates) -> float:
