@@ -10,6 +10,7 @@ from sim_backend.world import FULL_SCALE_DBM
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
 from testbed.core.uplink import Job
+from testbed.core.watching import Watch
 from testbed.uplink.radio_uplink import RadioUplink, open_radio_uplink
 from testbed.uplink.wiring import Wiring, spread
 
@@ -57,9 +58,10 @@ def open_sim(job: Job) -> Iterator[RadioUplink]:
                 f"simulation.faults: there is no device {fault.device}; "
                 f"choose from 0 to {job.experiment.devices - 1}"
             )
+    watch = Watch(job.bench.control.lease_s)
     with (
-        service.running_world(job.experiment, job.bench) as address,
-        closing(client.Client(address)) as world,
-        open_radio_uplink(job, sim_wiring(job, address), _Clockwork(job, world)) as uplink,
+        service.running_world(job.experiment, job.bench, watch) as address,
+        closing(client.Client(address, job.bench.control.timeout_s)) as world,
+        open_radio_uplink(job, sim_wiring(job, address), _Clockwork(job, world), watch) as uplink,
     ):
         yield uplink

@@ -1,5 +1,6 @@
 """What a simulated radio may ask of the world's process, and its line to it."""
 
+import math
 import threading
 from typing import Any
 
@@ -11,7 +12,6 @@ from testbed.core.units import Array
 from testbed.core.wire import Codec, Message
 
 SERVER = 0
-_TIMEOUT_MS = 60_000
 _POLL_MS = 200
 
 
@@ -92,8 +92,11 @@ class Answer(Message, frozen=True, omit_defaults=True):
     state: dict[str, Any] | None = None
 
 
-class Client:
+class _Line:
+    """A connection takes four descriptors, so all of a process's radios share one."""
+
     def __init__(self, address: str) -> None:
+        self.users: set[Client] = set()
         self._address = address
         self._lock = threading.RLock()
         self._codec = Codec(Answer)
@@ -105,32 +108,55 @@ class Client:
         self._lost: zmq.Socket[bytes] = self._socket.get_monitor_socket(zmq.EVENT_CONNECT_RETRIED)
         self._socket.connect(address)
 
-    @property
-    def closed(self) -> bool:
-        return self._socket.closed
-
-    def call(self, request: Request) -> Any:
-        """Send a request and return its ``Answer``."""
+    def call(self, request: Request, timeout_s: float) -> Any:
         with self._lock:  # A node's watchdog may make a radio safe from its own thread.
-            return self._exchange(request)
-
-    def _exchange(self, request: Request) -> Any:
-        if self.closed:
-            raise BenchError("the simulated radio is closed")
-        self._socket.send_multipart(self._codec.encode(request))
-        for _ in range(_TIMEOUT_MS // _POLL_MS):
-            if self._socket.poll(_POLL_MS):
-                answer = self._codec.decode(self._socket.recv_multipart())
-                if answer.error:
-                    raise BenchError(answer.error)
-                return answer
-            if self._lost.poll(0):
-                break
-        self.close()
-        raise BenchError(f"the simulated medium at {self._address} does not answer")
+            if not self._socket.closed and (frames := self._exchange(request, timeout_s)):
+                return self._codec.decode(frames)
+            self.close()
+        raise BenchError(
+            f"the simulated medium at {self._address} does not answer; "
+            "if it is only slow, raise control.timeout_s"
+        )
 
     def close(self) -> None:
-        if not self.closed:
+        if not self._socket.closed:
             self._socket.disable_monitor()
             self._lost.close()
             self._socket.close()
+
+    def _exchange(self, request: Request, timeout_s: float) -> list[bytes] | None:
+        self._socket.send_multipart(self._codec.encode(request))
+        for _ in range(math.ceil(1000 * timeout_s / _POLL_MS)):
+            if self._socket.poll(_POLL_MS):
+                return self._socket.recv_multipart()
+            if self._lost.poll(0):
+                break
+        return None
+
+
+_lines: dict[str, _Line] = {}
+_lines_lock = threading.Lock()
+
+
+class Client:
+    def __init__(self, address: str, timeout_s: float) -> None:
+        self._address = address
+        self._timeout_s = timeout_s
+        with _lines_lock:
+            self._line = _lines[address] = _lines.get(address) or _Line(address)
+            self._line.users.add(self)
+
+    def call(self, request: Request) -> Any:
+        """Send a request and return its ``Answer``."""
+        if self not in self._line.users:
+            raise BenchError("the simulated radio is closed")
+        answer = self._line.call(request, self._timeout_s)
+        if answer.error:
+            raise BenchError(answer.error)
+        return answer
+
+    def close(self) -> None:
+        with _lines_lock:
+            if self._line.users == {self}:
+                _lines.pop(self._address).close()
+            self._line.users.discard(self)

@@ -14,8 +14,12 @@ class SimRadio:
 
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
         self._index: int = spec.options["index"]
-        self._world = client.Client(spec.address)
-        described = self._world.call(client.Describe(self._index))
+        self._world = client.Client(spec.address, bench.control.timeout_s)
+        try:
+            described = self._world.call(client.Describe(self._index))
+        except BaseException:
+            self._world.close()
+            raise
         self.capabilities: Capabilities = described.capabilities
 
     def configure(self, settings: RadioSettings) -> RadioSettings:

@@ -1,5 +1,6 @@
 """The world as a process, so that radios in any node share one medium."""
 
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
 from testbed.core.processes import child, end_with_parent
+from testbed.core.watching import Watch
 from testbed.core.wire import Codec
 
 _POLL_MS = 200
@@ -62,30 +64,34 @@ def _answer(world: World, request: Request) -> Answer:
 
 
 @contextmanager
-def running_world(experiment: Experiment, bench: Bench) -> Iterator[str]:
+def running_world(
+    experiment: Experiment, bench: Bench, watch: Watch | None = None
+) -> Iterator[str]:
     """Start the world's process, and give its address."""
-    with child("sim_backend.service", piped=True) as process:
+    # A socket file is this user's alone, and reaches nodes in other network namespaces. Its path
+    # must be short, which a user's own temporary folder need not be.
+    with (
+        TemporaryDirectory(prefix="testbed-", dir="/tmp") as folder,
+        child("sim_backend.service", folder, piped=True) as process,
+        (watch or Watch(bench.control.lease_s)).over(process, "the simulated medium's process"),
+    ):
         assert process.stdin and process.stdout
         for settings in (experiment, bench):
             print(settings.model_dump_json(), file=process.stdin, flush=True)
         address = process.stdout.readline().strip()
         if not address:
+            process.wait()
             raise BenchError("the simulated medium did not start")
         yield address
 
 
-def _serve() -> None:
+def _serve(folder: str) -> None:
     experiment = Experiment.model_validate_json(sys.stdin.readline())
-    world = World(experiment, Bench.model_validate_json(sys.stdin.readline()))
+    bench = Bench.model_validate_json(sys.stdin.readline())
     end_with_parent()
+    world = World(experiment, bench)
     codec = Codec(Request)
-    # A socket file is this user's alone, and reaches nodes in other network namespaces. Its path
-    # must be short, which a user's own temporary folder need not be.
-    with (
-        TemporaryDirectory(prefix="testbed-", dir="/tmp") as folder,
-        zmq.Context() as context,
-        context.socket(zmq.REP) as socket,
-    ):
+    with zmq.Context() as context, context.socket(zmq.REP) as socket:
         socket.setsockopt(zmq.LINGER, 0)
         socket.bind(f"ipc://{folder}/world")
         print(f"ipc://{folder}/world", flush=True)
@@ -100,4 +106,7 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    _serve()
+    try:
+        _serve(sys.argv[1])
+    finally:  # Either process may be killed, so each removes the folder.
+        shutil.rmtree(sys.argv[1], ignore_errors=True)

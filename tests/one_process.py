@@ -56,7 +56,7 @@ def in_one_process(job, resumable=False):
     with ExitStack() as stack:
         for agent in hub.agents.values():
             stack.callback(agent.close)
-        with patch.object(client, "Client", lambda _address: _DirectClient(world)):
+        with patch.object(client, "Client", lambda *_: _DirectClient(world)):
             states = set_up(hub, job, wiring, nodes)
         yield RadioUplink(Shots(hub, job, wiring, states), clockwork), world
 

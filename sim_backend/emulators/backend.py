@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from sim_backend.emulators.process import running_rack
 from testbed.core.uplink import Job
+from testbed.core.watching import Watch
 from testbed.uplink.lab import open_lab
 from testbed.uplink.radio_uplink import RadioUplink
 
 
 @contextmanager
 def open_emulated(job: Job) -> Iterator[RadioUplink]:
+    watch = Watch(job.bench.control.lease_s)
     with (
-        running_rack(job.bench, job.experiment.seed) as bench,
-        open_lab(replace(job, bench=bench)) as uplink,
+        running_rack(job.bench, job.experiment.seed, watch) as bench,
+        open_lab(replace(job, bench=bench), watch) as uplink,
     ):
         yield uplink

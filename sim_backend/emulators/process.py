@@ -9,18 +9,23 @@ from sim_backend.emulators.rack import serve
 from testbed.core.config.bench import Bench
 from testbed.core.errors import BenchError, InputError, UserFacingError
 from testbed.core.processes import child, end_with_parent
+from testbed.core.watching import Watch
 
 
 @contextmanager
-def running_rack(bench: Bench, seed: int) -> Iterator[Bench]:
+def running_rack(bench: Bench, seed: int, watch: Watch | None = None) -> Iterator[Bench]:
     """Start the rack's process, and give the bench that lists its radios."""
     if bench.simulation.faults:
         raise InputError("simulation.faults strike simulated radios only; use the bench 'sim'")
-    with child("sim_backend.emulators.process", str(seed), piped=True) as process:
+    with (
+        child("sim_backend.emulators.process", str(seed), piped=True) as process,
+        (watch or Watch(bench.control.lease_s)).over(process, "the emulated radios' process"),
+    ):
         assert process.stdin and process.stdout
         print(bench.model_dump_json(), file=process.stdin, flush=True)
         answer = process.stdout.readline().strip()
         if not answer.startswith("{"):
+            process.wait()
             raise BenchError(answer or "the emulators did not start")
         listed = Bench.model_validate_json(answer)
         listed.note(bench.given)

@@ -13,6 +13,7 @@ from testbed.control.keys import ClientKeys
 from testbed.control.roster import Member
 from testbed.control.session import Terms, now_s
 from testbed.core.processes import child
+from testbed.core.watching import Watched
 
 _LEAVING_S = 10.0
 
@@ -40,10 +41,7 @@ class Child:
     @property
     def ending(self) -> str | None:
         """How the process ended, if it has."""
-        status = self.process.poll()
-        if status is None:
-            return None
-        return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+        return self._watched.ending
 
     @property
     def spent(self) -> bool:
@@ -53,9 +51,15 @@ class Child:
         )
 
     def retire(self) -> None:
-        """Kill a spent process that lingers: it is frozen or stuck, unless it said goodbye."""
-        if self.spent and now_s() >= self.member.quiet_at_s + _LEAVING_S * self.member.confirmed:
-            self.process.kill()
+        """Kill a spent process that lingers: it is frozen or stuck, unless it said goodbye.
+
+        One that has yet to join holds no lease that could run out, so it is watched instead.
+        """
+        if self.spent:
+            if now_s() >= self.member.quiet_at_s + _LEAVING_S * self.member.confirmed:
+                self.process.kill()
+        elif self.member.token is None:
+            self._watched.kill_if_frozen()
 
     def restart(self) -> None:
         if self.restarts_left and self.spent and self.ending:
@@ -73,6 +77,7 @@ class Child:
         self._earlier_token = self.member.ended_token
         self.member.ticket = secrets.token_hex(16)
         self.process = self._running.enter_context(child("testbed.control.node", *self._arguments))
+        self._watched = Watched(self.process, self._terms.lease_s)
         assert self.process.stdin
         papers = Papers(self.member.ticket, self._terms, self._keys)
         print(msgspec.json.encode(papers).decode(), file=self.process.stdin, flush=True)

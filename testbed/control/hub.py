@@ -14,6 +14,7 @@ from testbed.control.rehearsal import Schedule
 from testbed.control.roster import Member, Roster
 from testbed.core.config.control import Control, NodeFault
 from testbed.core.errors import BenchError, InputError, NodesLost
+from testbed.core.watching import Watch
 from testbed.core.wire import Codec
 from testbed.drivers.hosted.serve import GRACE_S
 
@@ -24,12 +25,15 @@ class Hub:
     So a command costs no hand-over between threads, and nodes are served while the caller thinks.
     """
 
-    def __init__(self, control: Control, door: Door, names: Sequence[str]) -> None:
+    def __init__(
+        self, control: Control, door: Door, names: Sequence[str], watch: Watch | None = None
+    ) -> None:
         self.roster = Roster(door, names)
         self.children: dict[str, Child] = {}
         self.refusals = door.refusals
         """How often each kind of connection or message was turned away."""
         self._control = control
+        self._watch = watch
         self._terms = door.terms
         self._members = self.roster.members
         self._faults = Schedule(control.faults)
@@ -164,6 +168,8 @@ class Hub:
                 self.roster.receive(wait=True)
 
     def _tend(self) -> None:
+        if self._watch and (failure := self._watch.failure()):
+            self.roster.close(s.Dismissed(failure))
         self.roster.tend()
         for child in self.children.values():
             if ending := child.ending:
@@ -207,12 +213,16 @@ class Hub:
 
 @contextmanager
 def open_hub(
-    control: Control, names: Sequence[str], allow: Sequence[str] = (), bench: str = ""
+    control: Control,
+    names: Sequence[str],
+    allow: Sequence[str] = (),
+    bench: str = "",
+    watch: Watch | None = None,
 ) -> Iterator[Hub]:
     """A hub with all these nodes admitted. It starts those that are not started by hand.
 
     Those may import the references in ``allow``. ``testbed stop`` knows the run by the key
-    ``bench``, as ``marks.bench_key`` makes it.
+    ``bench``, as ``marks.bench_key`` makes it. A failure that ``watch`` sees ends the run.
     """
     named = {"manual_nodes": control.manual_nodes, "faults": [f.node for f in control.faults]}
     for key, nodes in named.items():
@@ -223,7 +233,7 @@ def open_hub(
             )
     with ExitStack() as stack:
         door = Door(stack, control, bench)
-        hub = Hub(control, door, names)
+        hub = Hub(control, door, names, watch)
         for name in names:
             if name in control.manual_nodes:
                 print(f"Waiting for: {_join_command(control, name)}", file=sys.stderr)

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from testbed.core import plugins
 from testbed.core.errors import InputError
 from testbed.core.uplink import Job
+from testbed.core.watching import Watch
 from testbed.drivers.safety import check_limits, require_permission
 from testbed.uplink.radio_uplink import RadioUplink, open_radio_uplink
 from testbed.uplink.wiring import Wiring, spread
@@ -28,5 +29,5 @@ def lab_wiring(job: Job) -> Wiring:
     return Wiring(bench.server, spread(list(bench.radios), devices, devices), bench.channel)
 
 
-def open_lab(job: Job) -> AbstractContextManager[RadioUplink]:
-    return open_radio_uplink(job, lab_wiring(job))
+def open_lab(job: Job, watch: Watch | None = None) -> AbstractContextManager[RadioUplink]:
+    return open_radio_uplink(job, lab_wiring(job), watch=watch)

@@ -17,6 +17,7 @@ from testbed.control.marks import bench_key
 from testbed.core.scheme import LinkStatistics, Scheme
 from testbed.core.units import Array, db
 from testbed.core.uplink import DevicesChanged, Job, Reports, Sum
+from testbed.core.watching import Watch
 from testbed.drivers.opening import permits
 from testbed.uplink.levels import Scale
 from testbed.uplink.rig import RadioRig, require_array
@@ -100,8 +101,6 @@ class RadioUplink:
     def prepare(self, round_index: int, model: Array, collect: bool) -> Reports:
         shots = self.shots
         while True:
-            if self._virtual and shots.lost_nodes:
-                self._virtual.state()  # If the medium itself has ended, no restart can help.
             self._roster.gather(round_index)
             nodes = [node for node in shots.wiring.device_nodes if node not in shots.lost_nodes]
             try:
@@ -178,21 +177,21 @@ class RadioUplink:
 
 
 @contextmanager
-def open_shots(job: Job, wiring: Wiring) -> Iterator[Shots]:
+def open_shots(job: Job, wiring: Wiring, watch: Watch | None = None) -> Iterator[Shots]:
     """Start the nodes and have them open and configure their radios."""
     nodes = [SERVER_NODE, *wiring.device_nodes]
     experiment, bench = job.experiment, job.bench
     allow = experiment.data.references() + experiment.learning.references() + bench.references()
     allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
     key = bench_key(bench, *bench.given.sources)
-    with open_hub(bench.control, nodes, sorted(set(allow)), key) as hub:
+    with open_hub(bench.control, nodes, sorted(set(allow)), key, watch) as hub:
         yield Shots(hub, job, wiring, set_up(hub, job, wiring, nodes))
 
 
 @contextmanager
 def open_radio_uplink(
-    job: Job, wiring: Wiring, virtual: VirtualTime | None = None
+    job: Job, wiring: Wiring, virtual: VirtualTime | None = None, watch: Watch | None = None
 ) -> Iterator[RadioUplink]:
     require_array(job, wiring)
-    with open_shots(job, wiring) as shots:
+    with open_shots(job, wiring, watch) as shots:
         yield RadioUplink(shots, virtual)
