@@ -110,7 +110,7 @@ def _report(
     ok = all(check.status != "failed" for check in checks)
     return {
         "format_version": FORMAT_VERSION,
-        "bench": job.bench.name,
+        **job.bench.named(),
         "ok": ok,
         **(prediction.describe() if prediction else {}),
         "coherent_ok": ok and prediction is not None and prediction.coherent_ok,
@@ -155,7 +155,7 @@ def _calibration(shots: Shots) -> Check:
         return Check("calibration", "ok", "none is applied, as calibration.apply asks")
     if store := Store.of(shots):
         finding = f"none is stored in {store.folder}, so DC and image stay uncorrected"
-        return Check("calibration", "warning", finding, "run `testbed calibrate` with this bench")
+        return Check("calibration", "warning", finding, store.refill)
     return Check("calibration", "ok", "simulated radios use none unless calibration.folder is set")
 
 
@@ -201,5 +201,7 @@ def _headroom(shots: Shots, probes: list[Probe]) -> Check:
         return Check("headroom", "warning", finding, CLIPPED_REMEDY)
     if snr_db < _LEAST_SNR_DB:
         remedy = f"raise tx_gain_db for {weakest}, or lessen its path loss"
+        if shots.wiring.channel == "simulated":
+            remedy = f"raise link.tx_power_dbm, or lessen the path loss of {weakest}"
         return Check("headroom", "warning", finding, remedy)
     return Check("headroom", "ok", finding)

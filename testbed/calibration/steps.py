@@ -92,7 +92,7 @@ def calibrate(
     job = shots.job
     return {
         "format_version": FORMAT_VERSION,
-        "bench": job.bench.name,
+        **job.bench.named(),
         "experiment": job.experiment.name,
         "seed": job.experiment.seed,
         "channel": shots.wiring.channel,
@@ -105,7 +105,7 @@ def calibrate(
         ],
         **overall,
         "stored": stored,
-        "warnings": _warnings(found),
+        "warnings": _warnings(shots, found),
     }
 
 
@@ -145,7 +145,7 @@ def _lasting(shots: Shots, own: Figures) -> Figures:
     return {name: value for name, value in own.items() if name not in passing}
 
 
-def _warnings(found: dict[int, dict[str, Figures]]) -> list[str]:
+def _warnings(shots: Shots, found: dict[int, dict[str, Figures]]) -> list[str]:
     left = ("corrected_dc_dbc", "corrected_image_dbc")
     poor = [
         str(radio)
@@ -156,7 +156,16 @@ def _warnings(found: dict[int, dict[str, Figures]]) -> list[str]:
     ]
     if not poor:
         return []
+    remedy = (
+        "to measure less, raise its tx_gain_db in the bench's file, from which runs take it too, "
+        "or lessen its attenuation, and calibrate again"
+    )
+    if shots.wiring.channel == "simulated":
+        remedy = (
+            "leave it so: this experiment's link is too weak to show less, and its runs use this "
+            "result, but none that was measured on another link"
+        )
     return [
         f"DC or image is not shown to be under {_WEAK_IQ_DBC:g} dBc for radio {', '.join(poor)}; "
-        "a stronger link measures them better"
+        + remedy
     ]

@@ -14,12 +14,12 @@ import numpy as np
 from pydantic import AwareDatetime, Field
 
 from testbed.control.messages import SERVER_RADIO
-from testbed.core.config.calibration import SIMULATED
 from testbed.core.config.fields import FORMAT_VERSION, Number, Section, Version
 from testbed.core.config.reading import MAX_FILE_BYTES, validate
 from testbed.core.errors import InputError
 from testbed.drivers.corrected import Corrections, Impairment
 from testbed.records.run_folder import write_json
+from testbed.uplink.advice import calibration_remedy, is_simulated
 from testbed.uplink.shots import Shots
 
 _DAY_S = 86400
@@ -103,17 +103,19 @@ class Entry(Section):
 @dataclass(frozen=True)
 class Store:
     folder: Path
+    refill: str
+    """How to fill it for the bench as it is open."""
 
     @classmethod
     def of(cls, shots: Shots) -> "Store | None":
         """Simulated radios have a store only if the bench names one, so that a simulated run
         depends on its files and its seed alone."""
         if folder := shots.job.bench.calibration.folder:
-            return cls(Path(os.path.expanduser(folder)).absolute())  # noqa: PTH111
-        if Key.of(shots, SERVER_RADIO).identity.startswith(SIMULATED):
+            return cls(Path(os.path.expanduser(folder)).absolute(), calibration_remedy(shots))  # noqa: PTH111
+        if is_simulated(shots):
             return None
         data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
-        return cls(Path(data, "ota-testbed", "calibration"))
+        return cls(Path(data, "ota-testbed", "calibration"), calibration_remedy(shots))
 
     def path(self, key: Key) -> Path:
         return self.folder / key.folder_name / key.file_name
@@ -121,7 +123,7 @@ class Store:
     def read(self, key: Key) -> Entry:
         """Without steps, if there is no file."""
         path = self.path(key)
-        remedy = "delete it and run `testbed calibrate` again"
+        remedy = f"delete it and {self.refill}"
         try:
             with path.open("rb") as file:
                 table = json.loads(file.read(MAX_FILE_BYTES))
@@ -192,19 +194,28 @@ def apply_stored(shots: Shots) -> tuple[dict[str, Any], list[str]]:
     if corrections:
         shots.correct(corrections)
     expected = applied or mismatched or use.folder
-    problems = {
-        "is older than calibration.max_age_days for": old,
-        "is for other settings, and so not applied, for": mismatched,
-        "of DC and IQ imbalance is missing for": missing if expected else [],
-    }
-    return {"folder": str(store.folder), "applied": applied}, list(_warnings(problems))
+    problems = _problems(shots, old, mismatched, missing if expected else [])
+    warnings = [f"the calibration {problem}; {store.refill}" for problem in problems]
+    return {"folder": str(store.folder), "applied": applied}, warnings
 
 
-def _warnings(problems: dict[str, list[str]]) -> Iterator[str]:
-    for problem, radios in problems.items():
-        if radios:
-            more = f" and {len(radios) - _NAMED} more" if radios[_NAMED:] else ""
-            yield (
-                f"the calibration {problem} {', '.join(radios[:_NAMED])}{more}; "
-                "run `testbed calibrate` with the same bench and experiment"
-            )
+def _problems(
+    shots: Shots, old: list[str], mismatched: list[str], missing: list[str]
+) -> Iterator[str]:
+    if old:
+        yield f"is older than calibration.max_age_days for {_listed(old)}"
+    if mismatched:
+        why = ", as the experiment's link budget sets a simulated radio's gain"
+        why *= shots.wiring.channel == "simulated"
+        yield f"is for other settings, and so not applied, for {_listed(mismatched)}{why}"
+    if missing:
+        why = (
+            ": simulated radios are drawn from the seed and [simulation], so a calibration fits "
+            f"one seed only, and this is seed {shots.job.experiment.seed}"
+        ) * is_simulated(shots)
+        yield f"of DC and IQ imbalance is missing for {_listed(missing)}{why}"
+
+
+def _listed(radios: list[str]) -> str:
+    more = f" and {len(radios) - _NAMED} more" if radios[_NAMED:] else ""
+    return ", ".join(radios[:_NAMED]) + more

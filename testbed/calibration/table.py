@@ -72,10 +72,16 @@ def _parts(report: dict[str, Any]) -> Iterator[str]:
     if latency := report.get("latency"):
         mean_ms = {key: 1e3 * value for key, value in latency["mean_s"].items()}
         yield f"Loop latency: {_text(mean_ms)} ms, at most {1e3 * latency['longest_s']:.1f} ms"
+    simulated = server["identity"].startswith(SIMULATED)
     if report["stored"]:
-        yield f"Stored in {Path(report['stored'][0]).parent.parent}"
-    elif server["identity"].startswith(SIMULATED):
-        yield "Not stored: for simulated radios, add --set bench.calibration.folder=DIR."
+        fits = f", for seed {report['seed']} only" * simulated
+        fits += " and this experiment's link" * (report["channel"] == "simulated")
+        yield f"Stored in {Path(report['stored'][0]).parent.parent}{fits}"
+    elif simulated:
+        yield (
+            "Not stored: for simulated radios, add --set bench.calibration.folder=DIR "
+            "here and to the run."
+        )
 
 
 def _present(columns: _Columns, measured: dict[str, Any]) -> _Columns:

@@ -61,7 +61,7 @@ def calibrate(
     for warning in report["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if not as_json:
-        print(tables(report))
+        print(f"{tables(report)}\nBench: {job.bench.label}")
     if out:
         from testbed.calibration.plots import plot_calibration
 

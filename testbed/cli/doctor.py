@@ -27,7 +27,7 @@ def doctor(
 
     job = bench_job(bench, experiment, devices, snr_db, seed, settings or ())
     report = examine(job, _USUAL_SNR_DB if snr_db is None else snr_db)
-    print(json.dumps(report) if as_json else _describe(report))
+    print(json.dumps(report) if as_json else f"{_describe(report)}\nBench: {job.bench.label}")
     for check in report["checks"]:
         if check["status"] == "failed":
             print(f"error: {check['finding']}; {check['remedy']}", file=sys.stderr)

@@ -5,6 +5,7 @@ from typing import get_args
 
 from testbed.core.config.bench import Correction
 from testbed.core.units import db
+from testbed.uplink.advice import calibrate_command, calibration_remedy
 from testbed.uplink.shots import Shots
 
 _EXPLAINED = 0.25
@@ -37,8 +38,8 @@ def of_distortion(shots: Shots, leak: float) -> str:
         return flaw
     return (
         "ranging shows no echo, image or DC that explains it; look for another transmitter in the "
-        "band, and with `testbed calibrate` for compression or phase noise, "
-        f"or {_ACCEPT}"
+        f"band, and with `{calibrate_command(shots, 'linearity,drift')}` for compression or phase "
+        f"noise, or {_ACCEPT}"
     )
 
 
@@ -53,7 +54,7 @@ def of_faults(shots: Shots, kinds: Collection[str], leak: float) -> str:
     if "off in gain" in kinds:
         return (
             "the gain does not hold from sounding to data; keep the room still, and look for "
-            "compression with `testbed calibrate --step linearity`"
+            f"compression with `{calibrate_command(shots, 'linearity')}`"
         )
     return (
         "its samples do not arrive when they should; check that radio's stream and cable, "
@@ -92,11 +93,10 @@ def _flaw(shots: Shots, leak: float, least: float) -> str | None:
     if max(spilled, image, leak) < least:
         return None
     if max(image, leak) > spilled:
-        folder = " and a calibration.folder" if shots.wiring.channel == "simulated" else ""
         finding = f"the radios' IQ imbalance leaves images at {db(image):.0f} dBc"
         if leak > image:
             finding = f"the senders' DC lands among the subcarriers, at {db(leak):.0f} dBc"
-        return f"{finding}; correct that with `testbed calibrate`{folder}, or {_ACCEPT}"
+        return f"{finding}; {calibration_remedy(shots)}, or {_ACCEPT}"
     fits = echoes.needed_prefix <= shots.ofdm.fft_size
     longer = "modem.max_cyclic_prefix" if fits else "modem.fft_size, or lower the sample rate"
     return (
