@@ -72,7 +72,7 @@ def examine_open(job: Job, uplink: Uplink, snr_db: float, done: list[Check]) -> 
     shots = uplink.shots
     checks = [*done, _calibration(shots)]
     unheard, measured = [], []
-    probes = [Probe(shots, group) for group in groups(shots)]
+    probes = [Probe(shots, group, any_channel=True) for group in groups(shots)]
     try:
         for probe in probes:
             unheard += probe.find_all()

@@ -4,6 +4,7 @@ uplink's own alignment."""
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -44,7 +45,14 @@ class Unheard(BenchError):
 
 
 class Probe:
-    def __init__(self, shots: Shots, radios: Sequence[int], may_back_off: bool = True) -> None:
+    def __init__(
+        self,
+        shots: Shots,
+        radios: Sequence[int],
+        may_back_off: bool = True,
+        any_channel: bool = False,
+    ) -> None:
+        """With ``any_channel``, it also finds a radio that stands in the first antenna's null."""
         self.shots = shots
         self.radios = list(radios)
         self.amplitudes = dict.fromkeys(radios, 1.0)
@@ -52,6 +60,8 @@ class Probe:
         self.alignments: dict[int, Alignment] = {}
         self.found: dict[int, Detection] = {}
         self._may_back_off = may_back_off
+        self._channels = slice(None if any_channel else 1)
+        self._heard_on: dict[int, int] = {}
         self._key = 0
         self._shapes: Array | None = None
 
@@ -80,7 +90,7 @@ class Probe:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
                 self._back_off([radio], fired, attempts)
-            elif found := self._detect(radio, fired.heard.samples[0], template):
+            elif found := self._detect(radio, fired.heard.samples[self._channels], template):
                 break
             elif attempts.exhausted:
                 raise Unheard(
@@ -90,7 +100,8 @@ class Probe:
             else:
                 attempts.failed([f"{self.label(radio)} was not heard"], "")
 
-        shots.echoes.note({radio: profile_of(shots.ofdm, fired.heard.samples[0], template, found)})
+        heard = fired.heard.samples[self._heard_on[radio]]
+        shots.echoes.note({radio: profile_of(shots.ofdm, heard, template, found)})
         turns = found.turns_per_sample - self.lo_offset(radio)
         small = abs(turns) * shots.sample_rate_hz < _LOCKED_BELOW_HZ
         self.alignments[radio] = Alignment(
@@ -110,7 +121,7 @@ class Probe:
                 self.find(radio)
             except Unheard as error:
                 problems.append(str(error))
-        heard = [radio for radio in self.radios if radio in self.found]
+        heard = [radio for radio in self.radios if self._heard_on.get(radio) == 0]
         self.radios = [radio for radio in heard if self.found[radio].match > _USABLE_MATCH]
         return problems
 
@@ -222,8 +233,10 @@ class Probe:
         """A search at the tuned frequency hears weaker radios, and one at any finds unlocked."""
         offset = self.lo_offset(radio)
         tuned = template * np.exp(1j * math.tau * offset * np.arange(len(template)))
-        for any_offset in (False, True) if self.shots.job.bench.clock == "shared" else (True,):
-            for found in find_bursts(samples, tuned.astype(np.complex64), any_offset=any_offset):
+        searches = (False, True) if self.shots.job.bench.clock == "shared" else (True,)
+        for (channel, row), any_offset in product(enumerate(samples), searches):
+            for found in find_bursts(row, tuned.astype(np.complex64), any_offset=any_offset):
+                self._heard_on[radio] = channel
                 return replace(found, turns_per_sample=found.turns_per_sample + offset)
         return None
 

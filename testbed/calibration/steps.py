@@ -51,7 +51,7 @@ def calibrate(
         store.require_usable(keys.values())
     found: dict[int, dict[str, Figures]] = defaultdict(dict)
     corrections = {}
-    probe = Probe(shots, range(len(shots.wiring.radios)), may_back_off=False)
+    probe = Probe(shots, range(len(shots.wiring.radios)), may_back_off=False, any_channel=True)
     on_step("finding the radios")
     for radio in probe.radios:
         probe.find(radio)

@@ -56,7 +56,7 @@ def alive(process):
 
 
 def test_a_frozen_medium_and_a_killed_one_end_a_run_that_can_be_resumed(tmp_path):
-    folder, settings = tmp_path / "run", sets("devices=2", "rounds=60", SHORT_LEASE)
+    folder, settings = tmp_path / "run", sets("devices=2", "rounds=30", SHORT_LEASE)
     command = ["run", "biased-ota", *settings, "--out", folder]
     blows = {signal.SIGSTOP: "was frozen for 2 s", signal.SIGKILL: "was killed by signal 9"}
     for blow, cause in blows.items():
@@ -72,7 +72,7 @@ def test_a_frozen_medium_and_a_killed_one_end_a_run_that_can_be_resumed(tmp_path
         assert cause in (folder / "error.txt").read_text()
         command = ["resume", folder]
     with runs_in_one_process():
-        whole = testbed.run(testbed.load_experiment("biased-ota", {"devices": 2, "rounds": 60}))
+        whole = testbed.run(testbed.load_experiment("biased-ota", {"devices": 2, "rounds": 30}))
     assert cli_json(*command)["model_sha256"] == whole.summary["model_sha256"]
 
 

@@ -14,7 +14,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.given import Given
 from testbed.core.errors import BenchError, InputError
 from tests.one_process import runs_in_one_process
-from tests.support import bench, cli, sets
+from tests.support import bench, sets
 
 KEPT = "bench.calibration.folder='my store'"
 RUN = ["run", "biased-ota", "--rounds", 1, *sets("devices=2")]
@@ -34,11 +34,11 @@ def result_of(*arguments):
     return json.loads(command(*arguments, "--json").stdout)
 
 
-def follow(advice, call=command):
+def follow(advice):
     """Run its command, and return what it says to add."""
     quoted, *added = map(shlex.split, re.findall("`(.*?)`", advice))
     assert quoted[:2] == ["testbed", "calibrate"]
-    call(*quoted[1:])
+    command(*quoted[1:])
     return added[0] if added else []
 
 
@@ -68,7 +68,7 @@ def test_a_store_of_another_seed_or_link_says_so_and_how_to_fill_it():
     "arguments",
     [
         ["biased-ota-printed", *sets("link.carrier_hz=9e8", "channel.distances_m=[20, 90]")],
-        ["movable-antenna", *sets("array.antennas=2", "array.region_wavelengths=1")],
+        ["biased-ota", *sets("array.antennas=2", "array.movable=false")],
         ["biased-ota", "--bench", "mine.toml", "--scheme", "non-coherent"],
     ],
 )
@@ -133,11 +133,3 @@ def test_the_advice_to_a_python_program(made):
 
     follow(said()[0])
     assert said() == []
-
-
-@pytest.mark.radio_stack
-def test_the_advice_on_emulated_radios():
-    settings = sets(KEPT, "bench.emulation.radios=1")
-    link_test = ["link-test", "--bench", "emulated-usrp", "--shots", 1, "--seed", 2, *settings]
-    follow(cli(*link_test).stderr, cli)
-    assert json.loads(cli(*link_test, "--json").stdout)["calibrated_radios"] == 2

@@ -137,6 +137,14 @@ def test_a_clipped_or_missing_signal_stores_nothing(gain_db, message, stored, tm
     assert not list(tmp_path.iterdir())
 
 
+def test_a_radio_in_the_first_antennas_null_is_calibrated_on_the_others():
+    with in_one_process(job_on("simulation.rx_channels=2", devices=1)) as (uplink, world):
+        world.medium.stations[0].rx.gain_error_db = -100
+        (radio,) = calibrate(uplink, ["iq"])["radios"]
+    assert radio["iq"]["image_dbc"]["value"] == pytest.approx(-40, abs=0.5)
+    assert radio["iq"]["corrected_image_dbc"]["value"] < -55
+
+
 def test_the_lo_offset_stays_inside_the_band():
     job = job_on("safety.band_hz=[2399.45e6, 2400.5e6]")
     with in_one_process(job) as (uplink, world):
