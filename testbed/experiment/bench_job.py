@@ -50,6 +50,7 @@ def bench_job(
         from testbed.learning.task import Task
 
         dimension = len(Task(experiment).initial_model)
-    # No vector is made, but a simulated server sets its gain by what it expects to receive.
-    payload: Payload = "gradients" if bench.backend == "sim" else "gaussian"
+    # No vector is made, so no node needs data. But a simulated server sets its gain by what it
+    # expects to receive, and given vectors may add in phase, as gradients do.
+    payload: Payload = "given" if bench.backend == "sim" else "gaussian"
     return Job(experiment, bench, dimension, payload)

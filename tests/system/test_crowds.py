@@ -1,0 +1,68 @@
+"""Many devices: few descriptors, and sums that are as good as those of a few."""
+
+import json
+import resource
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from testbed.calibration.startup import start_up
+from testbed.core.config.bench import Modem
+from testbed.core.uplink import Job
+from testbed.experiment.bench_job import bench_job
+from testbed.experiment.link_test import link_job, measure_link
+from testbed.modem.checks import CheckPilots, headroom
+from testbed.modem.ofdm import Ofdm, Placement
+from tests.one_process import in_one_process
+from tests.support import COMMAND, bench, experiment
+
+
+def test_there_may_be_more_devices_than_descriptors():
+    def allow_few():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    command = [*COMMAND, "link-test", "--devices", "70", "--shots", "1", "--json"]
+    result = json.loads(subprocess.check_output(command, preexec_fn=allow_few, timeout=300))
+    assert result["overlapping_radios"] == 70 and result["nmse_db"] < -30
+
+
+def test_a_bench_is_measured_with_more_devices_than_the_data_would_serve():
+    with in_one_process(bench_job("sim", None, 1000, None, None, [])) as (uplink, _):
+        assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
+
+
+def test_a_long_sounding_does_not_age_the_sum():
+    """Twelve devices with 64 pilot symbols sound for 44 loops, and 1,000 by default for 11."""
+    carrier = bench("simulation.loop_latency_s=0.005", "simulation.phase_wander_deg=4")
+    job = link_job(carrier, 12, 30.0, seed=0)
+
+    def measured(symbols):
+        modem = job.bench.modem.model_copy(update={"sounding_symbols": symbols})
+        slow = replace(job, bench=job.bench.model_copy(update={"modem": modem}))
+        with in_one_process(slow) as (uplink, _):
+            assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
+            return measure_link(uplink, 30.0, 8)
+
+    short, long = measured(4), measured(64)
+    assert long["repeats"] == [] and long["nmse_db"] < short["nmse_db"] < -28
+
+
+@pytest.mark.parametrize("participants", [300, 1000])
+def test_the_checks_of_a_crowd_do_not_clip(participants):
+    ofdm = Ofdm(Modem())
+    checks = CheckPilots(ofdm, 1, participants, symbols=-(-8 * participants // ofdm.width))
+    heads = (checks.grids(slot)[0] for slot in range(participants))
+    peak = max(np.abs(ofdm.modulate(head, Placement(0)).view(np.float32)).max() for head in heads)
+    assert peak * headroom(ofdm, participants) < 1 < peak
+
+
+def test_a_fade_that_is_sounded_again_is_no_lost_radio():
+    job = Job(experiment("channel.path_loss_db=[140, 140]", "devices=2"), bench(), 100, "gaussian")
+    with in_one_process(job) as (uplink, _):
+        uplink.sounder.survey()
+        faded = next(k for k in range(1, 200) if not uplink.sounder.sound(k).estimates.heard.all())
+        for _ in range(6):
+            assert not uplink.sounder.sound(faded).estimates.heard.all()
+        assert uplink.shots.tally.repeats == []
