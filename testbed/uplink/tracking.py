@@ -14,6 +14,8 @@ _NUDGE_HZ = 10.0
 """Smaller offsets are left to the phase slope across shots, which sees far finer."""
 _NUDGE_SIGMAS = 4.0
 _IMPLAUSIBLE = 1e-3
+_IMPLAUSIBLE_FOR_ALL = 0.1
+"""Shared out among a crowd, in which one device or another has such a run in every round."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Tracker:
         if odds is not None:
             fresh = heard | np.isin(shots.radio_of, [*excused, *shots.absent])
             self.silence_odds = np.where(fresh, 1.0, self.silence_odds * odds)
-            missing = self.silence_odds < _IMPLAUSIBLE
+            missing = self.silence_odds < min(_IMPLAUSIBLE, _IMPLAUSIBLE_FOR_ALL / len(heard))
         far = np.abs(estimates.delays_samples) > shots.echoes.slip_samples
         far &= heard & ("timing" in shots.modem.corrections)
         lost = []
