@@ -20,9 +20,9 @@ from testbed.experiment.holdings import Holdings
 from testbed.experiment.inputs import Digests, input_digests
 from testbed.experiment.rounds import Record, Training
 from testbed.experiment.thresholds import failed_thresholds, require_measurable
-from testbed.learning.stored import as_first_released
 from testbed.learning.task import Task
 from testbed.records.checkpoint import Checkpoint
+from testbed.records.first_release import as_it_began
 from testbed.records.run_folder import (
     RunFolder,
     model_sha256,
@@ -96,9 +96,8 @@ class StoredRun:
         self._description = self._folder.reopen()
         if "trials" in self._description and not self._folder.summary_path.exists():
             raise InputError(f"{path}: a run with --trials keeps no checkpoints; run it again")
-        self.experiment = load_experiment(str(path.absolute() / "experiment.toml"))
-        if "input_kind" not in self._description:
-            self.experiment = as_first_released(self.experiment)
+        written = load_experiment(str(path.absolute() / "experiment.toml"))
+        self.experiment = as_it_began(written, self._description)
         self.bench = load_bench(str(path.absolute() / "bench.toml"))
         first_source = str(self._description.get("bench_source", ""))
         self.bench.note(replace(self.bench.given, first_source=first_source))

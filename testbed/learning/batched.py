@@ -5,7 +5,14 @@ import torch
 
 from testbed.core.errors import InputError
 from testbed.core.units import Array
-from testbed.learning.task import Task, with_constant
+from testbed.learning.plain_softmax import (
+    as_flat,
+    as_matrix,
+    design_matrices,
+    held_out_matrices,
+    require_plain,
+)
+from testbed.learning.task import Task
 
 MAX_VALUES = 2**27
 """Parameters and training logits, over all models."""
@@ -16,11 +23,11 @@ class BatchedData:
     """The task's data on its torch device, for any number of ``BatchedModels`` to share."""
 
     def __init__(self, task: Task) -> None:
-        task.require_plain("trials can be batched", "repeat the run with other values of --seed")
+        require_plain(task, "trials can be batched", "repeat the run with other values of --seed")
         self.task = task
         self.classes = task.experiment.data.classes
-        task.require_closed_form(len(task.dataset.test.labels))
-        features, labels = task.design_matrices()
+        test_features, test_labels = held_out_matrices(task)
+        features, labels = design_matrices(task)
         self.devices, self.samples = labels.shape
         by_device = torch.from_numpy(features)
         # The samples are X = C Q^T, with orthonormal columns in Q.
@@ -33,8 +40,8 @@ class BatchedData:
         self.wanted = self.tensor(labels[..., None] == np.arange(self.classes))[..., None]
         self.sample_weights = self.tensor(1 / task.sample_counts)[:, None, None, None]
         self.loss_weights = (self.wanted * self.sample_weights / -self.devices).flatten()
-        test_images, self.test_labels = task.batch(None)
-        self.test_features = self.tensor(with_constant(test_images.cpu().numpy()))
+        self.test_features = self.tensor(test_features)
+        self.test_labels = torch.from_numpy(test_labels).to(task.torch_device)
 
     def require_room(self, models: int) -> None:
         most = MAX_VALUES // (self.classes * (self.basis.shape[1] + len(self.coordinates)))
@@ -67,7 +74,7 @@ class BatchedModels:
         data.require_room(variants * trials)
         self._data = data
         self._learning = data.task.experiment.learning
-        start = data.tensor(data.task.as_matrix(data.task.initial_model))
+        start = data.tensor(as_matrix(data.task.initial_model, data.classes))
         self._drift = start.repeat(variants, trials, 1, 1)
         self._drift_in_span = (data.basis @ start.T)[..., None, None].repeat(1, 1, variants, trials)
         self._in_span = self._drift_in_span.clone()
@@ -82,7 +89,7 @@ class BatchedModels:
         data, scales = self._data, self._data.tensor(noise_scales)
         clipped = data.tensor(shares.reshape(-1, data.devices).T) * self._clipping
         decay = (1 - self._learning.regularization * clipped.sum(dim=0)).view(scales.shape)
-        added = data.task.as_matrix(noise)
+        added = as_matrix(noise, data.classes)
         self._drift.mul_(decay[..., None, None])
         self._drift.addcmul_(scales[..., None, None], data.tensor(added), value=-1)
         # The noise is drawn by NumPy, whose product is also twice as fast as torch's on AMD cores.
@@ -110,7 +117,7 @@ class BatchedModels:
 
     def flat(self) -> Array:
         """float32 ``[variants, trials, dimension]``, in the order of ``Task``'s vectors."""
-        return self._data.task.as_flat(self._weights().cpu().numpy())
+        return as_flat(self._weights().cpu().numpy())
 
     def _weights(self) -> torch.Tensor:
         learnt = (self._in_span - self._drift_in_span).permute(2, 3, 1, 0).contiguous()

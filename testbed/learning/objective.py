@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 
 from testbed.core.errors import BenchError, InputError
 from testbed.core.units import Array
+from testbed.learning.plain_softmax import as_flat, as_matrix, design_matrices, require_plain
 from testbed.learning.task import Task
 
 _MAX_ITERATIONS = 20_000
@@ -42,14 +43,14 @@ class Objective:
     @cached_property
     def kappa(self) -> float:
         """The root mean square of the devices' gradient norms at the optimum."""
-        weights = self._task.as_matrix(self.optimum)
+        weights = as_matrix(self.optimum, self._classes)
         features, _ = self._data
         _, residuals = self._fit(weights)
         gradients = residuals.transpose(0, 2, 1) @ features + self.strong_convexity * weights
         return float(np.sqrt(np.mean(np.sum(gradients**2, axis=(1, 2)))))
 
     def loss(self, model: Array) -> float:
-        return self._weighted(self._task.as_matrix(model).ravel(), self._equal)[0]
+        return self._weighted(as_matrix(model, self._classes).ravel(), self._equal)[0]
 
     def minimizer(self, participation: Array) -> Array:
         """w~, the flat minimiser of the devices' losses weighted by ``participation``."""
@@ -69,10 +70,11 @@ class Objective:
         )
         if np.abs(result.jac).max() > _GRADIENT_TOLERANCE:
             raise BenchError("the loss's minimiser was not found; raise learning.regularization")
-        return self._task.as_flat(result.x.reshape(self._classes, -1))
+        return as_flat(result.x.reshape(self._classes, -1))
 
     def _require_plain(self) -> None:
-        self._task.require_plain(
+        require_plain(
+            self._task,
             "the convergence bound, which 'optimized' minimises, holds",
             "run 'zero-bias' or 'min-variance'",
         )
@@ -80,7 +82,7 @@ class Objective:
     @cached_property
     def _data(self) -> tuple[Array, Array]:
         self._require_plain()
-        features, labels = self._task.design_matrices()
+        features, labels = design_matrices(self._task)
         return features.astype(float), labels[..., None] == np.arange(self._classes)
 
     def _fit(self, weights: Array) -> tuple[Array, Array]:

@@ -33,8 +33,6 @@ from testbed.learning.splits import Split
 
 MAX_VALUES_A_ROUND = 200_000_000
 """Devices times parameters: a round holds every device's vector."""
-MAX_DESIGN_VALUES = 200_000_000
-"""The closed forms hold all of a split's inputs, and a value for each class, as floats."""
 _TESTED_AT_ONCE = 500
 _TYPICAL_BATCH = 64
 _STATISTICS_SHARE = 0.5
@@ -106,6 +104,12 @@ class Task:
         share = local_shares if self.experiment.data.partition == "local" else partition
         return share(self.experiment, self.dataset.train.labels)
 
+    def share(self, device: int) -> Array:
+        share, stated = self.shares[device], self._stated_counts
+        if stated is not None and len(share) < stated[device]:
+            raise too_few(self.experiment.data, f"device {device}'s {stated[device]:,} samples")
+        return share
+
     def labels_left_out(self) -> list[int]:
         """Those of the training split that no device holds."""
         labels = self.dataset.train.labels
@@ -120,7 +124,7 @@ class Task:
         together within the bound, and its loss at ``model`` on the first step's batch."""
         network, bound = self._network, self.experiment.learning.gradient_bound
         # On a device with one label, a batch's mean is what tells that label from the others.
-        one_label = np.ptp(self.dataset.train.labels[self._share(device)]) == 0
+        one_label = np.ptp(self.dataset.train.labels[self.share(device)]) == 0
         with (
             self._seeded("gradient", round_index, device),
             blamed("learning.model: training it"),
@@ -139,7 +143,7 @@ class Task:
         return np.concatenate([mean.float().cpu().numpy(), change]), loss
 
     def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
-        counts = [len(self._share(device)) for device in devices]
+        counts = [len(self.share(device)) for device in devices]
         return (Holding(list(devices), counts, self.dataset.train.digests | self.code),)
 
     def server_optimizer(self) -> ServerOptimizer:
@@ -186,50 +190,7 @@ class Task:
         """All of a device's inputs and labels. ``None`` gives the test set."""
         if device is None:
             return self._batches.get(self.dataset.test, self._test_order)
-        return self._batches.get(self.dataset.train, self._share(device))
-
-    def require_plain(self, what: str, alternative: str) -> None:
-        """Refuse anything but gradient descent on softmax regression."""
-        if changes := self.experiment.learning.departures():
-            wanted = ", ".join(f"learning.{key} = {value!r}" for key, value in changes.items())
-            raise InputError(
-                f"{what} only for softmax regression with full batches and plain steps; "
-                f"set {wanted}, or {alternative}"
-            )
-
-    def require_closed_form(self, samples: int) -> None:
-        values = samples * (self._split.images[0].size + self.experiment.data.classes)
-        if values > MAX_DESIGN_VALUES:
-            raise InputError(
-                f"data.source: --trials and the convergence bound would hold {values:,} values of "
-                f"one split, and the limit is {MAX_DESIGN_VALUES:,}; lower "
-                "data.samples_per_device or use fewer test samples, or do without them"
-            )
-
-    def design_matrices(self) -> tuple[Array, Array]:
-        """Features ``[devices, samples, pixels + 1]`` and labels ``[devices, samples]``.
-
-        A smaller device is padded with features of 0 and labels of -1.
-        """
-        train, size = self.dataset.train, (len(self.shares), self.sample_counts.max())
-        self.require_closed_form(math.prod(size))
-        features = np.zeros((*size, train.images[0].size + 1), np.float32)
-        labels = np.full(size, -1)
-        for device, share in enumerate(map(self._share, range(len(self.shares)))):
-            features[device, : len(share)] = with_constant(train.inputs(share, self.input_kind))
-            labels[device, : len(share)] = train.labels[share]
-        return features, labels
-
-    def as_matrix(self, models: Array) -> Array:
-        """Flat ``[..., dimension]`` as ``[..., classes, pixels + 1]``, with the biases last."""
-        classes = self.experiment.data.classes
-        weights = models[..., :-classes].reshape(*models.shape[:-1], classes, -1)
-        return np.concatenate([weights, models[..., -classes:, None]], axis=-1)
-
-    @staticmethod
-    def as_flat(matrices: Array) -> Array:
-        weights = matrices[..., :-1].reshape(*matrices.shape[:-2], -1)
-        return np.concatenate([weights, matrices[..., -1]], axis=-1)
+        return self._batches.get(self.dataset.train, self.share(device))
 
     def _check_training_data(self) -> None:
         train, test = self.dataset.train, self._split
@@ -244,7 +205,7 @@ class Task:
         if are_bytes[0] != are_bytes[1] and not stated and self.input_kind != "tokens":
             raise doubt(train, f"the test inputs {test.images.dtype}, which are scaled otherwise")
         if self.experiment.data.partition != "local":
-            self._share(0)
+            self.share(0)
 
     def _build(self) -> Network:
         experiment, kind = self.experiment, self.input_kind
@@ -294,20 +255,14 @@ class Task:
             values += models.activations(self._network.module, example)
         return max(VALUES_AT_ONCE // values, 1)
 
-    def _share(self, device: int) -> Array:
-        share, stated = self.shares[device], self._stated_counts
-        if stated is not None and len(share) < stated[device]:
-            raise too_few(self.experiment.data, f"device {device}'s {stated[device]:,} samples")
-        return share
-
     def _minibatches(self, device: int, round_index: int) -> Iterator[Pieces]:
         """Without end. Within a round no sample recurs until too few are left for a batch."""
         size = self.experiment.learning.batch_size
-        while not 0 < size < len(self._share(device)):
-            yield self._pieces(self._share(device), device)
+        while not 0 < size < len(self.share(device)):
+            yield self._pieces(self.share(device), device)
         rng = generator(self.experiment.seed, "batches", round_index, device)
         while True:
-            order = rng.permutation(self._share(device))
+            order = rng.permutation(self.share(device))
             for end in range(size, len(order) + 1, size):
                 yield self._pieces(order[end - size : end])
 
@@ -360,12 +315,6 @@ class Task:
         python = seeded_python(seed) if self.experiment.learning.references() else nullcontext()
         with seeded_torch(seed, self.torch_device.type == "cpu"), python:
             yield
-
-
-def with_constant(inputs: Array) -> Array:
-    """``[samples, pixels + 1]``: each sample as a row, and a 1 for the bias."""
-    rows = inputs.reshape(len(inputs), -1)
-    return np.concatenate([rows, np.ones_like(rows[:, :1])], axis=1)
 
 
 def _usable_device(name: str) -> torch.device:

@@ -19,7 +19,7 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.fields import Section
 from testbed.core.config.given import IN_A_FILE
 from testbed.core.config.simulation import Simulation
-from testbed.core.config.writing import _inline as inline_toml
+from testbed.core.config.writing import inline_toml
 from testbed.core.uplink import Job
 from testbed.uplink.shots import Shots
 

@@ -237,10 +237,22 @@ def test_a_released_sweep_is_extended_and_reported_as_one_group(released):
     out = released / "sweep"
     (first,) = out.glob("points/*")
     flags = ["--bench", "ideal", "--set", "rounds=2", "--set", "devices=3", "--workers", 1]
-    assert cli_json("sweep", "biased-ota", *flags, "--seeds", 2, "--out", out)["finished"] == 2
+    flags += ["--seeds", 2, "--out", out]
+    mixed = cli("sweep", "biased-ota", *flags)
+    assert mixed.returncode == 2 and "--set data.every_label=false" in mixed.stderr
+    flags += ["--set", "data.every_label=false"]
+    assert cli_json("sweep", "biased-ota", *flags)["finished"] == 2
     with (out / "results.csv").open(newline="") as file:
         assert next(csv.DictReader(file))["folder"] == f"points/{first.name}"
     assert [len(group.runs) for group in grouped(find_runs([out])[0])] == [2]
+
+    today = released / "today"
+    testbed.run(first / "experiment.toml", "ideal", out=today)
+    groups = grouped(find_runs([first, today])[0])
+    assert [group.label.split("data.")[1] for group in groups] == [
+        "every_label=False",
+        "every_label=True",
+    ]
 
 
 @pytest.fixture

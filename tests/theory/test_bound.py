@@ -17,6 +17,7 @@ from testbed.experiment.design_files import read_case
 from testbed.experiment.designing import FIXED_SCHEMES, design
 from testbed.experiment.reproduce.biased_ota.theorem import check_bound
 from testbed.learning.objective import Objective
+from testbed.learning.plain_softmax import as_flat
 from testbed.learning.task import Task
 from testbed.schemes.bound import Bound
 from testbed.schemes.optimized import optimized
@@ -109,7 +110,7 @@ def test_the_constants_are_those_of_the_task():
     tie, along = np.zeros((2, 10, 785))
     tie[2:, -1] = -30
     along[:2] = np.outer([1, -1], np.linalg.svd(rows, full_matrices=False).Vh[0]) / 2**0.5
-    ahead, behind = (task.vector(3, 1, task.as_flat(tie + h * along))[0] for h in (0.005, -0.005))
+    ahead, behind = (task.vector(3, 1, as_flat(tie + h * along))[0] for h in (0.005, -0.005))
     assert np.linalg.norm(ahead - behind) / 0.01 == pytest.approx(objective.smoothness[3], rel=0.01)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import testbed
-from testbed.learning.stored import as_first_released
 from testbed.learning.task import Task
+from testbed.records.first_release import as_it_began
 
 NETS = """
 import torch
@@ -164,5 +164,5 @@ def test_tokens_are_learnt(model, dtype, make):
     ],
 )
 def test_a_run_from_the_first_release_reads_its_inputs_as_it_began(model, x, expected, make):
-    task = Task(as_first_released(make(model, x)))
+    task = Task(as_it_began(make(model, x), {"format_version": 1}))
     np.testing.assert_array_equal(task.batch(0)[0].numpy(), expected(x), strict=True)

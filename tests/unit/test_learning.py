@@ -10,6 +10,7 @@ from testbed.core.errors import InputError
 from testbed.learning import models
 from testbed.learning.batches import VALUES_AT_ONCE
 from testbed.learning.optimizer import ServerOptimizer
+from testbed.learning.plain_softmax import design_matrices
 from testbed.learning.task import Task
 from tests.support import experiment
 
@@ -131,7 +132,7 @@ def test_local_steps_are_fedavg_with_each_device_weighted_alike():
 def test_the_closed_forms_refuse_what_they_cannot_hold():
     sizes = "devices=100", "data.partition=iid", f"data.sample_counts={[2519] + [1] * 99}"
     with pytest.raises(InputError, match=r"200,008,600 values .* the limit is 200,000,000"):
-        Task(experiment(*sizes)).design_matrices()
+        design_matrices(Task(experiment(*sizes)))
 
 
 def test_minibatches_cover_a_device_and_change_with_the_round():

@@ -32,7 +32,7 @@ class Layout:
 
     def text(self, section: Section, heading: str) -> str:
         top = [f"# {line}" for line in heading.splitlines()]
-        top += [f"base = {_inline(self.base)}"] if self.base else []
+        top += [f"base = {inline_toml(self.base)}"] if self.base else []
         return "\n".join([*top, *self._lines(type(section), section, "")]) + "\n"
 
     def _lines(self, schema: type[Section], section: Section | None, prefix: str) -> list[str]:
@@ -56,9 +56,9 @@ class Layout:
                 values.append(f"# {key} = {_default(schema, key)}".rstrip())
             elif name in self.inherited:
                 remark = "the base's, for as long as the task is the base's"
-                values.append(f"# {key} = {_inline(plain[key])}  # {remark}")
+                values.append(f"# {key} = {inline_toml(plain[key])}  # {remark}")
             else:
-                values.append(f"{key} = {_inline(plain[key])}")
+                values.append(f"{key} = {inline_toml(plain[key])}")
         return values + tables
 
     def _tables(
@@ -73,12 +73,16 @@ class Layout:
         yield from self._lines(schema, sections[0] if sections else None, f"{name}.")
         for section in sections[1:]:
             plain = section.model_dump(mode="json", exclude_none=True, exclude_defaults=True)
-            yield from ["", header, *(f"{key} = {_inline(value)}" for key, value in plain.items())]
+            yield from [
+                "",
+                header,
+                *(f"{key} = {inline_toml(value)}" for key, value in plain.items()),
+            ]
 
     def _driver_options(self, chosen: str | None) -> Iterator[str]:
         for driver, schema in self.driver_options.items():
             if chosen in (None, driver):
-                yield f"# Those of any radio with driver = {_inline(driver)}:"
+                yield f"# Those of any radio with driver = {inline_toml(driver)}:"
                 yield from _listed(schema)
 
 
@@ -93,14 +97,14 @@ def _listed(schema: type[Section]) -> list[str]:
 def _default(schema: type[Section], key: str) -> str:
     about = schema.model_fields[key]
     absent = about.is_required() or about.default is None
-    return "" if absent else _inline(to_jsonable_python(about.default))
+    return "" if absent else inline_toml(to_jsonable_python(about.default))
 
 
-def _inline(value: Any) -> str:
+def inline_toml(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
+        return f"[{', '.join(map(inline_toml, value))}]"
     if isinstance(value, dict):
-        pairs = (f"{_key(key)} = {_inline(inner)}" for key, inner in value.items())
+        pairs = (f"{_key(key)} = {inline_toml(inner)}" for key, inner in value.items())
         return "{" + ", ".join(pairs) + "}"
     return tomli_w.dumps({"value": value}).removeprefix("value = ").strip()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from testbed.core import imports
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.reading import flattened
 from testbed.core.errors import InputError, UserFacingError
 from testbed.experiment.catalog import load_bench, load_experiment
 from testbed.experiment.inputs import (
@@ -20,17 +21,35 @@ from testbed.experiment.inputs import (
 )
 from testbed.experiment.sweep.grid import Point
 from testbed.learning.datasets import Dataset
+from testbed.records.first_release import left_labels_out
 from testbed.records.sweep_folder import SweepFolder, read_record
 
 
 def under_stored_names(points: Sequence[Point], folder: SweepFolder) -> list[Point]:
     """A release with more settings gives the same point another name. It keeps its folder's."""
     names, stored = {point.name for point in points}, {}
+    wanted = {point.identity for point in points}
     for name in set(folder.planned()) - names:
         files = [str(folder.point(name).absolute() / f"{k}.toml") for k in ("experiment", "bench")]
-        with suppress(InputError):
-            stored[Point(load_experiment(files[0]), load_bench(files[1]), {}).identity] = name
+        try:
+            point = Point(load_experiment(files[0]), load_bench(files[1]), {})
+        except InputError:
+            continue
+        settings = dict(flattened(point.experiment.model_dump()))
+        lacked = left_labels_out(settings, read_record(folder.point(name) / "run.json"))
+        if lacked and point.identity in wanted:
+            raise InputError(
+                f"{folder.path}: its point {name} trained on one label a device, and these "
+                "settings now train on every label; give --out a new folder, or add "
+                "--set data.every_label=false to go on as it began"
+            )
+        stored[(_lacking_labels(point) if lacked else point).identity] = name
     return [replace(point, stored_name=stored.get(point.identity)) for point in points]
+
+
+def _lacking_labels(point: Point) -> Point:
+    data = point.experiment.data.model_copy(update={"every_label": False})
+    return replace(point, experiment=point.experiment.model_copy(update={"data": data}))
 
 
 class Sameness:

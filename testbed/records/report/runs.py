@@ -15,6 +15,7 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import flattened, merged, read_toml
 from testbed.core.errors import InputError
 from testbed.core.units import Array
+from testbed.records.first_release import left_labels_out
 from testbed.records.round_line import RoundLine
 from testbed.records.run_folder import read_error
 from testbed.records.sweep_folder import SweepFolder, read_record
@@ -38,6 +39,8 @@ class Run:
         # Over the defaults, so that a run of a release with fewer settings groups with its like.
         written = read_toml(path / "experiment.toml") | {"bench": read_toml(path / "bench.toml")}
         self.settings = dict(flattened(merged(_DEFAULTS, written)))
+        if left_labels_out(self.settings, self.description):
+            self.settings["data.every_label"] = False
         self.settings.pop("data.mirror", None)
         self.settings["trials"] = self.description.get("trials")
         self.seed = self.settings.pop("seed", 0)

@@ -19,6 +19,7 @@ from testbed.core.uplink import BatchedUplink, Job
 from testbed.experiment.catalog import load_bench
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.objective import Objective
+from testbed.learning.plain_softmax import as_matrix, design_matrices
 from testbed.learning.task import Task
 from testbed.schemes.joint import Joint, loss_bound
 
@@ -125,7 +126,7 @@ class Study:
     def _tested(self, models: BatchedModels) -> tuple[Array, Array]:
         """Each model's accuracy and cross-entropy on the test set."""
         data = self._data
-        weights = data.tensor(self._task.as_matrix(models.flat()[:, 0]))
+        weights = data.tensor(as_matrix(models.flat()[:, 0], data.classes))
         logits = (weights.flatten(0, 1) @ data.test_features.T).unflatten(0, (len(weights), -1))
         labels = data.test_labels.expand(len(weights), -1)
         losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
@@ -140,6 +141,6 @@ class Study:
         """
         objective, counts = Objective(self._task), self._task.sample_counts
         smoothness = float(objective.smoothness @ counts / counts.sum())
-        longest = float(np.sum(self._task.design_matrices()[0] ** 2, axis=-1).max())
+        longest = float(np.sum(design_matrices(self._task)[0] ** 2, axis=-1).max())
         gap = objective.loss(self._task.initial_model)
         return lambda r: loss_bound(r, gap, objective.strong_convexity, smoothness, 16 * longest, 2)
