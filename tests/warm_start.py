@@ -160,6 +160,10 @@ def _become(files, command, environment, cwd, group, niceness):
         assert _LIBC.setns(network, 0) == 0
     os.close(network)
     _adopt(streams)
+    for name, own in (("stdout", 1), ("stderr", 2)):  # The old ones remember if they could seek.
+        old = getattr(sys, name)
+        lines = 1 if old.line_buffering or old.write_through else -1
+        setattr(sys, name, os.fdopen(own, "w", lines, old.encoding, old.errors, closefd=False))
     _show(command)
     os.setpgid(0, group)
     os.nice(niceness - os.nice(0))

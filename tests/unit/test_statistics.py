@@ -19,7 +19,8 @@ NETS = """
 import torch
 from torch import nn
 
-def mlp(momentum=0.1, gain=1.0):
+def mlp(momentum=0.1, gain=1.0, cumulative=False):
+    momentum = None if cumulative else momentum
     net = nn.Sequential(
         nn.Flatten(), nn.Linear(784, 16), nn.BatchNorm1d(16, momentum=momentum), nn.ReLU(),
         nn.Linear(16, 10),
@@ -141,7 +142,7 @@ def assert_holds(task, model, module, tolerance=2e-5):
     [
         ("mlp", {}, 1),
         ("mlp", {}, 3),
-        ("mlp", {"momentum": None}, 2),
+        ("mlp", {"cumulative": True}, 2),
         ("conv", {"norm": "BatchNorm2d"}, 1),
         ("conv", {"norm": "InstanceNorm2d"}, 2),
         ("Assorted", {}, 1),
