@@ -63,6 +63,8 @@ def test_files_as_people_save_them(variant, tmp_path):
         ("[learning]\nstep_size = nan", "finite"),
         ("[channel]\ndistances_m = [5]", "give one for each device"),
         ("[data]\nfolder = 'x'", "would be ignored"),
+        (f"learning.widths = {[8] * 17}", "widths has too many entries; give at most 16$"),
+        (f"name = '{'x' * 201}'", "name must have at most 200 characters"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -1,5 +1,6 @@
 """Reading TOML into a schema, with errors that name the file, the field and the remedy."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
@@ -119,9 +120,13 @@ def _explain(schema: type[Section], problem: ErrorDetails) -> str:
     if kind == "value_error":
         reason = problem["ctx"]["error"]
         return f"{key}: {reason}" if key else str(reason)
+    if kind == "too_long":
+        return f"{key} has too many entries; give at most {problem['ctx']['max_length']:,}"
+    if kind == "too_short":
+        return f"{key} has too few valid entries; give at least {problem['ctx']['min_length']}"
     if kind == "string_type" and callable(problem["input"]):
         return f"{key}: other processes must load it, so name it as 'path/file.py:name'"
-    expected = _EXPECTED.get(kind, problem["msg"].replace("Input should", "must"))
+    expected = _EXPECTED.get(kind, re.sub("^(Input|String) should", "must", problem["msg"]))
     given = problem["input"]
     said = f"{key} {expected}, not {given!r:.60}"
     if isinstance(given, str) and (odd := look_alike(given)):
