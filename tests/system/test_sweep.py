@@ -94,6 +94,16 @@ def test_the_table_is_the_same_locally_and_on_dask_with_a_worker_killed(tmp_path
         assert (tmp_path / "dask" / name).read_text() == (tmp_path / "local" / name).read_text()
 
 
+@pytest.mark.parametrize("excess", [0, 1])
+def test_an_error_about_a_file_too_large_for_dask_says_that_it_was_not_sent(excess, tmp_path):
+    file = tmp_path / "data.npz"
+    with file.open("wb") as opened:
+        opened.truncate(cluster.MAX_SENT_BYTES + excess)
+    [point] = planned(settings=["data.source=npz", f"data.file={file}"], seeds=1)
+    assert ("its own copy" in cluster.with_unsent(f"{file}: No such file", point)) == bool(excess)
+    assert cluster.with_unsent("the loss diverged", point) == "the loss diverged"
+
+
 def test_an_interrupted_sweep_keeps_its_points_and_rounds_and_goes_on(tmp_path):
     folder, settings = SweepFolder(tmp_path / "my sweep é"), gated(tmp_path)
     out, points = folder.path, planned(VARY, settings=settings)

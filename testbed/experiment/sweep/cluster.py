@@ -56,13 +56,13 @@ def run_on_cluster(
         # As tasks, and not scattered, so that they outlive the worker that holds them.
         sent = {path: client.submit(bytes, Path(path).read_bytes()) for path in paths}
     ending = import_module("distributed").as_completed(loop=client.loop)
-    names = {}
+    submitted = {}
     for turn, point in enumerate(points):
         inputs = {path: sent[path] for path in _inputs(point)}
         future = client.submit(
             run_remotely, point.settings, inputs, force, _VERSION, pure=False, priority=-turn
         )
-        names[future.key] = point.name
+        submitted[future.key] = point
         ending.add(future)
     for future in ending:
         if future.cancelled():
@@ -72,8 +72,21 @@ def run_on_cluster(
         except Exception as lost:
             files, error = {}, f"Dask: {type(lost).__name__}: {lost!s:.300}"
         future.release()
-        _store(files, folder.make_room(names[future.key]))
-        yield names[future.key], error
+        point = submitted[future.key]
+        _store(files, folder.make_room(point.name))
+        yield point.name, error and with_unsent(error, point)
+
+
+def with_unsent(error: str, point: Point) -> str:
+    """A path that is right here can be missing on a worker."""
+    data = point.experiment.data
+    unsent = {path for path in (data.file, data.folder) if path} - set(_inputs(point))
+    if any(path in error for path in unsent):
+        return (
+            f"{error}. Workers are sent no folder, and no file over {MAX_SENT_BYTES:,} bytes; "
+            "each needs its own copy at that path"
+        )
+    return error
 
 
 def run_remotely(
