@@ -16,7 +16,7 @@ from pydantic import AwareDatetime, Field
 from testbed.control.messages import SERVER_RADIO
 from testbed.core.config.fields import FORMAT_VERSION, Number, Section, Version
 from testbed.core.config.reading import MAX_FILE_BYTES, validate
-from testbed.core.errors import InputError
+from testbed.core.errors import InputError, abridged
 from testbed.drivers.corrected import Corrections, Impairment
 from testbed.records.run_folder import write_json
 from testbed.uplink.advice import calibration_remedy, is_simulated
@@ -203,19 +203,14 @@ def _problems(
     shots: Shots, old: list[str], mismatched: list[str], missing: list[str]
 ) -> Iterator[str]:
     if old:
-        yield f"is older than calibration.max_age_days for {_listed(old)}"
+        yield f"is older than calibration.max_age_days for {abridged(old, _NAMED)}"
     if mismatched:
         why = ", as the experiment's link budget sets a simulated radio's gain"
         why *= shots.wiring.channel == "simulated"
-        yield f"is for other settings, and so not applied, for {_listed(mismatched)}{why}"
+        yield f"is for other settings, and so not applied, for {abridged(mismatched, _NAMED)}{why}"
     if missing:
         why = (
             ": simulated radios are drawn from the seed and [simulation], so a calibration fits "
             f"one seed only, and this is seed {shots.job.experiment.seed}"
         ) * is_simulated(shots)
-        yield f"of DC and IQ imbalance is missing for {_listed(missing)}{why}"
-
-
-def _listed(radios: list[str]) -> str:
-    more = f" and {len(radios) - _NAMED} more" if radios[_NAMED:] else ""
-    return ", ".join(radios[:_NAMED]) + more
+        yield f"of DC and IQ imbalance is missing for {abridged(missing, _NAMED)}{why}"

@@ -4,6 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 
+def abridged(items: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
+
+
 def printable(text: str) -> str:
     """A peer's words, unable to steer a terminal."""
     return "\n".join(map(one_line, text.split("\n")))

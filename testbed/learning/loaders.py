@@ -16,9 +16,7 @@ from testbed.learning.splits import WORDS, AbsentError, SplitName, require_withi
 _RETURN = "return (inputs, labels), or a torch Dataset or DataLoader of such pairs"
 
 
-def read(
-    reference: str, split: SplitName, python_seed: int = 0, torch_seed: int = 0
-) -> list[Array]:
+def read(reference: str, split: SplitName, python_seed: int, torch_seed: int) -> list[Array]:
     """Inputs and labels. Random transforms are drawn once, and alike in every process."""
     with fixed_draws():
         function = imports.load(reference, "data.source")

@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 from testbed.learning.splits import WORDS, AbsentError, SplitName, require_within_limits
+from testbed.records.npy import shape_and_dtype
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, TokenError)
 _SAVE = "save them with numpy.savez(file, x_train=..., y_train=..., x_test=..., y_test=...)"
@@ -56,10 +57,7 @@ def _member(file: str, names: list[str], part: str, split: SplitName) -> str:
 
 
 def _check_header(file: str, archive: zipfile.ZipFile, name: str) -> None:
-    with archive.open(name) as member:
-        is_first = npy.read_magic(member) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-        shape, _, dtype = read_header(member)
+    shape, dtype = shape_and_dtype(archive, name)
     if dtype.hasobject:
         raise InputError(
             f"{file}: {name[:-4]} holds pickled Python objects; save plain arrays, with samples "

@@ -10,6 +10,7 @@ import numpy as np
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 from testbed.records.containers import NPY, NPZ, Container
+from testbed.records.npy import shape_and_dtype
 from testbed.records.samples import Recording
 from testbed.records.sigmf_files import listed
 from testbed.records.sigmf_metadata import MAX_CHANNELS, Datatype, made_document
@@ -79,13 +80,10 @@ def load_array(path: Path, kind: Container, chosen: str | None) -> tuple[Array, 
 
 
 def _from_npz(path: Path, chosen: str | None) -> tuple[Array, str, list[str]]:
-    sizes, npy = {}, np.lib.format
+    sizes = {}
     with zipfile.ZipFile(path) as archive:
         for member in (name for name in archive.namelist() if name.endswith(".npy")):
-            with archive.open(member) as file:
-                short = npy.read_magic(file) == (1, 0)
-                header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
-                shape, _, dtype = header(file)
+            shape, dtype = shape_and_dtype(archive, member)
             if dtype.kind in "iufc":
                 sizes[member.removesuffix(".npy")] = math.prod(shape)
     name, others = _choose(path, sizes, chosen)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from testbed.core.errors import InputError
+from testbed.core.errors import InputError, abridged
 from testbed.records import containers
 from testbed.records.containers import Container
 
@@ -147,6 +147,5 @@ def _streams(files: Files, name: str) -> list[str]:
     return names
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
-    shown = [repr(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
+def listed(names: Iterable[str]) -> str:
+    return abridged([repr(name) for name in names], 8)

@@ -13,7 +13,7 @@ import numpy as np
 from testbed.control import messages as m
 from testbed.control.hub import Hub
 from testbed.control.receiver import frame_samples
-from testbed.core.errors import BenchError, NodesLost
+from testbed.core.errors import BenchError, NodesLost, abridged
 from testbed.core.radio import Flags, Purpose, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 from testbed.core.uplink import Job
@@ -262,7 +262,7 @@ class Attempts:
         return self._left == 0
 
     def failed(self, reasons: Sequence[str], remedy: str) -> None:
-        shown = ", ".join(reasons[:5]) + (f" and {len(reasons) - 5} more" if reasons[5:] else "")
+        shown = abridged(reasons, 5)
         if self.exhausted:
             tries = self._repeats + 1
             raise self._error(f"{self._step} failed {tries} times, at last as {shown}; {remedy}")
