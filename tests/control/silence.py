@@ -2,26 +2,19 @@
 
 import signal
 import time
-from contextlib import suppress
 
 import psutil
 
 from sim_backend.emulators.rack import serve
 from testbed.core.config.writing import commented_toml
 from tests.control.rig import running
-from tests.drivers.waiting import eventually
+from tests.drivers.waiting import ended, eventually
 from tests.support import COMMAND, bench
 
 
 def silent(emulator):
     emission = emulator.emission()
     return emission.quiet and emission.attenuated
-
-
-def ended(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def seconds_to_silence(name, victim, ending, folder):

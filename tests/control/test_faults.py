@@ -18,7 +18,7 @@ from testbed.core.errors import BenchError, InputError, NodesLost
 from tests.control import puppet as does
 from tests.control.puppet import LEASE_S, hold_the_interpreter
 from tests.control.rig import manual, puppet, running
-from tests.drivers.waiting import eventually
+from tests.drivers.waiting import ended, eventually
 
 CONTROLLER = """
 import sys
@@ -115,7 +115,7 @@ def test_a_node_that_loses_its_controller_falls_silent_and_serves_the_next(endin
             ended_at = time.monotonic()
             # A second's allowance for a busy machine. The benchmark measures it without.
             assert a.when("safe") - ended_at < LEASE_S + 1
-            eventually(lambda: not own.is_running() or own.status() == psutil.STATUS_ZOMBIE)
+            eventually(lambda: ended(own))
         with open_hub(control, ["a"]) as hub:
             hub.ask(order(1, "a"))
         assert a.process.wait(60) == 0

@@ -18,7 +18,7 @@ from testbed.core.config.control import Control
 from testbed.core.errors import BenchError
 from testbed.core.watching import Watch
 from tests.control.rig import running
-from tests.drivers.waiting import eventually
+from tests.drivers.waiting import ended, eventually
 from tests.killing import lines_in
 from tests.one_process import runs_in_one_process
 from tests.support import COMMAND, bench, children_of, cli_json, experiment, sets
@@ -47,12 +47,8 @@ def last_words(process, struck, blow):
     struck.send_signal(blow)
     words = process.communicate(timeout=60)[1]
     assert process.returncode == 1 and "Traceback" not in words
-    eventually(lambda: not any(alive(one) for one in family))
+    eventually(lambda: all(map(ended, family)))
     return words
-
-
-def alive(process):
-    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
 def test_a_frozen_medium_and_a_killed_one_end_a_run_that_can_be_resumed(tmp_path):

@@ -16,8 +16,8 @@ from testbed.core.radio import RadioSettings
 from testbed.drivers.opening import open_radio
 from testbed.experiment.training import run_experiment
 from tests.control.rig import running
-from tests.control.silence import ended, seconds_to_silence, silent
-from tests.drivers.waiting import eventually
+from tests.control.silence import seconds_to_silence, silent
+from tests.drivers.waiting import ended, eventually
 from tests.support import COMMAND, bench, children_of, experiment, rounds_of, sets
 
 

@@ -12,7 +12,7 @@ from testbed.core.config.bench import Safety
 from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings
 from tests.drivers.usrp_rig import BENCH, LEAD, SETTINGS, SHOT, Rig, burst
-from tests.drivers.waiting import eventually
+from tests.drivers.waiting import ended, eventually
 
 pytestmark = pytest.mark.radio_stack
 
@@ -67,7 +67,7 @@ def test_the_radio_falls_silent_when_its_user_is_killed(pytestconfig):
             finally:
                 user.kill()
         assert_silenced(rig.emulators[0])
-        eventually(lambda: not host.is_running() or host.status() == psutil.STATUS_ZOMBIE)
+        eventually(lambda: ended(host))
 
 
 def test_the_watchdog_ends_a_frozen_host_which_silences_the_radio():

@@ -17,7 +17,7 @@ from testbed.experiment.sweep.running import run_sweep
 from testbed.experiment.training import run_experiment
 from testbed.records.sweep_folder import SweepFolder
 from tests.dask_cluster import dask_cluster
-from tests.drivers.waiting import eventually
+from tests.drivers.waiting import ended, eventually
 from tests.support import COMMAND, cli, rounds_of, sets
 
 NAME = "<b>=1+1"
@@ -63,13 +63,6 @@ def running_points(folder):
     return [psutil.Process(int(path.name[4:])) for path in folder.glob("pid-*")]
 
 
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def test_the_table_is_the_same_locally_and_on_dask_with_a_worker_killed(tmp_path):
     points = planned(VARY, settings=gated(tmp_path))
     run_sweep(points, tmp_path / "local", ignore, workers=1)
@@ -86,7 +79,7 @@ def test_the_table_is_the_same_locally_and_on_dask_with_a_worker_killed(tmp_path
         eventually(lambda: len(running_points(tmp_path)) == 2 or sweeping.done(), 400)
         [orphan] = [point for point in running_points(tmp_path) if point.ppid() == doomed.pid]
         doomed.kill()
-        eventually(lambda: gone(orphan), 60)
+        eventually(lambda: ended(orphan), 60)
         (tmp_path / "gate").unlink()
         sweeping.result(400)
     assert [row["status"] for row in table(tmp_path / "dask")] == ["finished"] * 2
@@ -128,7 +121,7 @@ def test_an_interrupted_sweep_keeps_its_points_and_rounds_and_goes_on(tmp_path):
             sweeping.send_signal(signal.SIGINT)
         said = sweeping.communicate(timeout=120)[1]
     assert "the same command goes on" in said and "Traceback" not in said
-    assert sweeping.returncode == 130 and gone(worker)
+    assert sweeping.returncode == 130 and ended(worker)
     assert [row["status"] for row in table(out)] == ["finished", "pending"]
     (tmp_path / "gate").unlink()
 
