@@ -76,6 +76,12 @@ def rounds_of(folder):
     return [json.loads(line) for line in (folder / "rounds.jsonl").read_text().splitlines()]
 
 
+def channel_excess_db(ours, ideal):
+    """How much further from its plan the median sum is than on ``ideal``."""
+    errors_db = ([line["channel_nmse_db"] for line in rounds_of(run)] for run in (ours, ideal))
+    return float(np.nanmedian(np.subtract(*(np.array(one, float) for one in errors_db))))
+
+
 def named_bench(name):
     """A bench as ``tests/conftest.py`` names them, such as ``sim:ranged``, or a user's file."""
     variants = {

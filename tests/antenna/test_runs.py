@@ -5,7 +5,7 @@ import pytest
 from testbed.experiment.training import run_experiment
 from tests.antenna.moving import errors_db
 from tests.one_process import runs_in_one_process
-from tests.support import bench, experiment, rounds_of
+from tests.support import bench, channel_excess_db, experiment, rounds_of
 
 SMALL = "devices=6", "array.antennas=3", "array.region_wavelengths=3", "array.effort=0.1"
 EMULATED = [
@@ -29,6 +29,7 @@ def test_a_run_scans_moves_and_learns_as_on_ideal(name, scheme, tmp_path):
     )
     print(f"{name}: {ours['aggregation_nmse_db']:.2f} dB, ideal {ideal['aggregation_nmse_db']:.2f}")
     assert ours["aggregation_nmse_db"] == pytest.approx(ideal["aggregation_nmse_db"], abs=1.5)
+    assert abs(channel_excess_db(tmp_path / name, tmp_path / "ideal")) < 1.5
     assert ours["final_loss"] == pytest.approx(ideal["final_loss"], rel=0.01)
     chosen.array.rail(chosen.link.carrier_hz).checked(rounds_of(tmp_path / name)[-1]["positions_m"])
     assert (tmp_path / name / "scan.png").exists()

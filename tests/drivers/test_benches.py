@@ -16,7 +16,7 @@ from testbed.core.units import db, energy
 from testbed.experiment.link_test import EqualArrival, link_job
 from testbed.experiment.training import run_experiment
 from testbed.uplink.lab import open_lab
-from tests.support import COMMAND, bench, cli_json, experiment, named_bench
+from tests.support import COMMAND, bench, channel_excess_db, cli_json, experiment, named_bench
 
 pytestmark = pytest.mark.radio_stack
 
@@ -44,6 +44,7 @@ def test_ten_devices_on_three_radios_learn_as_on_ideal(name, tmp_path):
     for key, margin in (("final_accuracy", 0.03), ("aggregation_nmse_db", 1)):
         print(f"{name}: {key} {ours[key]:.4f}, ideal {ideal[key]:.4f}")
         assert ours[key] == pytest.approx(ideal[key], abs=margin)
+    assert abs(channel_excess_db(tmp_path / name, tmp_path / "ideal")) < 0.6
     assert (ours["link"]["channel"], ours["link"]["overlapping_radios"]) == ("overlay", 3)
 
 

@@ -17,7 +17,17 @@ from testbed.experiment.training import run_experiment
 from testbed.records.run_folder import RunFolder
 from testbed.records.run_plot import plot_run
 from tests.one_process import runs_in_one_process
-from tests.support import COMMAND, bench, children_of, cli, cli_json, experiment, rounds_of, sets
+from tests.support import (
+    COMMAND,
+    bench,
+    channel_excess_db,
+    children_of,
+    cli,
+    cli_json,
+    experiment,
+    rounds_of,
+    sets,
+)
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +46,7 @@ def test_sim_learns_as_ideal_does(demo, tmp_path):
     assert summary["rounds"] == 200 and summary["final_accuracy"] > 0.7
     assert summary["final_accuracy"] == pytest.approx(ideal["final_accuracy"], abs=0.02)
     assert summary["aggregation_nmse_db"] == pytest.approx(ideal["aggregation_nmse_db"], abs=1)
+    assert 0 < channel_excess_db(demo, tmp_path) < 0.6
     sent, same = ([np.sign(r["weights"]) for r in rounds_of(run)] for run in (demo, tmp_path))
     assert np.mean(np.equal(sent, same)) > 0.97, "both benches draw the same fades"
     assert ideal["airtime_s"] == pytest.approx(200 * 7850e-6)
