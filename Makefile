@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 test: export MALLOC_TRIM_THRESHOLD_ := 268435456
 test: export MALLOC_MMAP_THRESHOLD_ := 33554432
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder --warm-start $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

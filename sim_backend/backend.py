@@ -1,12 +1,12 @@
 """The ``sim`` backend: a simulated radio for the server and for each device."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from sim_backend import client, link_budget, service
 from sim_backend.identity import identity
-from sim_backend.world import FULL_SCALE_DBM
+from sim_backend.world import FULL_SCALE_DBM, World
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
 from testbed.core.uplink import Job
@@ -46,8 +46,9 @@ def sim_wiring(job: Job, address: str) -> Wiring:
         )
         for index, spare_db in enumerate((0, *spare_gains_db), client.SERVER)
     )
-    radios = spread(specs, devices, job.bench.control.processes)
-    return Wiring(server, radios, "simulated", spare_gains_db)
+    processes = job.bench.control.processes
+    radios = spread(specs, devices, max(processes, 1))
+    return Wiring(server, radios, "simulated", spare_gains_db, in_process=not processes)
 
 
 @contextmanager
@@ -59,8 +60,17 @@ def open_sim(job: Job) -> Iterator[RadioUplink]:
                 f"choose from 0 to {job.experiment.devices - 1}"
             )
     watch = Watch(job.bench.control.lease_s)
+    if job.bench.control.processes:
+        world: AbstractContextManager[str] = service.running_world(job.experiment, job.bench, watch)
+    else:
+        world = service.world_in_process(World(job.experiment, job.bench))
+    with world as address, open_on_world(job, address, watch) as uplink:
+        yield uplink
+
+
+@contextmanager
+def open_on_world(job: Job, address: str, watch: Watch | None = None) -> Iterator[RadioUplink]:
     with (
-        service.running_world(job.experiment, job.bench, watch) as address,
         closing(client.Client(address, job.bench.control.timeout_s)) as world,
         open_radio_uplink(job, sim_wiring(job, address), _Clockwork(job, world), watch) as uplink,
     ):

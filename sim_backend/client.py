@@ -2,6 +2,8 @@
 
 import math
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import zmq
@@ -96,7 +98,7 @@ class _Line:
     """A connection takes four descriptors, so all of a process's radios share one."""
 
     def __init__(self, address: str) -> None:
-        self.users: set[Client] = set()
+        self.users: set[object] = set()
         self._address = address
         self._lock = threading.RLock()
         self._codec = Codec(Answer)
@@ -134,8 +136,33 @@ class _Line:
         return None
 
 
-_lines: dict[str, _Line] = {}
+class _Calls:
+    """To a world in this process."""
+
+    def __init__(self, answer: Callable[[Request], Answer]) -> None:
+        self.users: set[object] = {self}
+        self._answer = answer
+
+    def call(self, request: Request, timeout_s: float) -> Any:
+        return self._answer(request)
+
+    def close(self) -> None:
+        self.users.clear()
+
+
+_lines: dict[str, _Line | _Calls] = {}
 _lines_lock = threading.Lock()
+
+
+@contextmanager
+def answered_by(answer: Callable[[Request], Answer]) -> Iterator[str]:
+    """An address at which this process's clients reach that function."""
+    calls = _Calls(answer)
+    _lines[address := f"inproc://world-{id(calls):x}"] = calls
+    try:
+        yield address
+    finally:
+        _lines.pop(address).close()
 
 
 class Client:

@@ -1,9 +1,10 @@
-"""The world as a process, so that radios in any node share one medium."""
+"""The world behind an address, so that radios in any node share one medium."""
 
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import zmq
@@ -22,6 +23,7 @@ from sim_backend.client import (
     Transmit,
     WaitReceived,
     WaitTransmitted,
+    answered_by,
 )
 from sim_backend.world import World
 from testbed.core.config.bench import Bench
@@ -61,6 +63,11 @@ def _answer(world: World, request: Request) -> Answer:
         case Elapse(seconds):
             world.elapse(seconds)
     return Answer()
+
+
+def world_in_process(world: World) -> AbstractContextManager[str]:
+    """Its address, for radios in this process."""
+    return answered_by(partial(_answer, world))
 
 
 @contextmanager

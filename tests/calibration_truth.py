@@ -9,7 +9,7 @@ from testbed.calibration.steps import calibrate
 from testbed.control.messages import SERVER_RADIO
 from testbed.core.units import db
 from testbed.experiment.link_test import link_job, measure_link
-from tests.one_process import in_one_process
+from tests.support import with_world
 
 LIMITS = {"ppm": 0.05, "delay_samples": 0.1, "gain_db": 0.2, "dc_dbc": -50, "image_dbc": -50}
 _LINK_TEST_SPARES_DB = 6.0
@@ -18,7 +18,7 @@ _LINK_TEST_SPARES_DB = 6.0
 def calibration_errors(bench, devices, seed, snr_db=20.0):
     """For each of ``LIMITS``, the worst error over the radios. Full power arrives at ``snr_db``."""
     job = link_job(bench, devices, snr_db - _LINK_TEST_SPARES_DB, seed)
-    with in_one_process(job) as (uplink, world):
+    with with_world(job) as (uplink, world):
         report = calibrate(uplink, ["iq", "oscillator", "link"])
     shots, (server, *stations) = uplink.shots, world.medium.stations
     origins = [port.origin for port in world._ports]
@@ -58,7 +58,7 @@ def calibration_errors(bench, devices, seed, snr_db=20.0):
 
 def doctor_and_link_test(bench, devices, snr_db, shots, seed):
     job = link_job(bench, devices, snr_db, seed)
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         report = examine_open(job, uplink, snr_db, [])
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         return report, measure_link(uplink, snr_db, shots)

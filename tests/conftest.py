@@ -1,7 +1,4 @@
 import os
-import subprocess
-import sys
-from _posixsubprocess import fork_exec
 from unittest.mock import patch
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -12,7 +9,6 @@ from hypothesis import settings
 from testbed.core.errors import BenchError
 from testbed.core.processes import collect_less
 from testbed.drivers.host import find_interpreter
-from tests.warm_start import Template
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -51,20 +47,6 @@ def pytest_addoption(parser):
         action="store_true",
         help="Fail, instead of skipping the driver tests, if GNU Radio is missing.",
     )
-    parser.addoption(
-        "--warm-start",
-        action="store_true",
-        help="On Linux, fork the project's processes from one that has its imports done.",
-    )
-
-
-def pytest_configure(config):
-    """Workers are forked too, and come with a template of their own."""
-    wanted = config.getoption("--warm-start") and sys.platform == "linux"
-    if wanted and subprocess._fork_exec is fork_exec:
-        template = Template.start()
-        config.add_cleanup(template.close)
-        subprocess._fork_exec = template.spawn
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -72,12 +54,6 @@ def no_plot_in_this_process():
     """It takes longer than a short run. Runs by the command still draw theirs."""
     with patch("testbed.experiment.training.plot_run", lambda *_: None):
         yield
-
-
-@pytest.fixture
-def cold_start(monkeypatch):
-    """Processes start, and their interpreters end, as a user's do."""
-    monkeypatch.setattr(subprocess, "_fork_exec", fork_exec)
 
 
 def pytest_generate_tests(metafunc):

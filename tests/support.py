@@ -3,27 +3,32 @@
 import json
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 
-from sim_backend.backend import sim_wiring
+import testbed
+from sim_backend.backend import open_on_world, sim_wiring
 from sim_backend.emulators.process import running_rack
 from sim_backend.front_end import Tuning
 from sim_backend.medium import Medium
 from sim_backend.propagation import Frames, Link, Superposition, propagate
-from sim_backend.service import running_world
+from sim_backend.service import running_world, world_in_process
+from sim_backend.world import World
+from testbed.cli import run_command
 from testbed.core import plugins
 from testbed.core.config.simulation import Simulation
 from testbed.drivers.host import find_interpreter
 from testbed.experiment.catalog import assignments, load_bench, load_experiment
 from testbed.uplink.lab import lab_wiring
-from tests.warm_start import TEMPLATE
 
 COMMAND = [sys.executable, "-m", "testbed"]
+IN_PROCESS = ["--set", "bench.control.processes=0"]
 PERFECT = {
     "phase_wander_deg": 0,
     "oscillator_ppm": 0,
@@ -35,13 +40,22 @@ PERFECT = {
 }
 
 
-def cli(*arguments, cwd=None, timeout=600):
-    """Run the real command."""
-    result = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, timeout=timeout
-    )
-    assert "Traceback" not in result.stderr, result.stderr
-    return result
+def cli(*arguments, cwd=None, process=False):
+    """Run the command: here, or as a process of its own, which takes seconds to import torch."""
+    arguments = list(map(str, arguments))
+    if process:
+        options = {"capture_output": True, "text": True, "cwd": cwd, "timeout": 600}
+        result = subprocess.run([*COMMAND, *arguments], **options)
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+    with (
+        chdir(cwd or "."),
+        redirect_stdout(StringIO()) as out,
+        redirect_stderr(StringIO()) as err,
+        pytest.raises(SystemExit) as ending,
+    ):
+        run_command(arguments)
+    return subprocess.CompletedProcess(arguments, ending.value.code, out.getvalue(), err.getvalue())
 
 
 def cli_json(*arguments, **options):
@@ -51,7 +65,7 @@ def cli_json(*arguments, **options):
 
 
 def children_of(process):
-    return [c for c in psutil.Process(process.pid).children() if TEMPLATE not in c.cmdline()]
+    return psutil.Process(process.pid).children()
 
 
 def sets(*settings):
@@ -63,13 +77,30 @@ def experiment(*settings, base="biased-ota"):
 
 
 def bench(*settings, base="sim"):
+    """Simulated radios stay in this process, unless a setting is about the control plane."""
+    if base in ("sim", "sim-pluto") and not any(one.startswith("control.") for one in settings):
+        settings = ("control.processes=0", *settings)
     return load_bench(base, assignments([f"bench.{setting}" for setting in settings])[1])
+
+
+def in_process(name="sim", changes=None):
+    """As ``testbed.load_bench``."""
+    return testbed.load_bench(bench(base=name), changes)
 
 
 @contextmanager
 def opened(job):
     with plugins.load("backends", job.bench.backend)(job) as uplink:
         yield uplink
+
+
+@contextmanager
+def with_world(job):
+    """The uplink of ``sim``, and the world beneath, whose truth a test may read or tamper with."""
+    world = World(job.experiment, job.bench)
+    job = replace(job, bench=testbed.load_bench(job.bench, {"control.processes": 0}))
+    with world_in_process(world) as address, open_on_world(job, address) as uplink:
+        yield uplink, world
 
 
 def rounds_of(folder):
@@ -90,7 +121,8 @@ def named_bench(name):
         "emulated-pluto:gr-iio": "emulation.options.streaming=gr-iio",
         "emulated-pluto:pyadi": "emulation.options.streaming=pyadi",
     }
-    return bench(variants[name], base=name.split(":")[0]) if name in variants else load_bench(name)
+    changes = assignments([f"bench.{variants[name]}"])[1] if name in variants else ()
+    return load_bench(name.split(":")[0] if changes else name, changes)
 
 
 @contextmanager

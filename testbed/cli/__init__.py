@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
 import typer
@@ -84,12 +85,17 @@ def main() -> None:
     collect_less()
     unwind_on_termination()
     signal.signal(signal.SIGINT, _interrupted)
+    run_command(sys.argv[1:])
+
+
+def run_command(arguments: Sequence[str]) -> None:
+    """It ends in ``SystemExit``, with the command's status."""
     try:
-        app(prog_name="testbed")
+        app(arguments, prog_name="testbed")
     except UserFacingError as error:
-        _fail(str(error), error.exit_status)
+        _fail(str(error), error.exit_status, arguments)
     except OSError as error:
-        _fail(f"{error.filename or 'the system reports'}: {error.strerror or error}", 1)
+        _fail(f"{error.filename or 'the system reports'}: {error.strerror or error}", 1, arguments)
 
 
 def _interrupted(_number: int, _frame: object) -> None:
@@ -98,8 +104,8 @@ def _interrupted(_number: int, _frame: object) -> None:
     raise KeyboardInterrupt
 
 
-def _fail(message: str, status: int) -> NoReturn:
+def _fail(message: str, status: int, arguments: Sequence[str]) -> NoReturn:
     print(f"error: {printable(message)}", file=sys.stderr)
-    if "--json" in sys.argv:
+    if "--json" in arguments:
         print(json.dumps({"error": message}))
     sys.exit(status)

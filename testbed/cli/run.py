@@ -23,7 +23,8 @@ def run(
     rounds: Annotated[int | None, typer.Option(help="In place of the experiment's.")] = None,
     seed: Annotated[int | None, typer.Option(help="In place of the experiment's.")] = None,
     processes: Annotated[
-        int | None, typer.Option(help="Processes that host the simulated devices.")
+        int | None,
+        typer.Option(help="Processes that host the simulated devices; 0 keeps all in this one."),
     ] = None,
     trials: Annotated[
         int | None,

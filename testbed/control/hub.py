@@ -52,10 +52,10 @@ class Hub:
         """The lost nodes that cannot come back, since their restarts are used up."""
         return {name for name, own in self.children.items() if own.spent and not own.restarts_left}
 
-    def ask(self, commands: Mapping[str, Command], extra_s: float = 0.0) -> dict[str, Any]:
+    def ask(self, commands: Mapping[str, Command]) -> dict[str, Any]:
         """Send each node its command, so that they work at once, and return their replies.
 
-        Each command is carried out at most once, and may take ``control.timeout_s + extra_s``.
+        Each command is carried out at most once, and may take ``control.timeout_s``.
         None goes out while a lost node might still transmit, or if one of these is lost already.
         """
         asked = [self._members[name] for name in commands]
@@ -67,7 +67,7 @@ class Hub:
             if self._faults.waiting:
                 self._rehearse(self._faults.before(commands.values()))
             self._send(asked, commands)
-            timeout_s, awaited = self._control.timeout_s + extra_s, self.roster.awaited
+            timeout_s, awaited = self._control.timeout_s, self.roster.awaited
             self._serve_until(lambda: not awaited, timeout_s)
             for name in list(awaited):
                 cause = (
@@ -80,9 +80,6 @@ class Hub:
             if self._faults.waiting:
                 self._rehearse(self._faults.after(commands.values()))
             return replies
-
-    def ask_one(self, name: str, command: Command, extra_s: float = 0.0) -> Any:
-        return self.ask({name: command}, extra_s)[name]
 
     def returned(self, wait_s: float = 0.0) -> list[str]:
         """Take back the lost nodes that have joined again; each awaits ``Setup``.

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -13,7 +13,9 @@ import numpy as np
 from testbed.antenna.steering import Steering
 from testbed.control import messages as m
 from testbed.control.hub import open_hub
+from testbed.control.in_process import open_in_process
 from testbed.control.marks import bench_key
+from testbed.control.nodes import Nodes
 from testbed.core.scheme import LinkStatistics, Scheme
 from testbed.core.units import Array, db
 from testbed.core.uplink import DevicesChanged, Job, Reports, Sum
@@ -25,7 +27,7 @@ from testbed.uplink.roster import Loss, Roster, set_up
 from testbed.uplink.shots import Shots
 from testbed.uplink.sounder import Sounder
 from testbed.uplink.summing import Summing
-from testbed.uplink.wiring import SERVER_NODE, Wiring
+from testbed.uplink.wiring import Wiring
 
 
 class VirtualTime(Protocol):
@@ -176,22 +178,21 @@ class RadioUplink:
             self._rig.home()
 
 
-@contextmanager
-def open_shots(job: Job, wiring: Wiring, watch: Watch | None = None) -> Iterator[Shots]:
-    """Start the nodes and have them open and configure their radios."""
-    nodes = [SERVER_NODE, *wiring.device_nodes]
+def _open_nodes(job: Job, wiring: Wiring, watch: Watch | None) -> AbstractContextManager[Nodes]:
+    if wiring.in_process:
+        return open_in_process(wiring.nodes)
     experiment, bench = job.experiment, job.bench
     allow = experiment.data.references() + experiment.learning.references() + bench.references()
     allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
     key = bench_key(bench, *bench.given.sources)
-    with open_hub(bench.control, nodes, sorted(set(allow)), key, watch) as hub:
-        yield Shots(hub, job, wiring, set_up(hub, job, wiring, nodes))
+    return open_hub(bench.control, wiring.nodes, sorted(set(allow)), key, watch)
 
 
 @contextmanager
 def open_radio_uplink(
     job: Job, wiring: Wiring, virtual: VirtualTime | None = None, watch: Watch | None = None
 ) -> Iterator[RadioUplink]:
+    """Start the nodes, and have them open and configure their radios."""
     require_array(job, wiring)
-    with open_shots(job, wiring, watch) as shots:
-        yield RadioUplink(shots, virtual)
+    with _open_nodes(job, wiring, watch) as hub:
+        yield RadioUplink(Shots(hub, job, wiring, set_up(hub, job, wiring, wiring.nodes)), virtual)

@@ -106,7 +106,7 @@ class RadioRig:
 
     def _order(self, move: m.Move) -> None:
         start_m, started_s = self.positions_m, time.monotonic()
-        moved = self._shots.hub.ask_one(SERVER_NODE, move)
+        moved = self._shots.ask(SERVER_NODE, move)
         if moved.halted:
             raise BenchError(f"{moved.halted}; clear the rail, and the next run or resume homes it")
         if moved.stage_json:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from testbed.control import messages as m
-from testbed.control.hub import Hub
+from testbed.control.nodes import Nodes
 from testbed.core.errors import BenchError, NodesLost
 from testbed.core.uplink import Job
 from testbed.uplink.ranging import NotHeard, Ranger
@@ -17,7 +17,7 @@ _WAIT_S = 0.5
 _MAX_PAUSE_ROUNDS = 64
 
 
-def set_up(hub: Hub, job: Job, wiring: Wiring, nodes: Sequence[str]) -> dict[int, m.RadioState]:
+def set_up(hub: Nodes, job: Job, wiring: Wiring, nodes: Sequence[str]) -> dict[int, m.RadioState]:
     """Have these nodes open and configure their radios."""
     orders = {SERVER_NODE: [m.RadioOrder(m.SERVER_RADIO, wiring.server.model_dump_json(), [])]}
     for index, radio in enumerate(wiring.radios):
@@ -96,7 +96,7 @@ class Roster:
             self._failures[node] = self._failures.get(node, 0) + 1
             shots.states |= set_up(shots.hub, shots.job, shots.wiring, [node])
             for instruction in shots.instructions.values():
-                shots.hub.ask_one(node, instruction)
+                shots.ask(node, instruction)
             shots.lost_nodes.discard(node)
             del self._failures[node]
             if node == SERVER_NODE:

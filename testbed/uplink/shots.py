@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from testbed.control import messages as m
-from testbed.control.hub import Hub
+from testbed.control.nodes import Nodes
 from testbed.control.receiver import frame_samples
 from testbed.core.errors import BenchError, NodesLost, abridged
 from testbed.core.radio import Flags, Purpose, RadioSettings, Shot, Ticks
@@ -51,7 +51,7 @@ class Fired:
 
 
 class Shots:
-    def __init__(self, hub: Hub, job: Job, wiring: Wiring, states: dict[int, m.RadioState]):
+    def __init__(self, hub: Nodes, job: Job, wiring: Wiring, states: dict[int, m.RadioState]):
         self.hub = hub
         self.job = job
         self.wiring = wiring
@@ -136,7 +136,7 @@ class Shots:
 
     def now(self, radio: int) -> Ticks:
         node = SERVER_NODE if radio == m.SERVER_RADIO else self.wiring.radios[radio].node
-        return self.hub.ask_one(node, m.ReadClock(radio)).ticks
+        return self.ask(node, m.ReadClock(radio)).ticks
 
     def configure(self, settings: dict[int, RadioSettings]) -> None:
         """Retune these radios. That moves their phase, and may move a stream's count."""
@@ -151,8 +151,11 @@ class Shots:
         self.instructions[type(command)] = command
         self.tell_all(command)
 
+    def ask(self, node: str, command: m.Command) -> Any:
+        return self.hub.ask({node: command})[node]
+
     def tell_all(self, command: m.Command) -> dict[str, Any]:
-        nodes = [SERVER_NODE, *self.wiring.device_nodes]
+        nodes = self.wiring.nodes
         return self.hub.ask({node: command for node in nodes if node not in self.lost_nodes})
 
     def take_tally(self) -> Tally:

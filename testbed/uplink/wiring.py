@@ -29,10 +29,16 @@ class Wiring:
     channel: Literal["simulated", "overlay", "physical"]
     spare_gains_db: tuple[int, ...] | None = None
     """If the link is to set the transmit gains: how far each radio starts below full power's."""
+    in_process: bool = False
+    """Whether the nodes are objects in the controller's process, and hold no lease."""
 
     @property
     def device_nodes(self) -> list[str]:
         return list(dict.fromkeys(radio.node for radio in self.radios))
+
+    @property
+    def nodes(self) -> list[str]:
+        return [SERVER_NODE, *self.device_nodes]
 
     def devices_of(self, node: str) -> list[int]:
         return [device for radio in self.radios if radio.node == node for device in radio.devices]

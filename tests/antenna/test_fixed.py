@@ -16,7 +16,6 @@ from testbed.core.scheme import Trials
 from testbed.experiment.array_files import design_array
 from testbed.schemes.joint import Joint
 from tests.antenna.rigs import INSTANCES, DriftingRig, array_job
-from tests.one_process import runs_in_one_process
 from tests.support import bench, opened
 
 HALF_M = wavelength_m(2.4e9) / 2
@@ -38,7 +37,7 @@ SWEPT = [
 
 def summed(on, settings, bench_settings=(), state=None):
     job = replace(array_job(*SMALL, *settings), bench=bench(*bench_settings, base=on))
-    with runs_in_one_process(), opened(replace(job, payload="gaussian", dimension=64)) as uplink:
+    with opened(replace(job, payload="gaussian", dimension=64)) as uplink:
         scheme = Joint(uplink.statistics)
         if state:
             uplink.restore(state)
@@ -98,7 +97,7 @@ def test_on_sim_fixed_pre_scalers_learn_their_gains_with_no_travel():
     gains = []
     for on in ("sim", "ideal"):
         job = array_job(*SMALL, *settings, "array.movable=false", on=on)
-        with runs_in_one_process(), opened(replace(job, payload="gaussian")) as uplink:
+        with opened(replace(job, payload="gaussian")) as uplink:
             gains.append(uplink.statistics.path_gains)
             assert uplink.travel_s == 0
     assert abs(10 * np.log10(gains[0].min() / gains[1].min())) < 1.5

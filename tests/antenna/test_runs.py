@@ -4,8 +4,12 @@ import pytest
 
 from testbed.experiment.training import run_experiment
 from tests.antenna.moving import errors_db
-from tests.one_process import runs_in_one_process
-from tests.support import bench, channel_excess_db, experiment, rounds_of
+from tests.support import (
+    bench,
+    channel_excess_db,
+    experiment,
+    rounds_of,
+)
 
 SMALL = "devices=6", "array.antennas=3", "array.region_wavelengths=3", "array.effort=0.1"
 EMULATED = [
@@ -14,7 +18,6 @@ EMULATED = [
 ]
 
 
-@runs_in_one_process()
 def test_on_sim_moving_by_a_scan_gains_nearly_what_true_channels_do():
     (fixed, moved), (true_fixed, true_moved) = (errors_db(on, 2, *SMALL) for on in ("sim", "ideal"))
     assert true_fixed - true_moved > 1 and fixed - moved > 0.8 * (true_fixed - true_moved)

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 
 from sim_backend.array_channel import ArrayChannel
+from sim_backend.backend import sim_wiring
+from sim_backend.service import world_in_process
+from sim_backend.world import World
 from testbed.core.scheme import Trials
 from testbed.schemes.joint import Joint
+from testbed.uplink.radio_uplink import open_radio_uplink
 from tests.antenna.rigs import array_job
-from tests.one_process import in_one_process, runs_in_one_process
 from tests.support import bench, opened
 
 SMALL = "devices=3", "array.antennas=2", "array.region_wavelengths=2", "array.effort=0.05"
@@ -25,8 +28,11 @@ def job_at(speed_m_s, *settings, on="ideal"):
 
 
 @contextmanager
-def quickly(job):
-    with runs_in_one_process(), opened(job) as uplink:
+def on_the_wall_clock(job):
+    with (
+        world_in_process(World(job.experiment, job.bench)) as address,
+        open_radio_uplink(job, sim_wiring(job, address)) as uplink,
+    ):
         yield uplink
 
 
@@ -49,7 +55,7 @@ def test_a_sum_meets_the_channel_as_it_is_after_the_travel(on):
     job = job_at(0.002, *LASTS_10_S, *settings, on=on)
     if on == "sim":
         job = replace(job, bench=bench("stage.speed_m_s=0.002", "simulation.gain_error_db=0"))
-    with quickly(job) as uplink:
+    with opened(job) as uplink:
         scheme = Listening(uplink.statistics)
         before_s = uplink.travel_s
         details = carried(uplink, 1, scheme).details
@@ -96,7 +102,7 @@ def test_ideal_counts_airtime_and_travel():
 
 
 def test_sim_counts_the_scan_and_the_loops_too():
-    with quickly(job_at(0.01, on="sim")) as uplink:
+    with opened(job_at(0.01, on="sim")) as uplink:
         airtime_s = carried(uplink, 1).airtime_s
         assert uplink.travel_s > 1.5 * 0.125 / 0.01
         rest_s = uplink.elapsed_s - uplink.travel_s
@@ -107,7 +113,7 @@ def test_sim_counts_the_scan_and_the_loops_too():
 @pytest.mark.parametrize("stored_by", ["this release", "one that kept no times"])
 def test_a_resumed_bench_goes_on_with_the_same_times_and_channel(on, stored_by):
     job = job_at(0.01, *LASTS_10_S, "array.solver=rma", on=on)
-    with quickly(job) as first, quickly(job) as second:
+    with opened(job) as first, opened(job) as second:
         carried(first, 1)
         state = json.loads(json.dumps(first.state(), allow_nan=False))
         if stored_by != "this release":
@@ -123,7 +129,7 @@ def test_a_resumed_bench_goes_on_with_the_same_times_and_channel(on, stored_by):
 
 def test_on_the_wall_clock_virtual_travel_is_added_and_a_resume_adds_up():
     job = job_at(0.0001, "scheme=zero-bias", on="sim")
-    with in_one_process(job) as (first, _), in_one_process(job) as (second, _):
+    with on_the_wall_clock(job) as first, on_the_wall_clock(job) as second:
         assert np.array_equal(first.statistics.path_gains, second.statistics.path_gains)
         state = first.state()
         second.restore(state)

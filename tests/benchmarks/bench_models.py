@@ -33,7 +33,10 @@ def measured(width, rounds, folder):
     threading.Thread(target=watch, daemon=True).start()
     try:
         run_experiment(
-            experiment(f"rounds={rounds + 1}", *model, *steps), bench(), folder, on_round
+            experiment(f"rounds={rounds + 1}", *model, *steps),
+            bench("control.processes=1"),
+            folder,
+            on_round,
         )
     finally:
         done.set()

@@ -18,7 +18,9 @@ def sampled(measure, at, folder, *settings):
         if record["round"] in at:
             values.append(measure(record))
 
-    run_experiment(experiment(f"rounds={at[-1]}", *settings), bench(), folder, on_round)
+    run_experiment(
+        experiment(f"rounds={at[-1]}", *settings), bench("control.processes=1"), folder, on_round
+    )
     return values
 
 

@@ -72,6 +72,10 @@ def dialled(control, keys=None, terms=TERMS):
         yield line
 
 
+def ask_one(hub, name, command):
+    return hub.ask({name: command})[name]
+
+
 def heard(line, kind):
     found = []
 

@@ -27,7 +27,7 @@ from testbed.control.messages import ReadClock
 from testbed.core.config.control import Control
 
 with open_hub(Control.model_validate_json(sys.argv[1]), sys.argv[3:]) as hub:
-    hub.ask_one("a", ReadClock(int(sys.argv[2])))
+    hub.ask({"a": ReadClock(int(sys.argv[2]))})
 """
 
 
@@ -73,7 +73,7 @@ def test_failures_silence_a_node_and_busy_processes_keep_their_leases(tmp_path):
     with puppet(tmp_path, "a", control) as a, open_hub(control, ["a"]) as hub:
         hub.ask(order(does.THINK, "a"))
         hold_the_interpreter(1.4 * LEASE_S)
-        ticks = hub.ask_one("a", m.Prepare(1, np.ones(3_000_000), False)).ticks
+        ticks = hub.ask({"a": m.Prepare(1, np.ones(3_000_000), False)})["a"].ticks
         assert ticks.tx == ticks.rx == 3_000_000 and "safe" not in a.events()
 
         assert str(lost_by(hub, order(does.FAIL, "a"))) == "a: the radio is gone"

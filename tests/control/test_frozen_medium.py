@@ -20,8 +20,14 @@ from testbed.core.watching import Watch
 from tests.control.rig import running
 from tests.drivers.waiting import ended, eventually
 from tests.killing import lines_in
-from tests.one_process import runs_in_one_process
-from tests.support import COMMAND, bench, children_of, cli_json, experiment, sets
+from tests.support import (
+    COMMAND,
+    bench,
+    children_of,
+    cli_json,
+    experiment,
+    sets,
+)
 
 MEDIUM, RACK = "sim_backend.service", "sim_backend.emulators.process"
 SHORT_LEASE = "bench.control.lease_s=4"
@@ -67,8 +73,7 @@ def test_a_frozen_medium_and_a_killed_one_end_a_run_that_can_be_resumed(tmp_path
         assert "testbed resume" in words and not socket_folder.exists()
         assert cause in (folder / "error.txt").read_text()
         command = ["resume", folder]
-    with runs_in_one_process():
-        whole = testbed.run(testbed.load_experiment("biased-ota", {"devices": 2, "rounds": 30}))
+    whole = testbed.run(experiment("devices=2", "rounds=30"), bench())
     assert cli_json(*command)["model_sha256"] == whole.summary["model_sha256"]
 
 
@@ -83,7 +88,7 @@ def test_a_frozen_medium_and_a_killed_one_end_a_run_that_can_be_resumed(tmp_path
         ("cold", lambda: open_hub(Control(lease_s=2), ["cold"]), "node cold was frozen for 2 s"),
     ],
 )
-def test_a_process_that_freezes_as_it_starts_is_named(name, start, cause, cold_start):
+def test_a_process_that_freezes_as_it_starts_is_named(name, start, cause):
     with ThreadPoolExecutor() as pool:
         pool.submit(lambda: child_named(psutil.Process(), name).suspend())
         with pytest.raises(BenchError, match=cause), start():

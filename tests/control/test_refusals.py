@@ -22,7 +22,7 @@ from testbed.core.errors import BenchError, InputError, NodesLost
 from testbed.core.radio import Ticks
 from testbed.core.wire import Codec
 from tests.control.puppet import LEASE_S
-from tests.control.rig import dialled, endpoint, greeted, heard, manual, puppet
+from tests.control.rig import ask_one, dialled, endpoint, greeted, heard, manual, puppet
 from tests.drivers.waiting import eventually
 
 encode = Codec(m.Reply).encode
@@ -64,7 +64,7 @@ def test_strangers_are_refused_and_the_node_is_served_on(keyed, tmp_path):
             assert "its key is that of 'b'" in greeted(impostor, "a").reason
             assert "no node 'b' is awaited, only a" in greeted(impostor, "b").reason
             assert "version 0.0.1" in greeted(impostor, "b", "0.0.1").reason
-            asking = pool.submit(hub.ask_one, "a", m.ReadClock(0))
+            asking = pool.submit(ask_one, hub, "a", m.ReadClock(0))
             command = heard(line, s.Packet)
             impostor._token = command.token
             impostor.send(command.sequence, encode(m.Clocked(Ticks(6, 6))))
@@ -83,7 +83,7 @@ def test_strangers_are_refused_and_the_node_is_served_on(keyed, tmp_path):
         assert any("an unknown key" in refusal for refusal in hub.refusals) and not hub.lost
 
         with pytest.raises(InputError, match=r"raise control\.max_message_mb"):
-            hub.ask_one("a", m.Prepare(1, np.zeros(200_000), False))
+            ask_one(hub, "a", m.Prepare(1, np.zeros(200_000), False))
 
 
 def test_a_going_run_follows_the_folder_of_keys(keyed, tmp_path):
@@ -109,7 +109,7 @@ def test_a_going_run_follows_the_folder_of_keys(keyed, tmp_path):
             make_keys(folder, ["a"])
             assert "revoked" in heard(line, s.Dismissed).reason
             with pytest.raises(NodesLost, match="revoked"):
-                hub.ask_one("a", m.ReadClock(0))
+                ask_one(hub, "a", m.ReadClock(0))
         with dialled(keyed, old, terms) as line:
             assert "does not know this key" in line.objection
         with dialled(keyed, ClientKeys.read(folder, "a"), terms) as line:
@@ -131,7 +131,7 @@ def test_a_name_cannot_steer_the_controllers_terminal(caplog):
 )
 def test_a_bad_answer_costs_its_node_the_session(frames, cause):
     with spoken_for(manual("a", max_message_mb=1)) as (hub, line, pool):
-        asking = pool.submit(hub.ask_one, "a", m.ReadClock(0))
+        asking = pool.submit(ask_one, hub, "a", m.ReadClock(0))
         line.send(heard(line, s.Packet).sequence, frames)
         with pytest.raises(NodesLost, match=cause):
             asking.result()
@@ -191,7 +191,7 @@ def test_each_command_is_carried_out_once_however_often_the_connection_breaks(tm
         puppet(tmp_path, "a", control.model_copy(update={"port": port})) as a,
         open_hub(control, ["a"]) as hub,
     ):
-        answers = [hub.ask_one("a", m.ReadClock(number)).ticks.tx for number in range(200)]
+        answers = [ask_one(hub, "a", m.ReadClock(number)).ticks.tx for number in range(200)]
         assert answers == list(range(200)) and len(cuts) > 10
         assert a.events() == ["fresh", *map(str, range(200))]
 

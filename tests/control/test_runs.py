@@ -43,7 +43,7 @@ def test_a_run_finishes_though_both_its_nodes_are_killed_and_frozen(tmp_path):
     assert [r["loss"] for r in ours] == pytest.approx([r["loss"] for r in calm], rel=0.02)
 
 
-def test_stop_ends_a_run_and_says_who_is_silent(tmp_path, cold_start):
+def test_stop_ends_a_run_and_says_who_is_silent(tmp_path):
     named = sets(f"bench.name={tmp_path}")
     assert "No run of" in stop("--bench", "sim", *named)
     command = [*COMMAND, "link-test", "--devices", 2, "--shots", 9999, *named]

@@ -8,7 +8,7 @@ from sim_backend.emulators.process import running_rack
 from testbed.calibration.steps import calibrate
 from testbed.experiment.design_files import read_path_gains
 from testbed.experiment.link_test import link_job
-from tests.support import bench, cli, cli_json, opened, sets
+from tests.support import IN_PROCESS, bench, cli, cli_json, opened, sets
 
 
 def test_a_calibration_is_reported_plotted_stored_and_applied(tmp_path):
@@ -32,7 +32,7 @@ def test_a_calibration_is_reported_plotted_stored_and_applied(tmp_path):
 
 
 def test_the_doctor_tells_stock_plutos_what_would_work():
-    result = cli("doctor", "--bench", "sim-pluto", "--devices", 3, "--snr-db", 20)
+    result = cli("doctor", "--bench", "sim-pluto", "--devices", 3, "--snr-db", 20, *IN_PROCESS)
     assert result.returncode == 0
     assert "--scheme non-coherent" in result.stdout and "will not work" in result.stdout
 

@@ -13,8 +13,7 @@ from testbed.cli import app
 from testbed.core.config.bench import Bench
 from testbed.core.config.given import Given
 from testbed.core.errors import BenchError, InputError
-from tests.one_process import runs_in_one_process
-from tests.support import bench, sets
+from tests.support import IN_PROCESS, bench, sets
 
 KEPT = "bench.calibration.folder='my store'"
 RUN = ["run", "biased-ota", "--rounds", 1, *sets("devices=2")]
@@ -25,9 +24,8 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@runs_in_one_process()
 def command(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(app, [*map(str, arguments), *IN_PROCESS], catch_exceptions=False)
 
 
 def result_of(*arguments):
@@ -122,11 +120,15 @@ def as_a_sweep_has_it():
 
 
 @pytest.mark.parametrize(
-    "made", [lambda: Bench(calibration={"folder": "kept"}, clock="free"), as_a_sweep_has_it]
+    "made",
+    [
+        lambda: Bench(calibration={"folder": "kept"}, clock="free", control={"processes": 0}),
+        as_a_sweep_has_it,
+    ],
 )
 def test_the_advice_to_a_python_program(made):
     def said():
-        with warnings.catch_warnings(record=True) as caught, runs_in_one_process():
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             with testbed.open_air(made(), devices=3, dimension=8, snr_db=7, coherent=False):
                 return [str(one.message) for one in caught]

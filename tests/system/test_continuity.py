@@ -17,7 +17,6 @@ from testbed.experiment.sweep.running import run_sweep
 from testbed.experiment.training import StoredRun
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import find_runs
-from tests.one_process import runs_in_one_process
 from tests.support import cli, cli_json, rounds_of
 
 RELEASED = Path(__file__).parents[1] / "reference" / "released"
@@ -177,7 +176,6 @@ def test_a_released_run_with_unread_settings_opens_resumes_and_runs_again(releas
     assert len(grouped(find_runs([folder])[0])) == 1
 
 
-@runs_in_one_process()
 def test_a_released_run_on_sim_resumes(released):
     folder = extended(released / "on-sim")
     assert resumed(folder)["repeated_shots"] == 0

@@ -15,8 +15,7 @@ from testbed.experiment.bench_job import bench_job
 from testbed.experiment.link_test import link_job, measure_link
 from testbed.modem.checks import CheckPilots, headroom
 from testbed.modem.ofdm import Ofdm, Placement
-from tests.one_process import in_one_process
-from tests.support import COMMAND, bench, experiment
+from tests.support import COMMAND, bench, experiment, with_world
 
 
 def test_there_may_be_more_devices_than_descriptors():
@@ -29,7 +28,7 @@ def test_there_may_be_more_devices_than_descriptors():
 
 
 def test_a_bench_is_measured_with_more_devices_than_the_data_would_serve():
-    with in_one_process(bench_job("sim", None, 1000, None, None, [])) as (uplink, _):
+    with with_world(bench_job("sim", None, 1000, None, None, [])) as (uplink, _):
         assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
 
 
@@ -41,7 +40,7 @@ def test_a_long_sounding_does_not_age_the_sum():
     def measured(symbols):
         modem = job.bench.modem.model_copy(update={"sounding_symbols": symbols})
         slow = replace(job, bench=job.bench.model_copy(update={"modem": modem}))
-        with in_one_process(slow) as (uplink, _):
+        with with_world(slow) as (uplink, _):
             assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
             return measure_link(uplink, 30.0, 8)
 
@@ -60,7 +59,7 @@ def test_the_checks_of_a_crowd_do_not_clip(participants):
 
 def test_a_fade_that_is_sounded_again_is_no_lost_radio():
     job = Job(experiment("channel.path_loss_db=[140, 140]", "devices=2"), bench(), 100, "gaussian")
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         uplink.sounder.survey()
         faded = next(k for k in range(1, 200) if not uplink.sounder.sound(k).estimates.heard.all())
         for _ in range(6):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import testbed
-from tests.one_process import runs_in_one_process
+from tests.support import in_process
 
 pytestmark = pytest.mark.filterwarnings("ignore:(Devices|There is no|final_loss):RuntimeWarning")
 
@@ -35,7 +35,7 @@ class Net(torch.nn.Linear):
 
 def run(changes=None, bench=None, on="sim"):
     experiment = testbed.load_experiment("biased-ota", CLEAR | (changes or {}))
-    return testbed.run(experiment, testbed.load_bench(on, bench))
+    return testbed.run(experiment, in_process(on, bench))
 
 
 def events_of(result):
@@ -60,7 +60,6 @@ def test_a_radio_that_falls_silent_is_left_out_and_taken_back():
     assert "Devices [2] were left out" in result.summary["warnings"][0]
 
 
-@runs_in_one_process()
 def test_a_stream_that_slips_further_than_ranging_searches_is_still_found():
     slips = [
         {"kind": "slip", "device": device, "round": 2, "samples": samples}
@@ -71,7 +70,6 @@ def test_a_stream_that_slips_further_than_ranging_searches_is_still_found():
     assert result.summary["repeated_shots"] and not any(result.summary["absent_rounds"])
 
 
-@runs_in_one_process()
 def test_a_bench_can_ask_to_stop_instead():
     with pytest.raises(testbed.BenchError, match="device 2 was not heard"):
         run(bench=SILENCE | {"dropouts": "stop"})
@@ -92,7 +90,7 @@ def test_a_device_with_nan_gradients_is_named_and_left_out(on, scheme, tmp_path)
     changes |= {"scheme": scheme, "rounds": 2, "learning.gradient_bound": 10}
     experiment = testbed.load_experiment(testbed.load_experiment("biased-ota", CLEAR), changes)
     limit = {"thresholds.max_loss": 100}
-    result = testbed.run(testbed.load_experiment(experiment, limit), on)
+    result = testbed.run(testbed.load_experiment(experiment, limit), in_process(on))
     assert result.summary["final_loss"] is None and result.rounds["loss_lacks"][-1] == [1]
     assert "final_loss could not be measured" in result.summary["thresholds_failed"][0]
     assert result.rounds["absent"].tolist() == [[1], [1]]
@@ -108,7 +106,6 @@ def test_a_diverging_run_stops_with_the_reason():
         run({"learning.step_size": 1e4}, on="ideal")
 
 
-@runs_in_one_process()
 def test_the_error_is_split_into_bias_noise_and_misalignment():
     faded = {"channel.fading": "rayleigh", "channel.path_loss_db": [115] * 4, "rounds": 12}
     rounds = run(faded).rounds

@@ -5,7 +5,7 @@ import pytest
 
 import testbed
 from testbed.core.units import db, energy
-from tests.one_process import runs_in_one_process
+from tests.support import in_process
 
 QUIET = {"devices": 4, "rounds": 3, "data.partition": "one-label", "data.samples_per_device": 10}
 QUIET |= {"learning.gradient_bound": 10, "channel.path_loss_db": [80, 84, 88, 92]}
@@ -19,10 +19,9 @@ CASES = {
 }
 
 
-@runs_in_one_process()
 def beside_ideal(name, changes):
     chosen = testbed.load_experiment(name, changes)
-    true_gains = testbed.load_bench("sim", {"simulation.gain_error_db": 0})
+    true_gains = in_process("sim", {"simulation.gain_error_db": 0})
     return testbed.run(chosen, true_gains), testbed.run(chosen, "ideal")
 
 

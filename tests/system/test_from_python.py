@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import testbed
-from tests.support import cli, cli_json
+from tests.support import cli, cli_json, in_process
 
 SCHEME = """
 import numpy as np
@@ -69,7 +69,7 @@ def test_the_run_of_a_class_resumes_once_it_is_in_a_file(tmp_path):
     given = run(defined(), out=tmp_path / "run").summary["scheme"]
     file = tmp_path / "run" / "experiment.toml"
     file.write_text(file.read_text().replace("\nrounds = 2", "\nrounds = 3"))
-    refusal = cli("resume", "run", cwd=tmp_path)
+    refusal = cli("resume", "run", cwd=tmp_path, process=True)
     assert refusal.returncode == 2 and 'scheme = "path/file.py:First"' in refusal.stderr
     (tmp_path / "run" / "first.py").write_text(SCHEME)
     file.write_text(file.read_text().replace(given, "first.py:First"))
@@ -112,7 +112,7 @@ def test_options_reach_a_node_and_the_record_as_they_were_given(tmp_path):
     options = {"most": math.inf, "sizes": np.array([784, 10])}
     changes = {"learning.model": f"{tmp_path}/net.py:net", "learning.model_options": options}
     experiment = testbed.load_experiment("biased-ota", changes | {"rounds": 1})
-    testbed.run(experiment, "sim", out=tmp_path / "run")
+    testbed.run(experiment, in_process(), out=tmp_path / "run")
     assert testbed.load_experiment(tmp_path / "run" / "experiment.toml") == experiment
     assert cli_json("resume", tmp_path / "run")["rounds"] == 1
 

@@ -15,8 +15,7 @@ from testbed.core.seeds import complex_normal
 from testbed.core.units import db, energy
 from testbed.core.uplink import Job
 from testbed.experiment.link_test import EqualArrival, link_job, measure_link
-from tests.one_process import in_one_process
-from tests.support import PERFECT, bench, experiment
+from tests.support import PERFECT, bench, experiment, with_world
 
 DIMENSION = 7850
 FLAWLESS = [f"simulation.{k}={v}" for k, v in PERFECT.items() if k != "converter_bits"]
@@ -42,7 +41,7 @@ def carried(uplink, chosen, index, norm):
 
 
 def sums(chosen, carrier, rounds=2, norm=9.0, force=False):
-    with in_one_process(job_of(chosen, carrier)) as (uplink, _):
+    with with_world(job_of(chosen, carrier)) as (uplink, _):
         start_up(uplink, "non-coherent" if chosen.scheme == "non-coherent" else "coherent", force)
         return [carried(uplink, chosen, index + 1, norm) for index in range(rounds)]
 
@@ -71,7 +70,7 @@ def test_an_equal_echo_costs_a_few_decibels_and_no_bias(delay_us, fading):
 
 def test_the_doctor_and_the_link_test_agree_on_an_equal_echo():
     job = link_job(bench(echo(2, 0)), 3, 20.0, 0)
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         report, measured = examine_open(job, uplink, 20.0, []), measure_link(uplink, 20.0, 2)
     assert report["coherent_ok"] and not measured["failed_shots"]
     assert report["predicted_nmse_db"] == pytest.approx(measured["nmse_db"], abs=3)
@@ -88,7 +87,7 @@ def test_the_doctor_and_the_link_test_agree_on_an_equal_echo():
 )
 def test_the_preflight_and_the_shots_name_the_measured_cause(settings, cause):
     job = link_job(bench(*settings, "modem.max_repeats=1"), 3, 20.0, 0)
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         with pytest.raises(BenchError, match=cause) as refusal:
             start_up(uplink, "coherent", force=False)
         measured = measure_link(uplink, 20.0, 1)
@@ -104,9 +103,9 @@ def test_energies_are_not_summed_through_echoes_that_the_prefix_cannot_hold():
 
 def test_the_remedy_for_images_works(tmp_path):
     job = link_job(bench("simulation.image_dbc=-10", f"calibration.folder='{tmp_path}'"), 2, 20, 0)
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         calibrate(uplink, ["iq"])
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         start_up(uplink, "coherent", force=False)
         assert measure_link(uplink, 20.0, 2)["nmse_db"] < -21
 
@@ -130,7 +129,7 @@ def test_the_rounds_misalignment_is_what_the_payload_suffered():
 )
 def test_a_hit_between_head_and_tail_is_caught_and_the_sum_repeated(hit):
     job = replace(link_job(bench(), 3, 20.0, 0), keep_failed_shots=False)
-    with in_one_process(job) as (uplink, world):
+    with with_world(job) as (uplink, world):
         pending, transmit = [hit], world.transmit
 
         def struck_once(radio, shot, tick, samples):
@@ -179,7 +178,7 @@ def test_a_range_that_the_converters_cannot_span_is_refused_unless_forced():
 
 def test_a_payload_below_one_step_arrives_whole_on_average():
     job = link_job(bench("simulation.converter_bits=8"), 2, 20.0, 0)
-    with in_one_process(replace(job, dimension=100_000)) as (uplink, _):
+    with with_world(replace(job, dimension=100_000)) as (uplink, _):
         scheme = EqualArrival(0.1 * math.sqrt(uplink.statistics.noise_psd_w_per_hz))
         expected = uplink.prepare(1, np.zeros(0), collect=True).vectors.sum(axis=0)
         result = uplink.carry(1, scheme)
@@ -190,13 +189,13 @@ def test_a_payload_below_one_step_arrives_whole_on_average():
 def test_a_resumed_link_has_its_gains_and_its_prefix_back():
     chosen = experiment("devices=3", "channel.reference_loss_db=30")
     job = job_of(chosen, bench(echo(30, -6)))
-    with in_one_process(job, resumable=True) as (uplink, _):
+    with with_world(job) as (uplink, _):
         resting = uplink.statistics and uplink.shots.trims
         for index, norm in enumerate([9.0, 0.3, 5.0], 1):
             carried(uplink, chosen, index, norm)
         assert (uplink.shots.trims != resting).any()
         state, (whole, *_) = uplink.state(), carried(uplink, chosen, 4, 5.0)
-    with in_one_process(job, resumable=True) as (uplink, _):
+    with with_world(job) as (uplink, _):
         assert uplink.statistics
         uplink.restore(state)
         assert np.array_equal(carried(uplink, chosen, 4, 5.0)[0].estimate, whole.estimate)

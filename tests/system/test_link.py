@@ -9,12 +9,11 @@ from testbed.core.errors import BenchError
 from testbed.core.radio import Flags
 from testbed.core.units import db, energy
 from testbed.experiment.link_test import EqualArrival, link_job, link_test, measure_link
-from tests.one_process import in_one_process
-from tests.support import bench, cli, cli_json, sets
+from tests.support import IN_PROCESS, bench, cli, cli_json, sets, with_world
 
 
 def nmse_db(*settings, devices=10, snr_db=20.0, shots=6):
-    with in_one_process(link_job(bench(*settings), devices, snr_db, seed=1)) as (uplink, _):
+    with with_world(link_job(bench(*settings), devices, snr_db, seed=1)) as (uplink, _):
         return measure_link(uplink, snr_db, shots)["nmse_db"]
 
 
@@ -55,7 +54,7 @@ def test_the_sum_collapses_without_each_correction(missing):
     kept = [name for name in ("timing", "frequency", "channel") if name != missing]
     settings = ["bench.clock=free", "bench.simulation.oscillator_ppm=0.005"]
     settings += [f"bench.modem.corrections={kept}", "bench.modem.max_repeats=0"]
-    result = cli("link-test", "--shots", 4, *sets(*settings))
+    result = cli("link-test", "--shots", 4, *IN_PROCESS, *sets(*settings))
     assert result.returncode == 1 and "4 of 4 shots failed" in result.stderr
     assert float(result.stdout.split()[4]) > -3
 
@@ -72,7 +71,7 @@ def test_the_sum_collapses_without_each_correction(missing):
 )
 def test_a_fault_between_sounding_and_data_is_caught_and_the_shot_repeated(fault, reason):
     faulty = bench("timing=ranged", f"simulation.faults=[{{{fault}, device=3, round=2}}]")
-    with in_one_process(link_job(faulty, 10, 20.0, 0)) as (uplink, _):
+    with with_world(link_job(faulty, 10, 20.0, 0)) as (uplink, _):
         scheme = EqualArrival(math.sqrt(100 * uplink.statistics.noise_psd_w_per_hz))
         for index in (1, 2, 3):
             expected = uplink.prepare(index, np.zeros(0), collect=True).vectors.sum(axis=0)
@@ -92,7 +91,7 @@ def test_a_fault_between_sounding_and_data_is_caught_and_the_shot_repeated(fault
     ],
 )
 def test_the_lead_grows_unless_the_trouble_is_a_gap_in_a_stream(timing, flags, grows):
-    with in_one_process(link_job(bench(f"timing={timing}"), 2, 20.0, 0)) as (uplink, world):
+    with with_world(link_job(bench(f"timing={timing}"), 2, 20.0, 0)) as (uplink, world):
         assert measure_link(uplink, 20.0, 1)["repeats"] == []
         pending, wait = [flags], world.wait_transmitted
 

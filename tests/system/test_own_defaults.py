@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import testbed
-from tests.one_process import runs_in_one_process
 from tests.support import cli, cli_json, rounds_of
 
 X = 40 * np.random.default_rng(0).normal(size=(300, 6)).astype(np.float32)
@@ -42,7 +41,6 @@ def test_what_is_set_holds_and_is_recorded(changes):
     assert result.summary["clipped_share"] == 1
 
 
-@runs_in_one_process()
 @pytest.mark.parametrize("on", ["ideal", "sim"])
 def test_the_bound_follows_the_largest_norm_so_far(on, changes):
     rounds = run(changes | {"learning.step_size": 0.02}, on).rounds

@@ -13,8 +13,15 @@ import pytest
 from testbed.core.errors import InputError
 from testbed.experiment.training import StoredRun, run_experiment
 from tests.killing import killed_and_resumed, lines_in
-from tests.one_process import runs_in_one_process
-from tests.support import COMMAND, bench, cli, cli_json, experiment, rounds_of, sets
+from tests.support import (
+    COMMAND,
+    bench,
+    cli,
+    cli_json,
+    experiment,
+    rounds_of,
+    sets,
+)
 
 IDEAL = bench(base="ideal")
 
@@ -61,8 +68,7 @@ def stopped(reference, tmp_path):
 
 def test_a_killed_run_ends_as_an_uninterrupted_one(tmp_path):
     chosen = experiment("rounds=60", "devices=3")
-    with runs_in_one_process():
-        whole = run_experiment(chosen, bench(), tmp_path / "a", quietly)
+    whole = run_experiment(chosen, bench(), tmp_path / "a", quietly)
     arguments = ["biased-ota", "--rounds", 60, *sets("devices=3")]
     assert (
         killed_and_resumed(tmp_path / "b", 3, *arguments)["model_sha256"] == whole["model_sha256"]
@@ -90,8 +96,7 @@ ARRAY = ["array.antennas=2", "array.region_wavelengths=2", "channel.fading=ricia
 def test_trackers_faults_stage_and_optimizer_are_restored(name, settings, carrier, tmp_path):
     chosen = experiment("rounds=8", "devices=3", *settings, base=name)
     carrier = bench(*carrier[1:], base=carrier[0])
-    with runs_in_one_process():
-        whole = run_experiment(chosen, carrier, tmp_path / "a", quietly)
+    whole = run_experiment(chosen, carrier, tmp_path / "a", quietly)
     with pytest.raises(PowerCut):
         run_experiment(chosen, carrier, tmp_path / "b", cut_after(3))
     summary = resumed(tmp_path / "b")

@@ -16,7 +16,6 @@ from testbed.control.roster import Roster
 from testbed.experiment.training import run_experiment
 from testbed.records.run_folder import RunFolder
 from testbed.records.run_plot import plot_run
-from tests.one_process import runs_in_one_process
 from tests.support import (
     COMMAND,
     bench,
@@ -33,7 +32,7 @@ from tests.support import (
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    result = cli("run", "biased-ota", cwd=folder)
+    result = cli("run", "biased-ota", cwd=folder, process=True)
     assert result.returncode == 0, result.stderr
     plot = folder / result.stdout.splitlines()[-1].removeprefix("Plot: ")
     assert plot.read_bytes().startswith(b"\x89PNG")
@@ -64,7 +63,6 @@ def test_the_folder_holds_the_whole_run(demo):
     assert hashlib.sha256(flat).hexdigest() == summary["model_sha256"]
 
 
-@runs_in_one_process()
 def test_one_seed_gives_one_model_however_the_devices_are_spread(tmp_path):
     common, ranged = ["rounds=4", "link.values_per_symbol=2"], bench("timing=ranged")
     first, other = (
@@ -96,7 +94,7 @@ def test_only_an_audit_brings_gradients_to_the_controller(audit, tmp_path, monke
         take(self, member, packet)
 
     monkeypatch.setattr(Roster, "_take_reply", counting)
-    chosen = bench(f"audit={str(audit).lower()}")
+    chosen = bench(f"audit={str(audit).lower()}", "control.processes=1")
     summary = run_experiment(experiment("rounds=3"), chosen, tmp_path, lambda _: None)
     # No message has even a byte for each entry, and ten devices in three rounds say less in all
     # than one gradient holds.
@@ -112,9 +110,9 @@ def test_nodes_started_by_hand_serve_a_run(tmp_path):
     manual = sets(f"bench.control.port={port}", "bench.control.manual_nodes=['server']")
     run = [*COMMAND, "run", "biased-ota", "--rounds", "2", "--out", tmp_path, *manual]
     with subprocess.Popen(run) as controller:
-        stranger = cli("node", "devices-7", *join)
+        stranger = cli("node", "devices-7", *join, process=True)
         assert stranger.returncode == 1 and "no node 'devices-7'" in stranger.stderr
-        assert cli("node", "server", *join).returncode == 0
+        assert cli("node", "server", *join, process=True).returncode == 0
     assert controller.returncode == 0 and len(rounds_of(tmp_path)) == 2
 
 

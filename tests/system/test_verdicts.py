@@ -17,8 +17,7 @@ from testbed.records.report import facts
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import find_runs
 from testbed.records.report.writing import write_report
-from tests.one_process import runs_in_one_process
-from tests.support import cli, sets
+from tests.support import cli, in_process, sets
 
 SCHEME = """
 import numpy as np
@@ -50,10 +49,9 @@ def scheme(folder, prescalers, transport="coherent", shrink=1):
 
 def run(changes, on="ideal", bench=None, **options):
     experiment = testbed.load_experiment("biased-ota", {"rounds": 2} | changes)
-    return testbed.run(experiment, testbed.load_bench(on, bench), **options)
+    return testbed.run(experiment, in_process(on, bench), **options)
 
 
-@runs_in_one_process()
 @pytest.mark.parametrize("on", ["ideal", "sim"])
 @pytest.mark.parametrize(
     ("prescalers", "transport", "times"),
@@ -111,7 +109,6 @@ def test_the_contract_gives_norms_and_later_rounds(tmp_path):
     }
 
 
-@runs_in_one_process()
 def test_the_loss_covers_devices_whose_radios_are_silent():
     silence = [{"kind": "silence", "device": k, "round": 1, "bursts": 9999} for k in (1, 2)]
     changes = {"devices": 3, "rounds": 8, "scheme": "vanilla", "thresholds.max_loss": 0.5}

@@ -14,8 +14,7 @@ from testbed.core.uplink import Job
 from testbed.modem.energy import EnergyCode
 from testbed.modem.ofdm import Ofdm, Placement
 from testbed.schemes.non_coherent import NonCoherent
-from tests.one_process import in_one_process
-from tests.support import bench, experiment, opened
+from tests.support import bench, experiment, in_process, opened, with_world
 
 OFDM = Ofdm(Modem())
 VECTORS = np.random.default_rng(0).normal(size=(4, 384)).astype(np.float32) + 0.5
@@ -59,7 +58,7 @@ def test_the_estimate_is_unbiased_on_ideal():
 
 
 def test_it_is_unbiased_on_drifting_oscillators_which_are_tracked():
-    with in_one_process(job_on(bench(base="sim-pluto"))) as (uplink, world):
+    with with_world(job_on(bench(base="sim-pluto"))) as (uplink, world):
         errors_hz, offsets_hz, results = [], [], []
         for result in estimates(uplink, 400):
             server, *own = (s.oscillator.error_ppm_at(world.time_s) for s in world.medium.stations)
@@ -79,7 +78,7 @@ def test_it_is_unbiased_on_drifting_oscillators_which_are_tracked():
 )
 def test_its_checks_catch_a_missing_device_and_ignore_phase(fault, reason):
     faults = f"simulation.faults=[{{kind={fault}, device=1, round=1}}]"
-    with in_one_process(job_on(bench(faults, base="sim-pluto"))) as (uplink, _):
+    with with_world(job_on(bench(faults, base="sim-pluto"))) as (uplink, _):
         repeats = next(estimates(uplink, 1)).details["repeats"]
     assert f"device 1 was {reason}" in repeats[0] if reason else not repeats
 
@@ -94,7 +93,7 @@ def test_no_vector_clips_or_takes_more_than_its_energy(vector):
 
 def test_stock_plutos_learn_as_error_free_does():
     chosen = testbed.load_experiment("biased-ota", {"scheme": "non-coherent", "rounds": 40})
-    ours = testbed.run(chosen, "sim-pluto").summary
+    ours = testbed.run(chosen, in_process("sim-pluto")).summary
     exact = testbed.run(testbed.load_experiment(chosen, {"scheme": "error-free"}), "ideal").summary
     assert ours["final_accuracy"] > 0.95 * exact["final_accuracy"] > 0.65
 

@@ -23,8 +23,7 @@ from testbed.core.uplink import Job
 from testbed.experiment.bench_job import bench_job
 from testbed.experiment.link_test import link_job, measure_link
 from tests.calibration_truth import LIMITS, calibration_errors, doctor_and_link_test
-from tests.one_process import in_one_process
-from tests.support import bench, experiment
+from tests.support import bench, experiment, with_world
 
 
 def job_on(*settings, base="sim", devices=2, snr_db=20.0, seed=0):
@@ -32,18 +31,18 @@ def job_on(*settings, base="sim", devices=2, snr_db=20.0, seed=0):
 
 
 def calibrated(job, *steps):
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         return calibrate(uplink, steps)
 
 
 def applied(job):
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         record, warnings = apply_stored(uplink.shots)
     return len(record["applied"]), warnings
 
 
 def examined(job, tamper=lambda _world: None):
-    with in_one_process(job) as (uplink, world):
+    with with_world(job) as (uplink, world):
         tamper(world)
         report = examine_open(job, uplink, 20.0, [])
     return report, {check["name"]: check for check in report["checks"]}
@@ -71,7 +70,7 @@ def test_an_echo_does_not_spoil_the_corrections():
 
 
 def test_oscillators_at_opposite_limits_are_acquired():
-    with in_one_process(job_on("simulation.warm_up_ppm=0", base="sim-pluto")) as (uplink, world):
+    with with_world(job_on("simulation.warm_up_ppm=0", base="sim-pluto")) as (uplink, world):
         for station, ppm in zip(world.medium.stations, (-25, 25, -25), strict=True):
             station.oscillator.error_ppm = ppm
         far, alike = calibrate(uplink, ["oscillator", "iq"])["radios"]
@@ -98,7 +97,7 @@ def test_the_errors_of_dc_and_image_are_as_large_as_stated():
 
 def test_noise_channels_drift_latency_and_path_gains():
     job = job_on("simulation.rx_channels=3", "simulation.phase_wander_deg=3")
-    with in_one_process(job) as (uplink, world):
+    with with_world(job) as (uplink, world):
         report = calibrate(uplink, ["noise", "channels", "drift", "latency", "path-gains"])
     server, *stations = world.medium.stations
     for index, chain in enumerate(server.receivers):
@@ -117,7 +116,7 @@ def test_noise_channels_drift_latency_and_path_gains():
 
 
 def test_the_linear_range_ends_where_an_amplifier_compresses():
-    with in_one_process(job_on()) as (uplink, world):
+    with with_world(job_on()) as (uplink, world):
         chain = world.medium.stations[1].tx
         linear = chain.radiate
         chain.radiate = lambda samples: linear(samples / np.maximum(np.abs(samples) / 0.35, 1))
@@ -130,7 +129,7 @@ def test_the_linear_range_ends_where_an_amplifier_compresses():
     ("gain_db", "message"), [(15, "clipped at the server"), (-80, "no signal")]
 )
 def test_a_clipped_or_missing_signal_stores_nothing(gain_db, message, stored, tmp_path):
-    with in_one_process(job_on(stored)) as (uplink, world):
+    with with_world(job_on(stored)) as (uplink, world):
         world.medium.stations[2].tx.gain_error_db = gain_db
         with pytest.raises(BenchError, match=message):
             calibrate(uplink)
@@ -138,7 +137,7 @@ def test_a_clipped_or_missing_signal_stores_nothing(gain_db, message, stored, tm
 
 
 def test_a_radio_in_the_first_antennas_null_is_calibrated_on_the_others():
-    with in_one_process(job_on("simulation.rx_channels=2", devices=1)) as (uplink, world):
+    with with_world(job_on("simulation.rx_channels=2", devices=1)) as (uplink, world):
         world.medium.stations[0].rx.gain_error_db = -100
         (radio,) = calibrate(uplink, ["iq"])["radios"]
     assert radio["iq"]["image_dbc"]["value"] == pytest.approx(-40, abs=0.5)
@@ -147,7 +146,7 @@ def test_a_radio_in_the_first_antennas_null_is_calibrated_on_the_others():
 
 def test_the_lo_offset_stays_inside_the_band():
     job = job_on("safety.band_hz=[2399.45e6, 2400.5e6]")
-    with in_one_process(job) as (uplink, world):
+    with with_world(job) as (uplink, world):
         tuned, configure = [], world.configure
         world.configure = lambda k, settings: tuned.append(settings) or configure(k, settings)
         calibrate(uplink, ["iq"])
@@ -160,7 +159,7 @@ def test_a_stored_calibration_improves_a_later_sum(stored):
     job = job_on(stored, "simulation.image_dbc=-25", "simulation.phase_wander_deg=0", snr_db=35.0)
 
     def nmse_db():
-        with in_one_process(job) as (uplink, _):
+        with with_world(job) as (uplink, _):
             start_up(uplink, "non-coherent", force=False)
             return measure_link(uplink, 35.0, 2)["nmse_db"]
 
@@ -184,7 +183,7 @@ def test_results_reach_only_their_own_radios_and_settings(stored):
 
 def test_only_physical_radios_have_a_store_by_default(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    with in_one_process(job_on()) as (uplink, _):
+    with with_world(job_on()) as (uplink, _):
         assert calibrate(uplink, ["noise"])["stored"] == []
         shots = uplink.shots
         shots.wiring = replace(
@@ -275,7 +274,7 @@ def test_the_doctor_reports_a_bench_that_may_not_transmit():
 
 
 def test_a_run_on_drifting_radios_is_refused_unless_forced_or_non_coherent():
-    with in_one_process(job_on(base="sim-pluto", devices=3)) as (uplink, _):
+    with with_world(job_on(base="sim-pluto", devices=3)) as (uplink, _):
         assert start_up(uplink, "non-coherent", force=False)["warnings"] == []
         assert uplink.shots.tally.shots == 0
         with pytest.raises(BenchError, match=r"non-coherent.*reference.*shorter loop.*--force"):
@@ -288,7 +287,7 @@ def test_a_run_on_drifting_radios_is_refused_unless_forced_or_non_coherent():
 @pytest.mark.parametrize("seed", range(3))
 def test_weak_links_and_many_devices_pass_the_check_quickly(settings, seed):
     job = Job(experiment(f"seed={seed}", *settings), bench(), 7850, "gaussian")
-    with in_one_process(job) as (uplink, _):
+    with with_world(job) as (uplink, _):
         assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
         assert uplink.shots.tally.shots == 16
 

@@ -47,7 +47,9 @@ class NodeFault(Section):
 
 
 class Control(Section):
-    processes: Whole = setting(1, "Processes that host the simulated devices.", ge=1, le=64)
+    processes: Whole = setting(
+        1, "Processes that host the simulated devices; 0 keeps all in this one.", ge=0, le=64
+    )
     listen: Annotated[Name, AfterValidator(_ip_address)] = setting(
         "127.0.0.1", "The controller's address; any but a loopback one needs keys."
     )
@@ -75,6 +77,8 @@ class Control(Section):
 
     @model_validator(mode="after")
     def _nodes_can_join(self) -> Self:
+        if not self.processes and (self.manual_nodes or self.faults):
+            raise ValueError("manual_nodes and faults need node processes; set processes above 0")
         if self.manual_nodes and not self.port:
             raise ValueError("manual_nodes need a fixed port to join; set control.port")
         if not self.keys and not IPv4Address(self.listen).is_loopback:
