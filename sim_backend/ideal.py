@@ -10,13 +10,23 @@ import numpy as np
 
 from sim_backend.fading import BlockFading
 from sim_backend.ideal_array import IdealRig
-from sim_backend.ideal_energy import energy_sum
 from sim_backend.noise import gaussian_rows
 from testbed.antenna.steering import Steering
-from testbed.core.scheme import ChannelKnowledge, Scheme, Trials, round_draw, round_draws
+from testbed.codings.encoder import Encoder
+from testbed.core.reports import Assignment, Reports
+from testbed.core.scheme import (
+    ChannelKnowledge,
+    Plan,
+    PlanFor,
+    Trials,
+    round_draw,
+    round_draws,
+)
+from testbed.core.seeds import complex_normal, generator
 from testbed.core.units import Array, db
-from testbed.core.uplink import Job, Reports, Sum
-from testbed.learning.workloads import Workload, make_vectors, workload_for
+from testbed.core.uplink import Job, Sum, weighted_sum
+from testbed.learning.workloads import workload_for
+from testbed.modem.energy import EnergyLayout
 
 
 class IdealUplink:
@@ -26,12 +36,13 @@ class IdealUplink:
     a symbol's energy, and each sees N0.
     """
 
+    radios = None
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._fading = BlockFading(job.experiment)
         self.round_airtime_s = job.symbols / job.experiment.link.bandwidth_hz
-        self._vectors = np.zeros((job.experiment.devices, job.dimension), np.float32)
-        self._norms: Array | None = None
+        self._symbols: Array = np.zeros((job.experiment.devices, 0), np.float32)
         self._airtime_s: float | None = 0.0
         """Unknown after a checkpoint that lacks it, until a round shows what each one takes."""
         self._rig = IdealRig(job) if job.experiment.array else None
@@ -55,18 +66,27 @@ class IdealUplink:
             "true_path_gains_db": [db(gain) for gain in self._fading.path_gains],
         }
 
-    def prepare(self, round_index: int, model: Array, collect: bool) -> Reports:
-        devices = range(self._job.experiment.devices)
-        self._vectors, reports = make_vectors(self._workload, devices, round_index, model, collect)
-        self._norms = reports.norms
+    def prepare(self, work: Assignment) -> Reports:
+        self._symbols, reports = self._encoder.prepare(work)
         return reports
 
-    def carry(self, round_index: int, scheme: Scheme) -> Sum:
+    def keep_memory(self) -> None:
+        self._encoder.keep()
+
+    def sum(
+        self, round_index: int, plan_for: PlanFor, reports: Reports, counts: Array | None = None
+    ) -> Sum:
         details: dict[str, Any] = {}
         if self.steering:
-            aim = self.steering.aim(round_index, scheme)
-            scheme, details = aim.scheme, aim.details
-        result = self._sum(round_index, scheme)
+            aim = self.steering.aim(round_index, self.statistics, counts)
+            plan_for, details = aim.told_to(plan_for), aim.details
+        channels = self._coefficients(round_index, Trials())[0]
+        draw = round_draw(self._job.experiment.seed, round_index)
+        plan = plan_for(ChannelKnowledge(round_index, abs(channels), draw, reports.planning_norms))
+        if reports.access == "energy":
+            result = self._energy_sum(round_index, plan, reports, channels)
+        else:
+            result = self._coherent_sum(round_index, plan, reports.length)
         if self._airtime_s is None:
             self._airtime_s = (round_index - 1) * result.airtime_s
         self._airtime_s += result.airtime_s
@@ -75,7 +95,8 @@ class IdealUplink:
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
         gains = np.abs(self._coefficients(round_index, trials))
         draws = round_draws(self._job.experiment.seed, round_index, trials)
-        return ChannelKnowledge(round_index, gains, draws), self._noise(round_index, trials)
+        noise = self._noise(round_index, trials, self._job.dimension)
+        return ChannelKnowledge(round_index, gains, draws), noise
 
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"airtime_s": self._airtime_s}
@@ -89,15 +110,24 @@ class IdealUplink:
             self._rig.restore(state["stage"])
             self.steering.restore(state["steering"])
 
-    def _sum(self, round_index: int, scheme: Scheme) -> Sum:
-        coefficients = self._coefficients(round_index, Trials())[0]
-        if scheme.transport == "non-coherent":
-            return energy_sum(self._job, round_index, scheme, self._vectors, coefficients)
-        draw = round_draw(self._job.experiment.seed, round_index)
-        plan = scheme.plan(ChannelKnowledge(round_index, np.abs(coefficients), draw, self._norms))
-        signal = np.einsum("m,md->d", plan.weights.astype(np.float32), self._vectors)
-        noise = self._noise(round_index, Trials())[0]
-        return Sum(signal + noise * float(1 / plan.postscaler), plan, self.round_airtime_s)
+    def _coherent_sum(self, round_index: int, plan: Plan, length: int) -> Sum:
+        link = self._job.experiment.link
+        noise = self._noise(round_index, Trials(), length)[0] * float(1 / plan.postscaler)
+        airtime_s = -(-length // link.values_per_symbol) / link.bandwidth_hz
+        return Sum(weighted_sum(plan.weights, self._symbols) + noise, plan, airtime_s)
+
+    def _energy_sum(self, round_index: int, plan: Plan, reports: Reports, channels: Array) -> Sum:
+        """With known gains and unknown phases. The largest symbols go out at full power."""
+        seed, link = self._job.experiment.seed, self._job.experiment.link
+        layout = EnergyLayout(self._job.bench.modem.subcarriers, reports.length, round_index)
+        sending, size = np.flatnonzero(plan.prescalers), math.prod(layout.shape)
+        largest = float(reports.symbol_norms[sending].max(initial=0)) / math.sqrt(reports.length)
+        grid = complex_normal(generator(seed, "ideal energy noise", round_index), size)
+        grid *= (largest or 1.0) * math.sqrt(self.statistics.noise_to_power)
+        for device in sending.tolist():
+            arrival = np.sqrt(plan.prescalers[device]) * np.exp(1j * np.angle(channels[device]))
+            grid += complex(arrival) * layout.lay_out(self._symbols[device], device).ravel()
+        return Sum(layout.read(grid / math.sqrt(plan.postscaler)), plan, size / link.bandwidth_hz)
 
     def _coefficients(self, round_index: int, trials: Trials) -> Array:
         """h, or behind an array q^H h: complex ``[trials, devices]``."""
@@ -105,22 +135,16 @@ class IdealUplink:
             return self._rig.through(self.steering.beam, round_index, trials)
         return self._fading.of_trials(round_index, trials)
 
-    def _noise(self, round_index: int, trials: Trials) -> Array:
+    def _noise(self, round_index: int, trials: Trials, length: int) -> Array:
         link = self._job.experiment.link
         rms = math.sqrt(link.noise_psd_w_per_hz * link.values_per_symbol / 2)
         rng = trials.generator(self._job.experiment.seed, "ideal noise", round_index)
-        return gaussian_rows(rng, trials.count, self._job.dimension, rms)
+        return gaussian_rows(rng, trials.count, length, rms)
 
     @cached_property
-    def _workload(self) -> Workload:
-        return workload_for(self._job)
+    def _encoder(self) -> Encoder:
+        return Encoder(self._job, workload_for(self._job), range(self._job.experiment.devices))
 
 
-class _IdealBackend:
-    batched = True
-
-    def __call__(self, job: Job) -> AbstractContextManager[IdealUplink]:
-        return nullcontext(IdealUplink(job))
-
-
-open_ideal = _IdealBackend()
+def open_ideal(job: Job) -> AbstractContextManager[IdealUplink]:
+    return nullcontext(IdealUplink(job))

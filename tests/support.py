@@ -7,6 +7,7 @@ from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -21,13 +22,17 @@ from sim_backend.propagation import Frames, Link, Superposition, propagate
 from sim_backend.service import running_world, world_in_process
 from sim_backend.world import World
 from testbed.cli import run_command
-from testbed.core import plugins
+from testbed.codings.guarded import coding_at
+from testbed.core.coding import CodingContext, CodingSource
+from testbed.core.config.bench import Modem
 from testbed.core.config.simulation import Simulation
+from testbed.core.reports import Assignment
 from testbed.drivers.host import find_interpreter
 from testbed.experiment.catalog import assignments, load_bench, load_experiment
 from testbed.uplink.lab import lab_wiring
 
 COMMAND = [sys.executable, "-m", "testbed"]
+EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 IN_PROCESS = ["--set", "bench.control.processes=0"]
 PERFECT = {
     "phase_wander_deg": 0,
@@ -89,18 +94,32 @@ def in_process(name="sim", changes=None):
 
 
 @contextmanager
-def opened(job):
-    with plugins.load("backends", job.bench.backend)(job) as uplink:
-        yield uplink
-
-
-@contextmanager
 def with_world(job):
     """The uplink of ``sim``, and the world beneath, whose truth a test may read or tamper with."""
     world = World(job.experiment, job.bench)
     job = replace(job, bench=testbed.load_bench(job.bench, {"control.processes": 0}))
     with world_in_process(world) as address, open_on_world(job, address) as uplink:
         yield uplink, world
+
+
+class Carried(NamedTuple):
+    estimate: np.ndarray
+    vectors: np.ndarray
+    plan: testbed.Plan
+    airtime_s: float
+    details: dict
+    noise_error: float | None
+
+
+def carried(uplink, index, scheme, model=()):
+    """One sum through the scheme's built-in coding. ``model`` may be the vectors themselves."""
+    source, model = CodingSource(scheme.transport), np.asarray(model, np.float32)
+    reports = uplink.prepare(Assignment(index, model, True, source))
+    result = uplink.sum(index, scheme.plan, reports)
+    context = CodingContext(index, reports.vectors.shape[1], 0, Modem().subcarriers)
+    estimate = coding_at(source).decode(result.received, result.plan.weights, context)
+    rest = result.plan, result.airtime_s, result.details, result.noise_error
+    return Carried(estimate, reports.vectors, *rest)
 
 
 def rounds_of(folder):

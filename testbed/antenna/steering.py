@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from testbed.antenna.fitting import Fit, fit_scan
 from testbed.antenna.problem import Design, Field, Objective, Problem, beam_gains
 from testbed.antenna.scan import Scan, scan, stops_m
 from testbed.antenna.solvers import Solver
-from testbed.core.array_rig import ArrayRig, ArraySounding, steers
+from testbed.core.array_rig import ArrayRig, ArraySounding
 from testbed.core.config.array import wavelength_m
-from testbed.core.scheme import Scheme, SteeringScheme
+from testbed.core.declarations import declared_by
+from testbed.core.scheme import LinkStatistics, PlanFor
 from testbed.core.units import Array
 from testbed.core.uplink import Job
 
@@ -32,10 +33,13 @@ _LEAST_GAIN = 1e-30
 class Aim:
     beam: Array
     """q, complex ``[antennas]``, of unit norm: the server takes q^H y."""
-    scheme: Scheme
-    """Plans this round: the run's scheme, held to the solver's selection if that has its own."""
+    selected: Array | None
+    """A mask ``[devices]``, if the solver makes its own selection."""
     details: dict[str, Any]
     """Fields for the round's record."""
+
+    def told_to(self, plan_for: PlanFor) -> PlanFor:
+        return lambda knowledge: plan_for(replace(knowledge, selected=self.selected))
 
 
 class Steering:
@@ -61,7 +65,7 @@ class Steering:
         self._rail, self._wavelength_m = array.rail(job.carrier_hz), wavelength_m(job.carrier_hz)
         self._solver = Solver(array.solver, array.effort, array.dc_threshold)
         self._moves = array.moves
-        self.steers = steers(experiment)
+        self.steers = declared_by(experiment.scheme).steers
         self.scan: Scan | None = None
         self.fit: Fit | None = None
         self.positions_m = rig.positions_m
@@ -90,27 +94,27 @@ class Steering:
         self._statistics = (np.maximum(gains, _LEAST_GAIN).astype(float), rician_k)
         return self._statistics
 
-    def aim(self, round_index: int, scheme: Scheme) -> Aim:
-        """Call it after the gradients are made, and before the round's sounding."""
-        travel_s = 0.0
+    def aim(self, round_index: int, link: LinkStatistics, counts: Array | None = None) -> Aim:
+        """Call it after the gradients are made, and before the round's sounding.
+
+        ``counts`` are the devices' samples, and 0 for one that is left out; equal if not given.
+        """
+        travel_s, selected = 0.0, None
         if self._moves and not np.array_equal(self._rig.positions_m, self.positions_m):
             travel_s += self._move(self.positions_m)
         details: dict[str, Any] = {}
         if self.steers:
-            steering = cast(SteeringScheme, scheme)
-            present = steering.sample_counts > 0
-            counts = steering.sample_counts[present].astype(float)
-            objective = Objective(counts, steering.noise_to_power)
+            counts = np.ones(len(link.path_gains)) if counts is None else counts
+            present = counts > 0
+            objective = Objective(counts[present].astype(float), link.noise_to_power)
             design, moved_s = self._redesign(round_index, objective, present)
             selected = present.copy()
             selected[present] = design.selected
             self._design = replace(design, selected=selected)
             self.beam, travel_s = design.beam, travel_s + moved_s
             details = {"selected": int(selected.sum()), "r": design.r}
-            if self._solver.selects:
-                scheme = steering.scheduling(selected)
         details |= {"positions_m": self.positions_m.tolist(), "travel_s": travel_s}
-        return Aim(self.beam, scheme, details)
+        return Aim(self.beam, selected if self._solver.selects else None, details)
 
     def state(self) -> dict[str, Any]:
         fit, design, belief = self.fit, self._design, self._belief

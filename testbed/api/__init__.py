@@ -3,8 +3,11 @@
 from testbed.api.air import Air, open_air
 from testbed.api.runs import Result, load_run, run
 from testbed.api.settings import load_bench, load_experiment
+from testbed.core.coding import Coding, CodingContext, Encoded, Sender
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.stage import StageSpec
+from testbed.core.drive import Drive
 from testbed.core.errors import BenchError, InputError
 from testbed.core.radio import Capabilities, Capture, Flags, Radio, RadioSettings, Shot, Ticks
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
@@ -17,6 +20,10 @@ __all__ = [
     "Capabilities",
     "Capture",
     "ChannelKnowledge",
+    "Coding",
+    "CodingContext",
+    "Drive",
+    "Encoded",
     "Experiment",
     "Flags",
     "InputError",
@@ -28,8 +35,10 @@ __all__ = [
     "Rail",
     "Result",
     "Scheme",
+    "Sender",
     "Shot",
     "Stage",
+    "StageSpec",
     "Ticks",
     "load_bench",
     "load_experiment",

@@ -10,15 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from testbed.api.settings import Source, load_bench
-from testbed.core import plugins
+from testbed.codings.guarded import coding_of
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.errors import BenchError, InputError
+from testbed.core.reports import Assignment
 from testbed.core.scheme import Scheme
 from testbed.core.units import Array, from_db
-from testbed.core.uplink import Uplink
+from testbed.core.uplink import Job
 from testbed.experiment.unread import require_read
 from testbed.schemes.non_coherent import NonCoherent
+from testbed.uplink.protocol import Uplink, open_uplink
 
 _MAX_VALUES = 200_000_000
 
@@ -26,10 +28,12 @@ _MAX_VALUES = 200_000_000
 class Air:
     """An open bench. ``open_air`` makes it."""
 
-    def __init__(self, uplink: Uplink, scheme: Scheme, shape: tuple[int, int]) -> None:
+    def __init__(self, job: Job, uplink: Uplink, scheme: Scheme) -> None:
         self._uplink: Uplink | None = uplink
         self._scheme = scheme
-        self._shape = shape
+        self._coding = coding_of(job.experiment.scheme, scheme.transport)
+        self._job = job
+        self._shape = job.experiment.devices, job.dimension
         self._sums = 0
         self.airtime_s = 0.0
         """Of all sums so far, with their pilots."""
@@ -51,11 +55,13 @@ class Air:
         scale = float(np.abs(rows).max()) or 1.0
         scale *= math.sqrt(np.mean((rows / scale) ** 2, axis=1).max()) or 1.0
         self._sums += 1
-        self._uplink.prepare(self._sums, (rows / scale).astype(np.float32), collect=False)
-        result = self._uplink.carry(self._sums, self._scheme)
+        index, coding, sent = self._sums, self._coding, (rows / scale).astype(np.float32)
+        reports = self._uplink.prepare(Assignment(index, sent, coding=coding.source))
+        result = self._uplink.sum(index, self._scheme.plan, reports)
         self.airtime_s += result.airtime_s
-        as_mean = self._scheme.transport == "non-coherent"
-        return result.estimate.astype(float) * scale * (len(rows) if as_mean else 1)
+        estimate = coding.decode(result.received, result.plan.weights, self._job.context(index))
+        as_mean = coding.access == "energy"
+        return estimate.astype(float) * scale * (len(rows) if as_mean else 1)
 
 
 @contextmanager
@@ -90,13 +96,13 @@ def open_air(
     job = link_job(chosen, int(devices), float(snr_db), int(seed))
     require_read([(job.experiment, chosen)])
     job = replace(job, dimension=int(dimension), payload="given", keep_failed_shots=False)
-    with plugins.load("backends", job.bench.backend)(job) as uplink:
-        for text in start_up(uplink, "coherent" if coherent else "non-coherent", force)["warnings"]:
+    with open_uplink(job) as uplink:
+        for text in start_up(uplink, "coherent" if coherent else "energy", force)["warnings"]:
             warnings.warn(text, RuntimeWarning, stacklevel=3)
         link = uplink.statistics
         arrival = math.sqrt(from_db(snr_db) * link.noise_psd_w_per_hz)
         scheme: Scheme = EqualArrival(arrival) if coherent else NonCoherent(link)
-        air = Air(uplink, scheme, (devices, dimension))
+        air = Air(job, uplink, scheme)
         try:
             yield air
         finally:

@@ -13,15 +13,14 @@ from testbed.calibration.probe import CLIPPED_REMEDY, Probe, groups
 from testbed.calibration.readings import Record
 from testbed.calibration.steps import DRIFT_READINGS
 from testbed.calibration.store import Store, apply_stored
-from testbed.core import plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.fields import FORMAT_VERSION
 from testbed.core.errors import BenchError, InputError
 from testbed.core.units import db
-from testbed.core.uplink import Job, Uplink
+from testbed.core.uplink import Job
 from testbed.drivers.host import find_interpreter
 from testbed.records.run_folder import versions
-from testbed.uplink.radio_uplink import RadioUplink
+from testbed.uplink.protocol import Uplink, open_uplink
 from testbed.uplink.shots import Shots
 
 CHECKS = ("software", "reachability", "calibration", "locks", "headroom", "coherence")
@@ -57,7 +56,7 @@ def examine(job: Job, snr_db: float) -> dict[str, Any]:
     with ExitStack() as stack:
         if checks[0].status == "ok":
             try:
-                uplink = stack.enter_context(plugins.load("backends", job.bench.backend)(job))
+                uplink = stack.enter_context(open_uplink(job))
             except BenchError as error:
                 checks.append(Check.failed("reachability", error))
             else:
@@ -66,10 +65,10 @@ def examine(job: Job, snr_db: float) -> dict[str, Any]:
 
 
 def examine_open(job: Job, uplink: Uplink, snr_db: float, done: list[Check]) -> dict[str, Any]:
-    if not isinstance(uplink, RadioUplink):
+    if not uplink.radios:
         exact = Check("coherence", "ok", "this bench is equations, and has no radios to drift")
         return _report(job, snr_db, [*done, exact], Prediction(0.0, 0.0, 0.0, 0.0, 0.0))
-    shots = uplink.shots
+    shots = uplink.radios.shots
     checks = [*done, _calibration(shots)]
     unheard, measured = [], []
     probes = [Probe(shots, group, any_channel=True) for group in groups(shots)]

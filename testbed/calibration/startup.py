@@ -8,11 +8,11 @@ import numpy as np
 from testbed.calibration.prediction import Prediction, predict, what_would_work
 from testbed.calibration.probe import GROUP, Probe, Unheard
 from testbed.calibration.store import apply_stored
+from testbed.core.coding import Access
 from testbed.core.errors import BenchError
-from testbed.core.scheme import Transport
-from testbed.core.uplink import Uplink
 from testbed.uplink.causes import of_noise
 from testbed.uplink.levels import Scale, data_noise, refuses
+from testbed.uplink.protocol import Uplink
 from testbed.uplink.radio_uplink import RadioUplink
 from testbed.uplink.shots import Shots
 
@@ -22,18 +22,18 @@ _FAINT_SUM = 0.3
 """Of the amplitude at which the weakest device alone can arrive."""
 
 
-def start_up(uplink: Uplink, transport: Transport, force: bool) -> dict[str, Any]:
+def start_up(uplink: Uplink, access: Access, force: bool) -> dict[str, Any]:
     """Apply stored calibration, and refuse a bench that cannot carry the experiment.
 
     Returns fields for the run's record. Call it before the uplink's ``statistics`` is read.
     """
-    if not isinstance(uplink, RadioUplink):
+    if not uplink.radios:
         return {"warnings": []}
-    shots = uplink.shots
+    shots = uplink.radios.shots
     shots.forced = force
     calibration, warnings = apply_stored(shots)
     fields = {"calibration": calibration, "warnings": warnings}
-    if transport == "coherent":
+    if access == "coherent":
         try:
             prediction = _check(shots)
         except Unheard as error:  # The survey knows whether the run needs that radio.
@@ -46,8 +46,8 @@ def start_up(uplink: Uplink, transport: Transport, force: bool) -> dict[str, Any
                 if not force:
                     raise BenchError(f"{problem}; {remedy}; --force starts it anyway")
                 warnings.append(problem)
-    if transport != "control-plane" and shots.wiring.channel == "overlay":
-        _require_quiet(uplink)
+    if access != "exact" and shots.wiring.channel == "overlay":
+        _require_quiet(uplink.radios)
     return fields
 
 

@@ -40,7 +40,7 @@ def calibrate(
     from testbed.core import plugins
     from testbed.experiment.bench_job import bench_job
     from testbed.records.run_folder import claim, require_unused, write_json
-    from testbed.uplink.radio_uplink import RadioUplink
+    from testbed.uplink.protocol import open_uplink
 
     chosen = [name.strip().lower() for text in step or steps.STEPS for name in text.split(",")]
     for name in chosen:
@@ -49,12 +49,12 @@ def calibrate(
     if out:
         require_unused(out)
     job = bench_job(bench, experiment, devices, snr_db, seed, settings or ())
-    with plugins.load("backends", job.bench.backend)(job) as uplink:
-        if not isinstance(uplink, RadioUplink):
+    with open_uplink(job) as uplink:
+        if not uplink.radios:
             raise InputError(f"the bench '{job.bench.name}' has no radios; choose one such as sim")
         try:
             report = steps.calibrate(
-                uplink, chosen, lambda name: print(f"measuring: {name}", file=sys.stderr)
+                uplink.radios, chosen, lambda name: print(f"measuring: {name}", file=sys.stderr)
             )
         except BenchError as error:
             raise BenchError(f"{error}. Nothing was stored") from error

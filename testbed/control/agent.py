@@ -1,9 +1,8 @@
 """What a node does for each command. It cannot tell a simulated radio from a real one."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from testbed.control import messages as m
 from testbed.control.claims import claimed
@@ -63,9 +62,12 @@ class Agent:
             case m.Place(pose), _:
                 for placed in self._placed:
                     placed.place(pose)
-            case m.Prepare() as prepare, Transmitter() as transmitter:
-                collect = prepare.collect and not self._withholds
-                return transmitter.prepare(replace(prepare, collect=collect))
+            case m.Prepare(work), Transmitter() as transmitter:
+                return transmitter.prepare(
+                    replace(work, collect=False) if self._withholds else work
+                )
+            case m.KeepMemory(), Transmitter() as transmitter:
+                transmitter.encoder.keep()
             case m.Send() as send, Transmitter() as transmitter:
                 transmitter.send(send)
             case m.Listen() as listen, Receiver() as receiver:
@@ -116,7 +118,8 @@ class Agent:
         private = bool(self._data_folder or (grants and experiment.data.references()))
         self._withholds = learns and private and not (grants and grants.gradients)
         experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
-        job = Job(experiment, bench, setup.dimension, setup.payload)
+        folder = Path(setup.folder) if setup.folder and not grants else None
+        job = Job(experiment, bench, setup.dimension, setup.payload, folder=folder)
         # Loading a task takes seconds, in which radios that were already open would stream.
         workload = None if serves else workload_for(job)
         states = {}

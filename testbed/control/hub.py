@@ -32,7 +32,7 @@ class Hub:
         self.children: dict[str, Child] = {}
         self.refusals = door.refusals
         """How often each kind of connection or message was turned away."""
-        self._control = control
+        self.timeout_s = control.timeout_s
         self._watch = watch
         self._terms = door.terms
         self._members = self.roster.members
@@ -67,7 +67,7 @@ class Hub:
             if self._faults.waiting:
                 self._rehearse(self._faults.before(commands.values()))
             self._send(asked, commands)
-            timeout_s, awaited = self._control.timeout_s, self.roster.awaited
+            timeout_s, awaited = self.timeout_s, self.roster.awaited
             self._serve_until(lambda: not awaited, timeout_s)
             for name in list(awaited):
                 cause = (
@@ -115,10 +115,10 @@ class Hub:
             return [name for name, member in self._members.items() if member.token is None]
 
         with self._lock:
-            self._serve_until(lambda: not missing(), self._control.timeout_s)
+            self._serve_until(lambda: not missing(), self.timeout_s)
             if names := missing():
                 raise BenchError(
-                    f"{', '.join(names)} did not join within {self._control.timeout_s:g} s; "
+                    f"{', '.join(names)} did not join within {self.timeout_s:g} s; "
                     "check that node, or raise the bench's control.timeout_s"
                 )
             for member in self._members.values():

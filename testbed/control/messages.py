@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from testbed.core.radio import Capabilities, Flags, OverlayLevels, Pose, RadioSettings, Shot, Ticks
+from testbed.core.reports import Assignment, Reports
 from testbed.core.units import Array
-from testbed.core.uplink import Payload, Reports
+from testbed.core.uplink import Payload
 from testbed.core.wire import Message
 from testbed.drivers.corrected import Corrections
 from testbed.modem.ofdm import Placement
@@ -91,6 +92,8 @@ class Setup(Message, frozen=True):
     payload: Payload
     overlay: bool
     radios: list[RadioOrder]
+    folder: str | None = None
+    """The run's. Only a node that the controller has started writes there."""
 
 
 class Configure(Message, frozen=True):
@@ -118,9 +121,11 @@ class Place(Message, frozen=True):
 
 
 class Prepare(Message, frozen=True):
-    round: int
-    model: Array
-    collect: bool
+    work: Assignment
+
+
+class KeepMemory(Message, frozen=True):
+    pass
 
 
 class ReadClock(Message, frozen=True):
@@ -152,6 +157,7 @@ Command = (
     | Move
     | Place
     | Prepare
+    | KeepMemory
     | ReadClock
     | Send
     | Listen

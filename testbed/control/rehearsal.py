@@ -30,7 +30,7 @@ class Schedule:
             self.waiting[fault.round, fault.moment].append(fault)
 
     def before(self, commands: Iterable[m.Command]) -> list[NodeFault]:
-        rounds = [each.round for each in commands if isinstance(each, m.Prepare)]
+        rounds = [each.work.round for each in commands if isinstance(each, m.Prepare)]
         return self.waiting.pop((rounds[0], "start"), []) if rounds else []
 
     def after(self, commands: Iterable[m.Command]) -> list[NodeFault]:

@@ -1,18 +1,20 @@
-"""The devices' side of a shot: keep the vectors, and turn each part into a waveform."""
+"""The devices' side of a shot: keep the symbols, and turn each part into a waveform."""
 
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from testbed.codings.encoder import Encoder
 from testbed.control import messages as m
 from testbed.control.receiver import ofdm_of
 from testbed.core.radio import Radio, Shot
+from testbed.core.reports import Assignment
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 from testbed.core.uplink import Job
-from testbed.learning.workloads import Workload, make_vectors
+from testbed.learning.workloads import Workload
 from testbed.modem.checks import CheckPilots
-from testbed.modem.energy import EnergyCode
+from testbed.modem.energy import EnergyLayout
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.payload import Scrambler
 from testbed.modem.preamble import preamble
@@ -32,28 +34,25 @@ class Transmitter:
     ) -> None:
         self._job = job
         self._ofdm = Ofdm(job.bench.modem)
-        self._workload = workload
         self._radios = radios
         self._devices = devices
-        self._round = 0
-        self._vectors: dict[int, Array] = {}
+        self._hosted = sorted(device for hosted in devices.values() for device in hosted)
+        self.encoder = Encoder(job, workload, self._hosted)
         self._grids: dict[int, Array] = {}
-        self._energy_grids: dict[int, Array] = {}
         self._sending: list[int] = []
 
-    def prepare(self, command: m.Prepare) -> m.Prepared:
-        """Compute and scramble now, so that little is left between sounding and sending."""
-        devices = sorted(device for hosted in self._devices.values() for device in hosted)
-        vectors, reports = make_vectors(
-            self._workload, devices, command.round, command.model, command.collect
-        )
-        per_symbol = self._job.experiment.link.values_per_symbol
-        scrambler = Scrambler(
-            self._ofdm, self._job.dimension, per_symbol, command.round, spare=True
-        )
-        self._grids = dict(zip(devices, map(scrambler.scramble, vectors), strict=True))
-        self._round, self._energy_grids = command.round, {}
-        self._vectors = dict(zip(devices, vectors, strict=True))
+    def prepare(self, work: Assignment) -> m.Prepared:
+        """Compute and lay out now, so that little is left between sounding and sending."""
+        self._grids = {}
+        symbols, reports = self.encoder.prepare(work)
+        rows, size = zip(self._hosted, symbols, strict=True), (self._ofdm.width, reports.length)
+        if reports.access == "coherent":
+            per_symbol = self._job.experiment.link.values_per_symbol
+            scrambler = Scrambler(*size, per_symbol, work.round, spare=True)
+            self._grids = {device: scrambler.scramble(row) for device, row in rows}
+        elif reports.access == "energy":
+            layout = EnergyLayout(*size, work.round)
+            self._grids = {device: layout.lay_out(row, device) for device, row in rows}
         return m.Prepared(reports)
 
     def send(self, command: m.Send) -> None:
@@ -82,12 +81,6 @@ class Transmitter:
         rails = generator(shot.id, "dither", radio).random((*shape, 2), np.float32) - 0.5
         return rails.view(np.complex64)[..., 0] * self._radios[radio].capabilities.converter_step
 
-    def _grid(self, device: int, coherent: bool) -> Array:
-        if not coherent and not self._energy_grids:
-            code = EnergyCode(self._ofdm, self._job.dimension, self._round)
-            self._energy_grids = {k: code.encode(vector, k) for k, vector in self._vectors.items()}
-        return (self._grids if coherent else self._energy_grids)[device]
-
     def _lay_out(self, burst: m.Burst, build: Builder, in_turn: bool) -> Array:
         """``[channels, symbols, subcarriers]``, with a channel for each of the radio's devices."""
         hosted = self._devices[burst.radio]
@@ -110,7 +103,7 @@ class Transmitter:
         def data(part: m.Part) -> Array:
             assert part.equalizer is not None
             head, tail = checks.grids(part.slot) * part.check_amplitude
-            payload = self._grid(part.device, frame.coherent)[span] * part.amplitude
+            payload = self._grids[part.device][span] * part.amplitude
             return np.concatenate([head, payload, tail]) * part.equalizer
 
         return data

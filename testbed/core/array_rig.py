@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from testbed.core import plugins
 from testbed.core.config.experiment import Experiment
+from testbed.core.declarations import declared_by
 from testbed.core.units import Array
 
 
@@ -39,17 +39,12 @@ class ArrayRig(Protocol):
         """A survey in one of a simulated channel's independent fades, none of them a round's."""
 
 
-def steers(experiment: Experiment) -> bool:
-    """Whether its scheme has the array aimed in every round."""
-    return getattr(plugins.load("schemes", experiment.scheme), "steers", False)
-
-
 class Ageing:
     """How far a simulated channel runs ahead of the round's number, in rounds."""
 
     def __init__(self, experiment: Experiment) -> None:
         assert experiment.array is not None
-        self._array, self._steers = experiment.array, steers(experiment)
+        self._array, self._steers = experiment.array, declared_by(experiment.scheme).steers
 
     def after(self, travel_s: float) -> float:
         """An array that is aimed once starts on a whole round. Half a round more would put each

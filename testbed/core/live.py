@@ -34,6 +34,7 @@ def load(reference: str) -> Any:
         name = reference.rpartition(":")[2]
         raise InputError(
             f"scheme: {name} was given as a Python object, in another process; save it in a "
-            f'file, and write scheme = "path/file.py:{name}" in the experiment'
+            f'file, and write scheme = "path/file.py:{name}" in the experiment, or keep '
+            "simulated nodes in one process with control.processes = 0"
         )
     return _objects[reference]

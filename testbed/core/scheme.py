@@ -1,15 +1,16 @@
 """The Scheme interface: how a round is planned from what is known of the channel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import numpy as np
 
+from testbed.core.coding import Coding, State
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
-Transport = Literal["coherent", "non-coherent", "control-plane"]
+Transport = Literal["coherent", "non-coherent", "control-plane"] | Coding
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,29 @@ class LinkStatistics:
     """The rms of the devices' gradient norms at the optimum. A call, as it takes a solve."""
     sample_counts: Array | None = None
     """S_u: the training samples on each device, ``[devices]``; equal if not given."""
+    present: Array = field(default_factory=lambda: np.ones(0, bool))
+    """A mask over every device id. A scheme's other arrays cover only those that are present."""
+
+    def __post_init__(self) -> None:
+        if not self.present.size:
+            object.__setattr__(self, "present", np.ones(len(self.path_gains), bool))
+
+    @property
+    def noise_to_power(self) -> float:
+        """sigma^2 / P, which is N0 / E_s."""
+        return self.noise_psd_w_per_hz / self.symbol_energy_j
+
+    def of_those_present(self) -> "LinkStatistics":
+        def kept(values: Array | None) -> Array | None:
+            return None if values is None else values[self.present]
+
+        return replace(
+            self,
+            path_gains=self.path_gains[self.present],
+            distances_m=kept(self.distances_m),
+            sample_counts=kept(self.sample_counts),
+            present=self.present.copy(),
+        )
 
 
 @dataclass(frozen=True)
@@ -46,7 +70,11 @@ class ChannelKnowledge:
     draw: Array = field(default_factory=lambda: np.zeros(()))
     """Uniform in [0, 1), ``[...]``: all the chance that a scheme may use."""
     norms: Array | None = None
-    """The norm that each device reported for its gradient; G_max if not given."""
+    """The norm that each device reported for what it would send; G_max if not given."""
+    state: State = field(default_factory=dict)
+    """As the last finished round's plan left it; empty at first."""
+    selected: Array | None = None
+    """For a scheme that steers: a mask of those whom the array's solver has chosen, if it does."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +109,8 @@ class Plan:
     """gamma, ``[..., devices]``: the amplitude at which each gradient arrives; 0 is silence."""
     postscaler: Array
     """alpha, ``[...]``."""
+    state: State = field(default_factory=dict)
+    """For the next round, if this plan is carried out. Arrays start with the batch axes."""
 
     @property
     def weights(self) -> Array:
@@ -97,19 +127,4 @@ class Scheme(Protocol):
     def plan(self, knowledge: ChannelKnowledge) -> Plan: ...
 
 
-class SteeringScheme(Scheme, Protocol):
-    """A scheme for which an array is aimed anew in every round, to minimise its r.
-
-    Its entry point says so with the attribute ``steers = True``. For any other scheme the
-    positions and the beam are chosen once, from statistics.
-    """
-
-    @property
-    def sample_counts(self) -> Array: ...
-
-    @property
-    def noise_to_power(self) -> float:
-        """sigma^2 / P, which is N0 / E_s."""
-
-    def scheduling(self, selected: Array) -> Scheme:
-        """The same scheme, with this mask ``[devices]`` in place of its own selection."""
+PlanFor = Callable[[ChannelKnowledge], Plan]

@@ -1,26 +1,35 @@
-"""Federated gradient descent for many trials, schemes and step sizes at once."""
+"""The fast path: gradient descent for many trials, schemes and step sizes at once.
 
+It never forms a device's gradient, so it takes softmax regression and the linear codings alone.
+"""
+
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from testbed.core import plugins
+from testbed.codings.guarded import coding_of
+from testbed.core.coding import State
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.declarations import declared_by
 from testbed.core.errors import InputError
-from testbed.core.scheme import ChannelKnowledge, Plan, Scheme, Trials
-from testbed.core.units import Array
-from testbed.core.uplink import BatchedUplink, Job
+from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme, Trials
+from testbed.core.units import Array, energy
+from testbed.core.uplink import Job
 from testbed.experiment.designing import informed
 from testbed.experiment.gradient_bound import fitted_bounds
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.objective import Objective
 from testbed.learning.task import Task
-from testbed.schemes.guarded import Guarded, make_scheme
+from testbed.records.checkpoint import within
+from testbed.schemes.planner import Planner, as_arrays, make_scheme
+from testbed.uplink.protocol import BatchedUplink, open_batched
 
 _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of --seed"
 
@@ -29,62 +38,76 @@ _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of
 class Variant:
     scheme: Scheme
     step_size: float
-    guarded: Callable[[float], Scheme]
-    """The scheme for a gradient bound, held to the energy limit."""
+    on_air: bool
+    planner: Callable[[float], Planner]
+    """For a gradient bound."""
+    steered: BatchedUplink | None = None
+    """A bench of its own, whose array is aimed in each round. That takes one trial at a time."""
 
     def plan(self, knowledge: ChannelKnowledge, bounds: Array) -> Plan:
         """Each trial with the scheme for its own bound."""
         if (bounds == bounds[0]).all():
-            return self.guarded(float(bounds[0])).plan(knowledge)
+            return self.planner(float(bounds[0])).plan(knowledge)
         assert knowledge.norms is not None
-        plan = Plan(np.zeros(knowledge.gains.shape), np.zeros(len(bounds)))
+        plans, order = [], np.argsort(np.argsort(bounds, kind="stable"))
         for bound in np.unique(bounds).tolist():
             own = bounds == bound
             known = knowledge.gains[own], knowledge.draw[own], knowledge.norms[own]
-            part = self.guarded(bound).plan(ChannelKnowledge(knowledge.round, *known))
-            plan.prescalers[own], plan.postscaler[own] = part.prescalers, part.postscaler
-        return plan
+            state = {name: values[own] for name, values in knowledge.state.items()}
+            told = ChannelKnowledge(knowledge.round, *known, state)
+            plans.append(as_arrays(self.planner(bound).plan(told)))
+        if any(plan.keys() != plans[0].keys() for plan in plans):
+            raise InputError("the scheme's state has other names in some trials; give all alike")
+        whole = {name: np.concatenate([plan[name] for plan in plans])[order] for name in plans[0]}
+        return Plan(whole["prescalers"], whole["postscaler"], within(whole, "state"))
 
 
 class Setting:
     """What trials have in common: the data, the deployment and the link's statistics."""
 
-    def __init__(self, task: Task, uplink: BatchedUplink, drawer: Executor) -> None:
+    def __init__(
+        self, task: Task, uplink: BatchedUplink, drawer: Executor, data: BatchedData
+    ) -> None:
         self.experiment = task.experiment
         self.task = task
         self.uplink = uplink
         self.drawer = drawer
         """Draws a round's fades and noise on a second core, while the round before is trained."""
         self.objective = Objective(task)
-        self.data = BatchedData(task)
+        self.data = data
 
-    def variant(self, scheme: str, step_size: float) -> Variant:
-        statistics = informed(self.uplink.statistics, self.objective, step_size)
-        factory = plugins.load("schemes", scheme)
-        if self.experiment.array is not None and getattr(factory, "steers", False):
+    def variant(
+        self,
+        scheme: str,
+        step_size: float,
+        steered: BatchedUplink | None = None,
+        make: Callable[[LinkStatistics], Scheme] | None = None,
+    ) -> Variant:
+        """``make`` stands in for the scheme of that name."""
+        link = informed((steered or self.uplink).statistics, self.objective, step_size)
+        if self.experiment.array and declared_by(scheme).steers and not steered:
             raise InputError(f"'{scheme}' aims the array in every round, and so {_ONE_AT_A_TIME}")
-        made = make_scheme(scheme, statistics)
-        if made.transport not in ("coherent", "control-plane"):
-            raise InputError(f"'{scheme}' does not sum coherently, and so {_ONE_AT_A_TIME}")
+        made = make_scheme(scheme, link, make)
+        coding = coding_of(scheme, made.transport)
+        if coding.own or coding.access == "energy":
+            why = "has a coding of its own" if coding.own else "does not sum coherently"
+            raise InputError(f"'{scheme}' {why}, and so {_ONE_AT_A_TIME}")
 
         @cache
-        def guarded(bound: float) -> Scheme:
-            link = replace(statistics, gradient_bound=bound)
-            own = made if bound == statistics.gradient_bound else make_scheme(scheme, link)
-            return Guarded(own, scheme, link)
+        def planner(bound: float) -> Planner:
+            return Planner(scheme, replace(link, gradient_bound=bound), coding.access, make)
 
-        return Variant(made, step_size, guarded)
+        return Variant(made, step_size, coding.access != "exact", planner, steered)
 
 
 @contextmanager
 def open_setting(experiment: Experiment, bench: Bench) -> Iterator[Setting]:
-    backend = plugins.load("backends", bench.backend)
-    if not getattr(backend, "batched", False):
+    if bench.has_radios:
         raise InputError(f"bench '{bench.name}', unlike --bench ideal, {_ONE_AT_A_TIME}")
     task = Task(experiment)
     job = Job(experiment, bench, len(task.initial_model))
-    with backend(job) as uplink, ThreadPoolExecutor(1) as drawer:
-        yield Setting(task, uplink, drawer)
+    with open_batched(job) as uplink, ThreadPoolExecutor(1) as drawer:
+        yield Setting(task, uplink, drawer, BatchedData(task))
 
 
 class BatchedTraining:
@@ -96,7 +119,10 @@ class BatchedTraining:
         self._variants = variants
         self._set_bound = setting.experiment.learning.gradient_bound
         self._step_sizes = np.array([[variant.step_size] for variant in variants])
-        self._on_air = np.array([[one.scheme.transport != "control-plane"] for one in variants])
+        self._counts = setting.task.sample_counts
+        self._states: list[State] = [{} for _ in variants]
+        self.aims: dict[int, dict[str, Any]] = {}
+        """Of the variants that steer, in the latest round."""
         self.models = BatchedModels(setting.data, len(variants), trials.count)
         self.round = 0
         self.weights = np.zeros((len(variants), trials.count, setting.experiment.devices))
@@ -113,12 +139,23 @@ class BatchedTraining:
         self.norms = np.nan_to_num(self.models.norms(), posinf=0)
         if not self._set_bound:
             self.bounds = fitted_bounds(self.bounds, self.norms)
-        plans = [
-            variant.plan(replace(knowledge, norms=norms), bounds)
-            for variant, norms, bounds in zip(self._variants, self.norms, self.bounds, strict=True)
-        ]
+        plans, levels = zip(
+            *(self._plan(k, knowledge, noise) for k in range(len(self._variants))), strict=True
+        )
+        self._states = [plan.state for plan in plans]
         self.weights = np.array([plan.weights for plan in plans])
-        noise_scales = self._on_air / np.array([plan.postscaler for plan in plans])
+        noise_scales = np.array(levels)[:, None] / np.array([plan.postscaler for plan in plans])
         self.models.step(
             self._step_sizes[..., None] * self.weights, self._step_sizes * noise_scales, noise
         )
+
+    def _plan(self, k: int, knowledge: ChannelKnowledge, noise: Array) -> tuple[Plan, float]:
+        """With the level of its noise: one seed gives every bench the same, up to that."""
+        variant, level = self._variants[k], float(self._variants[k].on_air)
+        if (uplink := variant.steered) and uplink.steering:
+            aim = uplink.steering.aim(self.round, uplink.statistics, self._counts)
+            knowledge, own_noise = uplink.realize(self.round, self._trials)
+            knowledge, self.aims[k] = replace(knowledge, selected=aim.selected), aim.details
+            level = math.sqrt(energy(own_noise) / energy(noise))
+        knowledge = replace(knowledge, norms=self.norms[k], state=self._states[k])
+        return variant.plan(knowledge, self.bounds[k]), level

@@ -17,6 +17,7 @@ from testbed.learning.workloads import make_vectors
 from testbed.records.run_folder import FORMAT_VERSION
 from testbed.schemes.bound import Bound, largest_step_size
 from testbed.schemes.truncated import TruncatedInversion
+from testbed.uplink.protocol import open_uplink
 
 if TYPE_CHECKING:
     from testbed.learning.objective import Objective
@@ -64,15 +65,15 @@ def design_for_experiment(
     _fixed_scheme(experiment.scheme, job.statistics(np.ones(experiment.devices), 0.0))
     optimum = objective.optimum
     if path_gains is None:
-        with plugins.load("backends", bench.backend)(job) as uplink:
+        with open_uplink(job) as uplink:
             statistics = uplink.statistics
     else:
         still = bench.backend == "radios" and bench.channel == "physical"
         statistics = job.statistics(path_gains, np.inf if still else experiment.channel.rician_k)
     step_size = experiment.learning.step_size
     if experiment.learning.gradient_bound is None:
-        _, first = make_vectors(task, range(experiment.devices), 1, task.initial_model, False)
-        statistics = replace(statistics, gradient_bound=float(fitted_bounds(0.0, first.norms)))
+        *_, norms = make_vectors(task, range(experiment.devices), 1, task.initial_model)
+        statistics = replace(statistics, gradient_bound=float(fitted_bounds(0.0, norms)))
     result = design(experiment.scheme, informed(statistics, objective, step_size))
     participation = np.array(result["participation"])
     reweighted = objective.minimizer(participation)

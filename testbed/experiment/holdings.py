@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from testbed.core.errors import InputError
+from testbed.core.reports import Holding
 from testbed.core.units import Array
-from testbed.core.uplink import Holding
 from testbed.learning.task import Task
 
 _MODEL = "learning.model"

@@ -8,15 +8,15 @@ import numpy as np
 
 from testbed.calibration.prediction import LINK_TEST_SPARES_DB
 from testbed.calibration.store import apply_stored
-from testbed.core import plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Channel, Experiment, Link
+from testbed.core.reports import Assignment
 from testbed.core.scheme import ChannelKnowledge, Plan, Transport
 from testbed.core.units import db, energy, from_db
-from testbed.core.uplink import Job, Uplink
+from testbed.core.uplink import Job
 from testbed.uplink.capture_choice import CaptureChoice
 from testbed.uplink.captures import capturing
-from testbed.uplink.radio_uplink import RadioUplink
+from testbed.uplink.protocol import Uplink, open_uplink
 
 SYMBOLS = 3925
 _MAX_SOUNDING_SYMBOLS = 4
@@ -56,11 +56,11 @@ def measure_link(uplink: Uplink, snr_db: float, shots: int) -> dict[str, Any]:
     error = signal = airtime_s = 0.0
     repeats, failed, cause = [], 0, None
     for index in range(1, shots + 1):
-        vectors = uplink.prepare(index, _NO_MODEL, collect=True).vectors
-        assert vectors is not None
-        result = uplink.carry(index, scheme)
-        expected = vectors.sum(axis=0)
-        error += energy(result.estimate - expected)
+        reports = uplink.prepare(Assignment(index, _NO_MODEL, collect=True))
+        assert reports.vectors is not None
+        result = uplink.sum(index, scheme.plan, reports)
+        expected = reports.vectors.sum(axis=0)
+        error += energy(result.received - expected)
         signal += energy(expected)
         airtime_s += result.airtime_s
         repeats += result.details.get("repeats", [])
@@ -91,13 +91,13 @@ def link_test(
     """Stored calibration is applied, as in a run; but no bench is refused for its drift."""
     choice, folder = captures or (None, Path())
     with (
-        plugins.load("backends", bench.backend)(link_job(bench, devices, snr_db, seed)) as uplink,
+        open_uplink(link_job(bench, devices, snr_db, seed)) as uplink,
         capturing(uplink, choice, folder) as kept,
     ):
         kept.begin()
         calibrated, warnings = 0, list[str]()
-        if isinstance(uplink, RadioUplink):
-            calibration, warnings = apply_stored(uplink.shots)
+        if uplink.radios:
+            calibration, warnings = apply_stored(uplink.radios.shots)
             calibrated = len(calibration["applied"])
         result = bench.named() | measure_link(uplink, snr_db, shots)
     return result | {"calibrated_radios": calibrated, "warnings": warnings + kept.warnings}

@@ -1,4 +1,4 @@
-"""Federated gradient descent on any bench, with whichever devices are there."""
+"""The round loop: federated gradient descent on any bench, with whichever devices are there."""
 
 import time
 from collections.abc import Iterator
@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from testbed.core import plugins
 from testbed.core.errors import BenchError, InputError
-from testbed.core.scheme import ChannelKnowledge, Scheme
-from testbed.core.units import Array
-from testbed.core.uplink import DevicesChanged, Job, Reports, Sum, Uplink
+from testbed.core.reports import Reports
+from testbed.core.scheme import ChannelKnowledge, round_draw
+from testbed.core.units import Array, energy
+from testbed.core.uplink import DevicesChanged, Job, Sum, weighted_sum
+from testbed.experiment.cohort import Cohort
 from testbed.experiment.divergence import DIVERGED, divergence
-from testbed.experiment.gradient_bound import clipped_share, fitted_bounds
+from testbed.experiment.gradient_bound import clipped_share
 from testbed.experiment.holdings import Holdings
-from testbed.experiment.totals import Totals
+from testbed.experiment.planning import Planning
+from testbed.experiment.totals import Audit, Totals
 from testbed.learning.objective import Objective
 from testbed.learning.task import Task
 from testbed.records.checkpoint import Checkpoint
-from testbed.schemes.guarded import Guarded, make_scheme
-from testbed.schemes.present import among
+from testbed.uplink.protocol import Uplink
 
 Record = dict[str, Any]
 
@@ -28,54 +29,74 @@ _SPARE_TRIES = 10
 
 
 class Training:
-    """Once it is made, the devices have their vectors for its first round."""
-
-    def __init__(
-        self,
-        job: Job,
-        task: Task,
-        uplink: Uplink,
-        holdings: Holdings,
-        checkpoint: Checkpoint | None = None,
-    ) -> None:
-        experiment = job.experiment
+    def __init__(self, job: Job, task: Task, uplink: Uplink, holdings: Holdings) -> None:
+        experiment, objective = job.experiment, Objective(task)
+        link = replace(
+            uplink.statistics,
+            step_size=experiment.learning.step_size,
+            kappa=lambda: objective.kappa,
+        )
         self._job = job
         self._task = task
         self._uplink = uplink
         self._holdings = holdings
-        objective = Objective(task)
-        self._link = replace(uplink.statistics, kappa=lambda: objective.kappa)
-        self._by_samples = getattr(plugins.load("schemes", experiment.scheme), "steers", False)
-        self._sizes: Array = np.ones(experiment.devices)
-        """What the mean gradient is a mean over: samples for the scheme that weighs them."""
-        self._present: Array = np.zeros(experiment.devices, bool)
-        self._broken: set[int] = set()
-        self._events: list[str] = []
-        self._audits = job.bench.audited
-        self._exact = False
-        self._optimizer = task.server_optimizer()
+        self._planning = Planning(experiment, link)
+        self._coding = self._planning.coding
+        self._cohort = Cohort(job, task, uplink, holdings, self._coding)
+        self._optimizer = task.server_optimizer(experiment.learning)
+        self._prepared: Reports | None = None
         self._earlier_s = 0.0
         self.model = task.initial_model
         self.totals = Totals(experiment.devices)
-        self.loss: Record = {}
-        """At the present model, as a round's record gives it."""
-        if checkpoint:
-            self._restore(checkpoint)
         self.travel_s = uplink.travel_s
-        self._reports = self._prepare(self.totals.rounds + 1)
+        self.loss: Record = {}
+        """At the model that was last prepared, as a round's record gives it."""
 
-    def rounds(self) -> Iterator[Checkpoint]:
-        """Train, and yield each round. Its record's loss and accuracy are those after the step."""
-        started = time.monotonic() - self._earlier_s
-        task = self._task
+    def run_round(self) -> Record:
+        """One round. Nothing of it lasts before the commit, so it may be started again."""
+        index = self.totals.rounds + 1
+        for _ in range(self._job.experiment.devices + _SPARE_TRIES):
+            reports, self._prepared = self._prepared or self.prepare(), None
+            try:
+                result = self._sum(index, reports)
+                break
+            except DevicesChanged as change:  # A sum whose senders are in doubt is never used.
+                cause = change
+                self._cohort.events.append(f"round {index} was started again")
+        else:
+            raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
+        weights = result.plan.weights
+        estimate = self._coding.decode(result.received, weights, self._job.context(index))
+        self.model = self._optimizer.step(self.model, estimate)
+        fields = self._count(index, reports, result, estimate)
+        self._planning.commit(result.plan)
+        self._cohort.commit(index, reports, weights)
+        return fields
+
+    def prepare(self) -> Reports:
+        """Have the devices encode the next round's vectors. That gives the model's loss."""
+        index, cohort, totals = self.totals.rounds + 1, self._cohort, self.totals
+        reports = self._prepared = cohort.prepare(index, self.model)
+        counts = self._holdings.sample_counts()
+        self._planning.adapt(reports, cohort.present, counts, totals.gradient_bound)
+        totals.gradient_bound = self._planning.link.gradient_bound
+        totals.withheld |= self._job.bench.audited and not cohort.audited
+        self.loss = cohort.loss(index, self.model, reports)
+        totals.first_loss = totals.first_loss or max(self.loss["loss"], 1.0)
+        if self.loss["loss"] > DIVERGED * totals.first_loss:
+            raise divergence(index - 1, f"its loss has grown to {self.loss['loss']:.3g}")
+        return reports
+
+    def checkpoints(self) -> Iterator[Checkpoint]:
+        """Train to the end. A record's loss and accuracy are those after its round's step.
+
+        Each must be stored before the next is asked for: the nodes then drop older memory.
+        """
+        started, task, planning = time.monotonic() - self._earlier_s, self._task, self._planning
         for index in range(self.totals.rounds + 1, self._job.experiment.rounds + 1):
-            result = self._sum(index)
-            fields = self._count(result)
-            self.model = self._optimizer.step(self.model, result.estimate)
-            self.travel_s = self._uplink.travel_s
-            uplink_state, self._events = self._uplink.state(), []
-
-            self._reports = self._prepare(index + 1)
+            fields = self.run_round()
+            self.travel_s, uplink_state = self._uplink.travel_s, self._uplink.state()
+            self.prepare()
             record = {
                 "round": index,
                 **self.loss,
@@ -83,130 +104,63 @@ class Training:
                 "wall_s": round(time.monotonic() - started, 4),
                 **fields,
             }
+            arrays = self.model, self._optimizer.state(), planning.state, planning.planned
             yield Checkpoint(
-                record, self.model, self._optimizer.state(), self.totals.state(), uplink_state
+                record, *arrays, self.totals.state(), uplink_state, self._cohort.state()
             )
 
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        if len(checkpoint.record["weights"]) != len(self._present):
+    def restore(self, checkpoint: Checkpoint, force: bool) -> None:
+        if len(checkpoint.record["weights"]) != self._job.experiment.devices:
             raise InputError(
                 "the checkpoint is of another number of devices; "
                 "undo the changes to the run's experiment.toml"
             )
+        if checkpoint.planned and not force:
+            self._planning.require_same_plan(checkpoint.planned)
         self.model = self._task.adopted(checkpoint.model)
         self._earlier_s = checkpoint.record["wall_s"]
         self._optimizer.restore(checkpoint.optimizer)
+        self._planning.state = checkpoint.scheme
+        self._cohort.restore(checkpoint.outcome)
         self.totals.restore(checkpoint.totals)
         self._uplink.restore(checkpoint.uplink)
+        self.travel_s = self._uplink.travel_s
 
-    def _sum(self, index: int) -> Sum:
-        """A sum whose senders are in doubt is never used: the round starts again without them."""
-        if self._exact:
-            return _exact_sum(index, self._scheme, self._reports)
-        for _ in range(len(self._present) + _SPARE_TRIES):
-            try:
-                return self._uplink.carry(index, self._scheme)
-            except DevicesChanged as change:
-                cause = change
-            self._events.append(f"round {index} was started again")
-            self._reports = self._prepare(index)
-        raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
+    def _sum(self, index: int, reports: Reports) -> Sum:
+        planning = self._planning
+        if reports.remembering:
+            self._uplink.keep_memory()
+        if reports.access != "exact":
+            counts = self._holdings.sample_counts() * self._cohort.present
+            return self._uplink.sum(index, planning.plan, reports, counts)
+        draw, gains = round_draw(self._job.experiment.seed, index), np.ones(len(reports.norms))
+        plan = planning.plan(ChannelKnowledge(index, gains, draw, reports.planning_norms))
+        symbols = reports.vectors if reports.symbols is None else reports.symbols
+        assert symbols is not None
+        return Sum(weighted_sum(plan.weights, symbols), plan, airtime_s=0.0)
 
-    def _count(self, result: Sum) -> Record:
-        reports, present = self._reports, self._present
-        sizes = self._sizes * present
-        clipped = clipped_share(
-            reports.norms[present], self._job.experiment.learning.gradient_bound
-        )
-        audited = reports.vectors if self._audits else None
-        return self.totals.add(result, audited, sizes / sizes.sum(), clipped) | {
+    def _count(self, index: int, reports: Reports, result: Sum, estimate: Array) -> Record:
+        cohort, present = self._cohort, self._cohort.present
+        bound = self._job.experiment.learning.gradient_bound
+        audit = self._audit(index, reports, result, estimate) if cohort.audited else None
+        clipped = clipped_share(reports.norms[present], bound)
+        return self.totals.add(result, audit, present, clipped) | {
             "elapsed_s": self._uplink.elapsed_s,
             "norms": np.where(present, reports.norms, 0).tolist(),
-            "gradient_bound": self._link.gradient_bound,
+            "gradient_bound": self._planning.link.gradient_bound,
             "absent": np.flatnonzero(~present).tolist(),
-            "events": self._events,
+            "events": cohort.events,
         }
 
-    def _prepare(self, index: int) -> Reports:
-        collect = self._audits or self._exact
-        reports = self._uplink.prepare(index, self.model, collect)
-        self._events += reports.events
-        self._holdings.note(reports.holdings)
-        self._plan_for(self._able(index, reports), reports.norms)
-        if self._exact and not collect:
-            return self._prepare(index)
-        if collect and reports.vectors is None:
-            self._do_without_vectors()
-        self.loss = self._loss(index, reports)
-        loss = self.loss["loss"]
-        self.totals.first_loss = self.totals.first_loss or max(loss, 1.0)
-        if loss > DIVERGED * self.totals.first_loss:
-            raise divergence(index - 1, f"its loss has grown to {loss:.3g}")
-        return reports
-
-    def _able(self, index: int, reports: Reports) -> Array:
-        """A mask of the devices that are there and whose gradients are finite."""
-        present = ~np.isin(np.arange(len(self._present)), reports.absent)
-        broken = present & ~np.isfinite(reports.losses + reports.norms)
-        if not np.isfinite(self.model).all() or 2 * broken.sum() > present.sum():
-            raise divergence(index - 1, "its loss is no longer finite")
-        earlier, self._broken = self._broken, set(np.flatnonzero(broken).tolist())
-        self._events += [
-            f"left out device {device}: its gradient is not finite; check its data"
-            for device in sorted(self._broken - earlier)
-        ]
-        return present & ~broken
-
-    def _plan_for(self, present: Array, norms: Array) -> None:
-        """Make the scheme anew if others are present, or if the gradient bound has risen."""
-        experiment, totals = self._job.experiment, self.totals
-        bound = totals.gradient_bound = experiment.learning.gradient_bound or float(
-            fitted_bounds(totals.gradient_bound, norms[present])
-        )
-        if (present == self._present).all() and bound == self._link.gradient_bound:
-            return
-        counts, name = self._holdings.sample_counts(), experiment.scheme
-        self._present = present
-        self._sizes = counts if self._by_samples else self._sizes
-        self._link = replace(self._link, gradient_bound=bound, sample_counts=counts)
-        made = among(lambda link: make_scheme(name, link), self._link, present)
-        self._scheme: Scheme = Guarded(made, name, self._link)
-        self._exact = made.transport == "control-plane"
-
-    def _do_without_vectors(self) -> None:
-        """Only an audit that nobody asked for gives way."""
-        experiment = self._job.experiment
-        needs = {
-            f"the scheme {experiment.scheme}": self._exact,
-            "the bench's audit = true": self._job.bench.audit,
-            "max_aggregation_nmse_db": experiment.thresholds.max_aggregation_nmse_db is not None,
-        }
-        for who in (who for who, needed in needs.items() if needed):
-            raise BenchError(
-                f"a node keeps its gradients to itself, and {who} needs them; do without that, "
-                "or have the node's operator start it with --allow-gradients"
-            )
-        self._audits, self.totals.withheld = False, True
-
-    def _loss(self, index: int, reports: Reports) -> Record:
-        """Over all devices. A node reports for silent radios too, and the controller stands in
-        for a lost one if it has the same data. Those that nobody can speak for are named."""
-        losses = np.full(len(self._present), np.nan)
-        for holding in reports.holdings:
-            losses[holding.devices] = reports.losses[holding.devices]
-        for device in set(reports.absent).difference(*(one.devices for one in reports.holdings)):
-            if self._holdings.known_here(device):
-                losses[device] = self._task.vector(device, index, self.model)[1]
-        known = np.isfinite(losses)
-        sizes = self._sizes * known
-        return {
-            "loss": float(sizes / sizes.sum() @ np.where(known, losses, 0)),
-            "loss_lacks": np.flatnonzero(~known).tolist(),
-        }
-
-
-def _exact_sum(index: int, scheme: Scheme, reports: Reports) -> Sum:
-    assert reports.vectors is not None
-    plan = scheme.plan(ChannelKnowledge(index, np.ones(len(reports.vectors)), norms=reports.norms))
-    estimate = np.einsum("m,md->d", plan.weights.astype(np.float32), reports.vectors)
-    return Sum(estimate, plan, airtime_s=0.0)
+    def _audit(self, index: int, reports: Reports, result: Sum, estimate: Array) -> Audit:
+        """What a coding loses is part of the plan, and the noise keeps its share of the rest."""
+        assert reports.vectors is not None
+        weights, noise = result.plan.weights, result.noise_error
+        mean = weighted_sum(self._cohort.shares(self._cohort.present), reports.vectors)
+        if reports.symbols is None:
+            return Audit(estimate, mean, weighted_sum(weights, reports.vectors), noise)
+        sent = weighted_sum(weights, reports.symbols)
+        planned = self._coding.decode(sent, weights, self._job.context(index))
+        if noise:
+            noise *= energy(estimate - planned) / max(energy(result.received - sent), noise)
+        return Audit(estimate, mean, planned, noise)

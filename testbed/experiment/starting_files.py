@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from testbed.core import imports, plugins
+from testbed.codings.guarded import coding_of
+from testbed.core import imports
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.writing import Layout
+from testbed.core.declarations import declared_by
 from testbed.core.errors import InputError
 from testbed.drivers.pluto_options import PlutoOptions
 from testbed.drivers.usrp_options import UsrpOptions
@@ -66,4 +68,4 @@ def _suited(experiment: Experiment, bench: Bench) -> tuple[Experiment, list[str]
 def _is_built_in_and_coherent(scheme: str) -> bool:
     if imports.is_reference(scheme):
         return False
-    return getattr(plugins.load("schemes", scheme), "transport", "coherent") == "coherent"
+    return coding_of(scheme, declared_by(scheme).transport or "coherent").access == "coherent"

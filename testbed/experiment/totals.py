@@ -1,6 +1,6 @@
 """Each round's record, and the running totals that become the summary."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,15 @@ _NOTABLE_NOISE_DB = 1.0
 _SAMPLE_VALUES = 400
 _SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "copied")
 _SUMS_OF_CLIPPING = ("clipped", "clipped_rounds")
+
+
+class Audit(NamedTuple):
+    estimate: Array
+    mean: Array
+    """Of the devices' vectors, exactly."""
+    planned: Array
+    """The estimate that a perfect channel would have given."""
+    noise_error: float | None
 
 
 class Totals:
@@ -30,12 +39,9 @@ class Totals:
         """Some entries of the latest audited sum, as planned and as received."""
 
     def add(
-        self, result: Sum, vectors: Array | None, shares: Array, clipped_share: float
+        self, result: Sum, audit: Audit | None, present: Array, clipped_share: float
     ) -> dict[str, Any]:
-        """Count a round, and return its fields.
-
-        ``vectors`` are those of the audit, and ``shares`` their weights in the exact mean.
-        """
+        """Count a round, and return its fields."""
         weights, sums = result.plan.weights, self._sums
         self.rounds += 1
         sums["airtime_s"] += result.airtime_s
@@ -44,11 +50,11 @@ class Totals:
         sums["clipped"] += clipped_share
         sums["clipped_rounds"] += 1
         self._weights += weights
-        self._absences += shares == 0
+        self._absences += ~present
         sums["copied"] += result.details.get("copies", 1) > 1
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
         record["clipped_share"] = clipped_share
-        return record if vectors is None else record | self._audit(result, vectors, shares)
+        return record | self._audit(audit) if audit else record
 
     def state(self) -> dict[str, Any]:
         return {
@@ -103,19 +109,16 @@ class Totals:
             "warnings": warnings,
         }
 
-    def _audit(self, result: Sum, vectors: Array, shares: Array) -> dict[str, Any]:
+    def _audit(self, audit: Audit) -> dict[str, Any]:
         """The error is the plan's bias plus the channel's; noise explains part of the latter."""
-        mean, planned = (
-            np.einsum("m,md->d", weights.astype(np.float32), vectors)
-            for weights in (shares, result.plan.weights)
-        )
-        error, signal = energy(result.estimate - mean), energy(mean)
-        channel = energy(result.estimate - planned)
-        noise = channel if result.noise_error is None else min(result.noise_error, channel)
+        estimate, mean, planned, noise_error = audit
+        error, signal = energy(estimate - mean), energy(mean)
+        channel = energy(estimate - planned)
+        noise = channel if noise_error is None else min(noise_error, channel)
         self._sums["error"] += error
         self._sums["signal"] += signal
         some = slice(None, None, -(-len(mean) // _SAMPLE_VALUES))
-        sent, received = planned[some].tolist(), result.estimate[some].tolist()
+        sent, received = planned[some].tolist(), estimate[some].tolist()
         self.sample = {"round": self.rounds, "sent": sent, "received": received}
         return {
             "aggregation_error": error,

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from testbed.antenna.scan_plot import plot_scan
 from testbed.calibration.startup import start_up
-from testbed.core import imports, plugins
+from testbed.codings.guarded import coding_of
+from testbed.core import imports
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.declarations import declared_by
 from testbed.core.errors import InputError
-from testbed.core.scheme import Transport
-from testbed.core.uplink import Job, Uplink
+from testbed.core.uplink import Job
 from testbed.experiment import continuity
 from testbed.experiment.catalog import load_bench, load_experiment
 from testbed.experiment.holdings import Holdings
@@ -34,6 +35,7 @@ from testbed.records.run_folder import (
 from testbed.records.run_plot import plot_run
 from testbed.uplink.capture_choice import choose_captures
 from testbed.uplink.captures import capturing
+from testbed.uplink.protocol import Uplink, open_uplink
 
 __all__ = ["Record", "StoredRun", "describe_run", "run_experiment"]
 
@@ -141,9 +143,8 @@ def _train(
 ) -> Record:
     require_measurable(experiment, bench)
     choice = choose_captures(options["capture"], bench)
-    transport: Transport = getattr(
-        plugins.load("schemes", experiment.scheme), "transport", "coherent"
-    )
+    transport = declared_by(experiment.scheme).transport or "coherent"
+    access = coding_of(experiment.scheme, transport).access
     task = Task(experiment)
     if not earlier:
         task.dataset.require_apart()
@@ -151,14 +152,17 @@ def _train(
     stored, checkpoint = (earlier.description, earlier.checkpoint) if earlier else ({}, None)
     continuity.require_same_inputs(folder.path, stored, experiment, inputs)
     holdings = Holdings(task, stored.get("data", {}).get("held", ()))
-    job = Job(experiment, bench, len(task.initial_model))
+    job = Job(experiment, bench, len(task.initial_model), folder=folder.path.absolute())
     with (
-        plugins.load("backends", bench.backend)(job) as uplink,
+        open_uplink(job) as uplink,
         capturing(uplink, choice, folder.path / "captures") as captures,
     ):
-        checked = start_up(uplink, transport, options["force"])
+        checked = start_up(uplink, access, options["force"])
         checked["start_up_warnings"] = checked.pop("warnings")
-        training = Training(job, task, uplink, holdings, checkpoint)
+        training = Training(job, task, uplink, holdings)
+        if checkpoint:
+            training.restore(checkpoint, options["force"])
+        training.prepare()
         description = describe_run(task, bench, uplink, holdings, inputs) | checked | options
         if earlier:
             # How a model of the user's own was treated depends on the release that began the run.
@@ -169,10 +173,10 @@ def _train(
             folder.describe(description)
         else:
             folder.start(experiment, bench, description)
-            if (steering := getattr(uplink, "steering", None)) and steering.scan:
+            if (steering := uplink.steering) and steering.scan and steering.fit:
                 plot_scan(steering.scan, steering.fit, folder.path)
         captures.begin()
-        for checkpoint in training.rounds():
+        for checkpoint in training.checkpoints():
             folder.commit(checkpoint)
             if checkpoint.round % _SAMPLE_EVERY == 1 or checkpoint.round == experiment.rounds:
                 _keep_sample(folder, training)

@@ -41,9 +41,8 @@ class _Ensemble:
         self._task = setting.task
         setting.data.require_room(trials)
         variant = setting.variant(experiment.scheme, experiment.learning.step_size)
-        on_air = variant.scheme.transport != "control-plane"
         self._start_s = setting.uplink.elapsed_s
-        self._round_airtime_s = setting.uplink.round_airtime_s * on_air
+        self._round_airtime_s = setting.uplink.round_airtime_s * variant.on_air
         self.blocks = [
             BatchedTraining(setting, [variant], Trials(min(_BLOCK_TRIALS, trials - first), block))
             for block, first in enumerate(range(0, trials, _BLOCK_TRIALS))

@@ -10,11 +10,12 @@ import torch
 from torch import nn
 
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.core.imports import blamed, fingerprints
+from testbed.core.reports import Holding
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
-from testbed.core.uplink import Holding
 from testbed.learning import models
 from testbed.learning.batches import VALUES_AT_ONCE, Batch, Batches
 from testbed.learning.datasets import Dataset
@@ -146,9 +147,11 @@ class Task:
         counts = [len(self.share(device)) for device in devices]
         return (Holding(list(devices), counts, self.dataset.train.digests | self.code),)
 
-    def server_optimizer(self) -> ServerOptimizer:
+    def server_optimizer(self, learning: Learning | None = None) -> ServerOptimizer:
         count = len(self._network.first_parameters)
-        return ServerOptimizer(self.experiment.learning, count, self._network.statistics)
+        return ServerOptimizer(
+            learning or self.experiment.learning, count, self._network.statistics
+        )
 
     def adopted(self, model: Array) -> Array:
         """A checkpoint's model. One that was stored without statistics gets those of the data."""

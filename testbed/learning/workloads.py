@@ -5,9 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from testbed.core.reports import Holding
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
-from testbed.core.uplink import Holding, Job, Reports
+from testbed.core.uplink import Job
 
 
 class Workload(Protocol):
@@ -51,9 +52,9 @@ def workload_for(job: Job) -> Workload:
 
 
 def make_vectors(
-    workload: Workload, devices: Sequence[int], round_index: int, model: Array, collect: bool
-) -> tuple[Array, Reports]:
-    """The vectors, ``[devices, dimension]``, and what may be said of them over the network."""
+    workload: Workload, devices: Sequence[int], round_index: int, model: Array
+) -> tuple[Array, Array, Array]:
+    """The vectors, ``[devices, dimension]``, with their losses and norms."""
     vectors: Array = np.empty((0, 0), np.float32)
     losses = np.empty(len(devices))
     for row, device in enumerate(devices):
@@ -63,5 +64,4 @@ def make_vectors(
         vectors[row] = vector
     norms = np.sqrt([energy(vector) for vector in vectors])
     vectors[~np.isfinite(norms)] = 0  # Its norm tells on it, and it cannot spoil a sum.
-    shown = vectors if collect else None
-    return vectors, Reports(losses, norms, shown, holdings=workload.holdings(devices))
+    return vectors, losses, norms

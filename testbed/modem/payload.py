@@ -15,7 +15,7 @@ import numpy as np
 from testbed.core.fourier import fast_length, fft, ifft
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
-from testbed.modem.ofdm import Ofdm, pilots
+from testbed.modem.ofdm import pilots
 
 # A transform whose length has a large prime factor takes four times as long. Past this many
 # symbols that dominates a round, and padding to a fast length costs under 2.3% of the airtime.
@@ -29,7 +29,7 @@ class Scrambler:
 
     def __init__(
         self,
-        ofdm: Ofdm,
+        width: int,
         dimension: int,
         values_per_symbol: int,
         round_index: int,
@@ -38,10 +38,10 @@ class Scrambler:
         self._dimension = dimension
         self._paired = values_per_symbol == 2
         self._used = used = -(-dimension // values_per_symbol)
-        symbols = -(-(used + spare * max(_SPARE, int(_SPARE_SHARE * used))) // ofdm.width)
+        symbols = -(-(used + spare * max(_SPARE, int(_SPARE_SHARE * used))) // width)
         if symbols > _PADDED_PAST_SYMBOLS:
             symbols = fast_length(symbols)
-        self.shape = (symbols, ofdm.width)
+        self.shape = (symbols, width)
         size = math.prod(self.shape)
         self._before, self._after = pilots("scrambler", round_index, (2, size))
         self._carrying = np.arange(size) < used
@@ -59,9 +59,6 @@ class Scrambler:
             values[:] = vector
         symbols[self._carrying] = values
         return (fft(symbols * self._before) * self._after).reshape(self.shape)
-
-    def unscramble(self, grid: Array) -> Array:
-        return self.read(grid)[0]
 
     def read(self, grid: Array) -> tuple[Array, float]:
         """The vector, and the mean power in the spare symbols."""

@@ -1,18 +1,14 @@
 """Everything that a run needs to go on after a round, in one file that is replaced whole."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
-
-from testbed.core.errors import InputError
+from testbed.core.coding import State
 from testbed.core.units import Array
+from testbed.records import tensor_file
 
-FORMAT_VERSION = 1
+_GROUPS = ("optimizer", "scheme", "planned")
 
 
 @dataclass(frozen=True)
@@ -20,46 +16,39 @@ class Checkpoint:
     record: dict[str, Any]
     """The round's line of ``rounds.jsonl``, which may not have got there."""
     model: Array
-    optimizer: dict[str, Array]
+    optimizer: State
+    scheme: State
+    planned: State
+    """What a user's scheme was told in this round, and what it answered."""
     totals: dict[str, Any]
     uplink: dict[str, Any]
+    outcome: dict[str, Any] | None = None
+    """Which of a coding's memory counts. The memory itself is with the nodes."""
 
     @property
     def round(self) -> int:
         return self.record["round"]
 
     def encode(self) -> bytes:
-        tensors = {f"optimizer.{key}": value for key, value in self.optimizer.items()}
-        state = json.dumps({"record": self.record, "totals": self.totals, "uplink": self.uplink})
-        metadata = {"format_version": str(FORMAT_VERSION), "state": state}
-        metadata["sha256"] = _digest(state, {"model": self.model} | self.optimizer)
-        return save({"model": self.model} | tensors, metadata)
+        fields = dict(vars(self))
+        tensors = {"model": fields.pop("model")}
+        for group in _GROUPS:
+            tensors |= {f"{group}.{name}": values for name, values in fields.pop(group).items()}
+        return tensor_file.encode(
+            tensors, {key: one for key, one in fields.items() if one is not None}
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
+        tensors, state = tensor_file.read(path)
         try:
-            with safe_open(path, "numpy") as file:
-                metadata, names = file.metadata(), file.keys()
-                tensors = {name.removeprefix("optimizer."): file.get_tensor(name) for name in names}
-            if (version := metadata["format_version"]) != str(FORMAT_VERSION):
-                raise InputError(
-                    f"{path}: this release reads version {FORMAT_VERSION}, not {version:.20}; "
-                    "upgrade ota-testbed"
-                )
-            digest = _digest(metadata["state"], tensors)
-            if metadata.get("sha256", digest) != digest:
-                raise ValueError("its checksum does not match")
-            model = tensors.pop("model")
-            return cls(model=model, optimizer=tensors, **json.loads(metadata["state"]))
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path}: damaged ({error}); restore it from a copy, or start a new run"
-            ) from error
+            groups = {group: within(tensors, group) for group in _GROUPS}
+            return cls(model=tensors["model"], **groups, **state)
+        except (KeyError, TypeError) as error:
+            raise tensor_file.damaged(path, error) from error
 
 
-def _digest(state: str, tensors: dict[str, Array]) -> str:
-    digest = hashlib.sha256(state.encode())
-    for name, values in sorted(tensors.items()):
-        digest.update(f"{name} {values.dtype} {values.shape}".encode())
-        digest.update(values.tobytes())
-    return digest.hexdigest()
+def within(tensors: State, group: str) -> dict[str, Array]:
+    """Those whose names start with ``group.``, without that."""
+    named = ((*name.partition("."), values) for name, values in tensors.items())
+    return {name: values for first, _, name, values in named if first == group}

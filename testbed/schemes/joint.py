@@ -24,23 +24,18 @@ class Joint:
     transport: Transport = "coherent"
     steers = True
 
-    def __init__(self, statistics: LinkStatistics, selected: Array | None = None) -> None:
+    def __init__(self, statistics: LinkStatistics) -> None:
         self._statistics = statistics
-        self._selected = selected
         counts = statistics.sample_counts
-        self.sample_counts = np.ones(len(statistics.path_gains)) if counts is None else counts
-        self.noise_to_power = statistics.noise_psd_w_per_hz / statistics.symbol_energy_j
-        self._objective = Objective(self.sample_counts, self.noise_to_power)
-
-    def scheduling(self, selected: Array) -> "Joint":
-        return Joint(self._statistics, selected)
+        counts = np.ones(len(statistics.path_gains)) if counts is None else counts
+        self._objective = Objective(counts, statistics.noise_to_power)
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:
         statistics, gains = self._statistics, knowledge.gains.astype(float)
-        if self._selected is None:
+        if knowledge.selected is None:
             selected, _ = self._objective.select(gains**2)
         else:
-            selected = self._selected & (gains > 0)
+            selected = knowledge.selected & (gains > 0)
         bound = statistics.gradient_bound
         norms = (
             bound if knowledge.norms is None else np.maximum(knowledge.norms, _LEAST_NORM * bound)

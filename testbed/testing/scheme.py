@@ -7,15 +7,19 @@ from itertools import cycle
 import numpy as np
 import pytest
 
+from testbed.codings.guarded import BUILT_IN
 from testbed.core import deployment
+from testbed.core.coding import State
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.seeds import generator
-from testbed.core.units import Array
+from testbed.core.stateless import alike, lent, updated
 from testbed.core.uplink import Job
-from testbed.schemes.guarded import Guarded
+from testbed.schemes.planner import Planner, as_arrays
+
+MakeScheme = Callable[[LinkStatistics], Scheme]
 
 _BATCH = (3, 50)
 _DIMENSION = 7850
@@ -26,7 +30,7 @@ class SchemeContract:
     """Subclass it as ``TestMyScheme``, with a fixture ``make_scheme`` that returns your class."""
 
     @pytest.fixture
-    def make_scheme(self) -> Callable[[LinkStatistics], Scheme]:
+    def make_scheme(self) -> MakeScheme:
         raise NotImplementedError("override the fixture `make_scheme`")
 
     @pytest.fixture
@@ -37,9 +41,7 @@ class SchemeContract:
         return replace(statistics, gradient_bound=10.0, kappa=lambda: 0.5, sample_counts=counts)
 
     @pytest.fixture
-    def scheme(
-        self, make_scheme: Callable[[LinkStatistics], Scheme], link: LinkStatistics
-    ) -> Scheme:
+    def scheme(self, make_scheme: MakeScheme, link: LinkStatistics) -> Scheme:
         return make_scheme(link)
 
     @pytest.fixture
@@ -53,40 +55,44 @@ class SchemeContract:
     def test_a_batch_is_planned_like_its_members(
         self, scheme: Scheme, link: LinkStatistics, rounds: ChannelKnowledge
     ) -> None:
-        for known in _history(link, rounds):
+        for known in _with_state(scheme, _history(link, rounds)):
             whole = scheme.plan(known)
             assert whole.prescalers.shape == known.gains.shape and whole.postscaler.shape == _BATCH
             for index in [(0, 0), (0, 1), (1, 7), (2, 49)]:
                 norms = None if known.norms is None else known.norms[index]
-                one = ChannelKnowledge(
-                    known.round, known.gains[index], np.array(known.draw[index]), norms
+                state = {name: np.array(values[index]) for name, values in known.state.items()}
+                draw = np.array(known.draw[index])
+                one = scheme.plan(
+                    ChannelKnowledge(known.round, known.gains[index], draw, norms, state)
                 )
-                np.testing.assert_allclose(scheme.plan(one).weights, whole.weights[index])
+                np.testing.assert_allclose(one.weights, whole.weights[index])
+                for name, values in whole.state.items():
+                    np.testing.assert_allclose(one.state[name], values[index], err_msg=name)
 
     def test_planning_keeps_no_state(
-        self,
-        make_scheme: Callable[[LinkStatistics], Scheme],
-        link: LinkStatistics,
-        rounds: ChannelKnowledge,
+        self, make_scheme: MakeScheme, link: LinkStatistics, rounds: ChannelKnowledge
     ) -> None:
-        """A round may be planned again after a fault, or by a new scheme after a resume."""
-        history, lasting = _history(link, rounds), make_scheme(link)
+        """None on itself: a round may be planned again, also by a new scheme after a resume."""
+        history, lasting = _with_state(make_scheme(link), _history(link, rounds)), make_scheme(link)
         afresh = [_values(make_scheme(link).plan(known)) for known in reversed(history)]
         for known, expected in 2 * list(zip(history, reversed(afresh), strict=True)):
-            np.testing.assert_array_equal(
-                _values(lasting.plan(known)),
-                expected,
-                f"round {known.round}'s plan depends on what was planned before",
+            assert alike(_values(lasting.plan(known)), expected), (
+                f"round {known.round}'s plan depends on what was planned before"
             )
 
     def test_plans_are_finite_and_within_the_energy_limit(
-        self, scheme: Scheme, link: LinkStatistics, rounds: ChannelKnowledge
+        self, make_scheme: MakeScheme, link: LinkStatistics, rounds: ChannelKnowledge
     ) -> None:
-        history, held = _history(link, rounds), Guarded(scheme, type(scheme).__name__, link)
-        try:
-            plans = [held.plan(known) for known in history]
-        except InputError as error:
-            raise AssertionError(error) from None
+        """Also while a device is away, in every third round, and once it is back."""
+        transport, plans = make_scheme(link).transport, list[Plan]()
+        access = (BUILT_IN[transport] if isinstance(transport, str) else transport).access
+        for turn, known in enumerate(_history(link, rounds)):
+            there = replace(link, present=(np.arange(len(link.present)) != 1) | (turn % 3 != 2))
+            planner = Planner("under test", there, access, make_scheme)
+            try:
+                plans.append(planner.plan(replace(known, state=plans[-1].state if plans else {})))
+            except InputError as error:
+                raise AssertionError(error) from None
         assert any(plan.weights.any() for plan in plans), "no device ever sends"
 
 
@@ -101,5 +107,14 @@ def _history(link: LinkStatistics, first: ChannelKnowledge) -> list[ChannelKnowl
     return history
 
 
-def _values(plan: Plan) -> Array:
-    return np.append(plan.prescalers, plan.postscaler)
+def _with_state(scheme: Scheme, history: list[ChannelKnowledge]) -> list[ChannelKnowledge]:
+    """Each round with the state that the rounds before it have left."""
+    told = history[:1]
+    for known in history[1:]:
+        state = updated(told[-1].state, scheme.plan(told[-1]).state, "the state")
+        told.append(replace(known, state=lent(state)))
+    return told
+
+
+def _values(plan: Plan) -> State:
+    return {name: np.array(values) for name, values in as_arrays(plan).items()}

@@ -46,7 +46,7 @@ def choose_captures(text: str | None, bench: Bench) -> CaptureChoice | None:
                 f"commas between: a purpose ({', '.join(get_args(Purpose))}), rounds (3 or 1-5; "
                 "0 is start-up), a limit on the disk used (500MB or 20GB)"
             )
-    if bench.backend == "ideal":
+    if not bench.has_radios:
         raise without_samples()
     return CaptureChoice(text, frozenset(purposes), tuple(rounds), limit_bytes)
 

@@ -15,6 +15,7 @@ from testbed.core.errors import BenchError
 from testbed.core.radio import Shot
 from testbed.records.run_folder import write_whole
 from testbed.uplink.capture_choice import CaptureChoice, without_samples
+from testbed.uplink.protocol import Uplink
 from testbed.uplink.shots import Fired, Shots
 from testbed.uplink.stored_shot import FORMAT_VERSION, NAMESPACE, StoredShot
 
@@ -82,8 +83,8 @@ class Captures:
 
 
 @contextmanager
-def capturing(source: object, choice: CaptureChoice | None, folder: Path) -> Iterator[Captures]:
-    """Keep the shots of an uplink, or of its ``Shots``; with no choice, do nothing.
+def capturing(uplink: Uplink, choice: CaptureChoice | None, folder: Path) -> Iterator[Captures]:
+    """Keep the shots of an uplink; with no choice, do nothing.
 
     If the bench fails before ``begin``, the shots are written all the same: they show why.
     """
@@ -91,10 +92,9 @@ def capturing(source: object, choice: CaptureChoice | None, folder: Path) -> Ite
     if choice is None:
         yield captures
         return
-    shots = getattr(source, "shots", source)
-    if not isinstance(shots, Shots):
+    if not uplink.radios:
         raise without_samples()
-    captures.attach(shots, choice)
+    captures.attach(uplink.radios.shots, choice)
     try:
         yield captures
     except BenchError as error:

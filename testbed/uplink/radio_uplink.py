@@ -8,17 +8,18 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, Protocol
 
-import numpy as np
-
 from testbed.antenna.steering import Steering
+from testbed.codings.encoder import require_one_length
 from testbed.control import messages as m
 from testbed.control.hub import open_hub
 from testbed.control.in_process import open_in_process
 from testbed.control.marks import bench_key
 from testbed.control.nodes import Nodes
-from testbed.core.scheme import LinkStatistics, Scheme
+from testbed.core import imports
+from testbed.core.reports import Assignment, Reports, joined
+from testbed.core.scheme import LinkStatistics, PlanFor
 from testbed.core.units import Array, db
-from testbed.core.uplink import DevicesChanged, Job, Reports, Sum
+from testbed.core.uplink import Job, Sum
 from testbed.core.watching import Watch
 from testbed.drivers.opening import permits
 from testbed.uplink.levels import Scale
@@ -56,8 +57,11 @@ class RadioUplink:
         self._rig = RadioRig(shots, self.sounder) if experiment.array else None
         self.steering = Steering(shots.job, self._rig, self._rician_k) if self._rig else None
         self._roster = Roster(shots, self.sounder.ranger, self._home)
-        self._norms = np.zeros(experiment.devices)
         self._home()
+
+    @property
+    def radios(self) -> "RadioUplink":
+        return self
 
     @cached_property
     def statistics(self) -> LinkStatistics:
@@ -100,44 +104,36 @@ class RadioUplink:
             "radios": radios,
         }
 
-    def prepare(self, round_index: int, model: Array, collect: bool) -> Reports:
+    def prepare(self, work: Assignment) -> Reports:
         shots = self.shots
         while True:
-            self._roster.gather(round_index)
-            nodes = [node for node in shots.wiring.device_nodes if node not in shots.lost_nodes]
+            self._roster.gather(work.round)
             try:
-                replies = shots.hub.ask(
-                    dict.fromkeys(nodes, m.Prepare(round_index, model, collect))
-                )
+                replies = shots.tell_devices(m.Prepare(work))
                 break
             except Loss as loss:
                 self._roster.drop(loss)
         if self._virtual:
             self._virtual.computed()
-        devices = len(self._norms)
-        losses, self._norms = np.zeros(devices), np.zeros(devices)
-        collected = collect and all(one.reports.vectors is not None for one in replies.values())
-        vectors = np.zeros((devices, shots.job.dimension), np.float32) if collected else None
-        for node, reply in replies.items():
-            hosted = shots.wiring.devices_of(node)
-            losses[hosted], self._norms[hosted] = reply.reports.losses, reply.reports.norms
-            if vectors is not None:
-                vectors[hosted] = reply.reports.vectors
+        parts = [(shots.wiring.devices_of(node), one.reports) for node, one in replies.items()]
+        require_one_length(work.coding.name, [reports.length for _, reports in parts])
+        devices = len(shots.radio_of)
         absent = tuple(sorted(set(range(devices)) - set(shots.present_devices)))
-        events, self._roster.events = tuple(self._roster.events), []
-        holdings = tuple(held for reply in replies.values() for held in reply.reports.holdings)
-        return Reports(losses, self._norms, vectors, absent, events, holdings)
+        return replace(joined(parts, devices), absent=absent, events=self._roster.take_events())
 
-    def carry(self, round_index: int, scheme: Scheme) -> Sum:
+    def keep_memory(self) -> None:
+        with self._roster.watching():
+            self.shots.tell_devices(m.KeepMemory())
+
+    def sum(
+        self, round_index: int, plan_for: PlanFor, reports: Reports, counts: Array | None = None
+    ) -> Sum:
         shots, details = self.shots, {}
-        try:
+        with self._roster.watching():
             if self.steering:
-                aim = self.steering.aim(round_index, scheme)
-                shots.beam, scheme, details = aim.beam, aim.scheme, aim.details
-            result = self._summing.carry(round_index, scheme, np.nan_to_num(self._norms, posinf=0))
-        except Loss as loss:
-            self._roster.drop(loss)
-            raise DevicesChanged(str(loss)) from loss
+                aim = self.steering.aim(round_index, self.statistics, counts)
+                shots.beam, plan_for, details = aim.beam, aim.told_to(plan_for), aim.details
+            result = self._summing.sum(round_index, plan_for, reports)
         tally = shots.take_tally()
         details = details | result.details | {"shots": tally.shots, "repeats": tally.repeats}
         return replace(result, airtime_s=tally.airtime_s, details=details)
@@ -184,6 +180,7 @@ def _open_nodes(job: Job, wiring: Wiring, watch: Watch | None) -> AbstractContex
     experiment, bench = job.experiment, job.bench
     allow = experiment.data.references() + experiment.learning.references() + bench.references()
     allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
+    allow += [experiment.scheme] * imports.is_reference(experiment.scheme)
     key = bench_key(bench, *bench.given.sources)
     return open_hub(bench.control, wiring.nodes, sorted(set(allow)), key, watch)
 

@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from testbed.control import messages as m
 from testbed.control.nodes import Nodes
 from testbed.core.errors import BenchError, NodesLost
-from testbed.core.uplink import Job
+from testbed.core.uplink import DevicesChanged, Job
 from testbed.uplink.ranging import NotHeard, Ranger
 from testbed.uplink.shots import Shots
 from testbed.uplink.wiring import SERVER_NODE, Wiring
@@ -24,10 +25,9 @@ def set_up(hub: Nodes, job: Job, wiring: Wiring, nodes: Sequence[str]) -> dict[i
         order = m.RadioOrder(index, radio.spec.model_dump_json(), radio.devices)
         orders.setdefault(radio.node, []).append(order)
     files = job.experiment.model_dump_json(), job.bench.model_dump_json()
-    overlay = wiring.channel == "overlay"
-    replies = hub.ask(
-        {node: m.Setup(*files, job.dimension, job.payload, overlay, orders[node]) for node in nodes}
-    )
+    common = *files, job.dimension, job.payload, wiring.channel == "overlay"
+    folder = str(job.folder) if job.folder else None
+    replies = hub.ask({node: m.Setup(*common, orders[node], folder) for node in nodes})
     states = {index: state for reply in replies.values() for index, state in reply.radios.items()}
     rates_hz = sorted({state.settings.sample_rate_hz for state in states.values()})
     if not math.isclose(rates_hz[0], rates_hz[-1], rel_tol=1e-7):
@@ -50,6 +50,19 @@ class Roster:
         self._waiting: dict[str, int] = {}
         """Nodes that have joined again, and the round from which to try setting them up."""
         self.events: list[str] = []
+
+    def take_events(self) -> tuple[str, ...]:
+        events, self.events = tuple(self.events), []
+        return events
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Whoever is lost meanwhile is left out, and the round has to be prepared again."""
+        try:
+            yield
+        except Loss as loss:
+            self.drop(loss)
+            raise DevicesChanged(str(loss)) from loss
 
     def drop(self, loss: NodesLost | NotHeard) -> None:
         shots = self._shots

@@ -12,7 +12,7 @@ from testbed.modem.checks import headroom, judge, symbols_needed
 from testbed.modem.equalizer import Equalizers, equalizers_for
 from testbed.modem.sounding import Estimates
 from testbed.uplink import causes, levels
-from testbed.uplink.codings import Coding
+from testbed.uplink.access import AirAccess
 from testbed.uplink.rephasing import rephase, rephases
 from testbed.uplink.shots import LATE_REMEDY, SERVER_LABEL, Shots
 from testbed.uplink.sounder import Sounder
@@ -48,7 +48,7 @@ def send_segment(
     span: range,
     sounding: Sounding,
     amplitudes: Array,
-    coding: Coding,
+    access: AirAccess,
     noise_gain: float,
 ) -> tuple[Array, Segment]:
     """The payload as it arrived, and what is known of it.
@@ -59,9 +59,9 @@ def send_segment(
     if not len(devices):
         noise = levels.data_noise(shots, estimates.noise_power, 0.0, 0.0)
         return np.zeros((len(span), shots.ofdm.width)), Segment(0.0, noise)
-    if not coding.coherent:  # No phase is at stake, so this sounding's news is used at once.
+    if not access.coherent:  # No phase is at stake, so this sounding's news is used at once.
         sounder.tracker.follow(frequency_only=True)
-    arriving, trims = (amplitudes * coding.rms)[devices], shots.trims[devices]
+    arriving, trims = (amplitudes * access.rms)[devices], shots.trims[devices]
 
     # Checks all arrive at one level, so that a strong device's distortion hides no weak one.
     root, reach = math.sqrt(len(devices)), sounding.reach[devices]
@@ -91,17 +91,17 @@ def send_segment(
     leak = float(levels.leaks(shots)[devices] @ fullest**2)
     check_snr = check**2 / (estimates.noise_power + senders + leak)
     symbols = symbols_needed(shots.ofdm, len(devices), check_snr)
-    frame = m.DataFrame(len(devices), symbols, span.start, len(span), coding.coherent)
+    frame = m.DataFrame(len(devices), symbols, span.start, len(span), access.coherent)
     weights = _weights(shots, estimates, devices, equalizers)
     # Energies add with the mean of |w H|^2, which is 1 + ripple.
-    sent = amplitudes[devices] / np.sqrt(1 + equalizers.ripple * (not coding.coherent))
+    sent = amplitudes[devices] / np.sqrt(1 + equalizers.ripple * (not access.coherent))
     faint = levels.below_one_step(shots, shares, shots.trims)
     parts = [
         m.Part(device, slot, float(sent[slot]), check, weights[slot], bool(faint[device]))
         for slot, device in enumerate(devices.tolist())
     ]
     sounded_at = sounding.ticks[devices]
-    if coding.coherent and rephases(shots):
+    if access.coherent and rephases(shots):
         # A device that counts for more in the sum has its phase measured better.
         pilots = np.clip(arriving, check, most)
         fired, fresh = rephase(shots, round_index, level, frame, parts, pilots)
@@ -109,7 +109,7 @@ def send_segment(
             parts, sounded_at = fresh, np.full(len(devices), fired.tick)
     fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts))
 
-    checks = (fired.heard.checks if coding.coherent else abs(fired.heard.checks)) / check
+    checks = (fired.heard.checks if access.coherent else abs(fired.heard.checks)) / check
     unsure = estimates.error_powers[devices] / equalizers.reach**2
     scatter = 1 / check_snr + len(devices) * equalizers.ripple
     error_powers = unsure + scatter / (symbols * shots.ofdm.width)
@@ -122,7 +122,7 @@ def send_segment(
     elif fired.clipped:
         problems = [f"{who} clipped" for who in fired.clipped]
         remedy = causes.of_clipping(shots, SERVER_LABEL in fired.clipped)
-    elif not problems and coding.coherent and tracks_frequency(shots):
+    elif not problems and access.coherent and tracks_frequency(shots):
         _track(shots, devices, checks[0], fired.tick - sounded_at, fired.tick)
     return fired.heard.grid, Segment(
         energy(fired.heard.grid) / fired.heard.grid.size,

@@ -158,6 +158,10 @@ class Shots:
         nodes = self.wiring.nodes
         return self.hub.ask({node: command for node in nodes if node not in self.lost_nodes})
 
+    def tell_devices(self, command: m.Command) -> dict[str, Any]:
+        nodes = self.wiring.device_nodes
+        return self.hub.ask({node: command for node in nodes if node not in self.lost_nodes})
+
     def take_tally(self) -> Tally:
         tally, self.tally = self.tally, Tally()
         return tally

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from testbed.core.errors import BenchError
-from testbed.core.scheme import ChannelKnowledge, Plan, Scheme, round_draw
+from testbed.core.reports import Reports
+from testbed.core.scheme import ChannelKnowledge, Plan, PlanFor, round_draw
 from testbed.core.units import Array, db, energy
 from testbed.core.uplink import Sum
 from testbed.uplink import causes, gains
-from testbed.uplink.codings import Amplitudes, Coding, Energies
+from testbed.uplink.access import AirAccess, CoherentAccess, EnergyAccess
 from testbed.uplink.levels import Scale, in_dead_zone
 from testbed.uplink.segments import Segment, send_segment
 from testbed.uplink.shots import Attempts, Shots
@@ -28,6 +28,10 @@ _LEAK_SLACK = 4.0
 """DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
 _BUILD_UP_MARGIN = 1.2
 _FEW_STEPS = 10.0
+_FADED = "device {} faded between the shots of a round"
+_FADED_REMEDY = (
+    "the channel changes faster than a round lasts; use a smaller model or a higher rate"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class _Order:
     def copies(self) -> int:
         return min(self.attenuation, gains.MAX_COPIES)
 
+    @property
+    def noise_gain(self) -> float:
+        return self.attenuation / self.copies
+
 
 @dataclass(frozen=True)
 class _Copy:
@@ -55,84 +63,94 @@ class _Copy:
     remedy: str = ""
 
 
+@dataclass
+class _Progress:
+    """What has arrived well under the plan in force. With nothing, there is no such plan."""
+
+    grids: list[Array] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    """Of the copy that is under way."""
+    copies: list[_Copy] = field(default_factory=list)
+    total: Array = field(default_factory=lambda: np.zeros(0))
+
+    def add(self, received: Array, copy: _Copy) -> None:
+        self.total = self.total + received if self.copies else received
+        self.copies.append(copy)
+
+
 class Summing:
     def __init__(self, shots: Shots, sounder: Sounder) -> None:
         self._shots = shots
         self._sounder = sounder
 
-    def carry(self, round_index: int, scheme: Scheme, norms: Array) -> Sum:
-        """The post-scaled sum. Its airtime is in the shots' tally."""
-        shots, job, scale = self._shots, self._shots.job, Scale.of(self._shots)
-        kind = Amplitudes if scheme.transport == "coherent" else Energies
-        coding: Coding = kind(job, shots.ofdm, scale, round_index, norms)
-        spans = self._spans(coding.symbols)
-        send = partial(send_segment, shots, self._sounder, round_index)
-        attempts, payloads = Attempts(shots, "data"), Attempts(shots, "data")
-        replans = Attempts(shots, "planning")
-        copies: list[_Copy] = []
-        segments: list[Segment] = []
-        grids: list[Array] = []
-        total: Array = np.zeros(0)
-        retuned = False
+    def sum(self, round_index: int, plan_for: PlanFor, reports: Reports) -> Sum:
+        """One sum, segment by segment. Its airtime is in the shots' tally."""
+        shots, sounder, job = self._shots, self._sounder, self._shots.job
+        kind = CoherentAccess if reports.access == "coherent" else EnergyAccess
+        access: AirAccess = kind(job, Scale.of(shots), round_index, reports)
+        spans, done = self._spans(access.symbols), _Progress()
+        replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
         while True:
-            sounding = self._sounder.sound(round_index)
-            fresh = not (copies or segments or retuned)
-            if fresh:
-                order = self._order(round_index, scheme, norms, sounding, coding)
-            if retuned := fresh and self._suit_gains(order.amplitudes * coding.rms, sounding):
-                continue
-            if faded := self._unaffordable(order.amplitudes, coding, sounding, shots.trims):
-                replans.failed(
-                    [f"device {device} faded between the shots of a round" for device in faded],
-                    "the channel changes faster than a round lasts; "
-                    "use a smaller model or a higher rate",
-                )
-                copies, segments = [], []
+            # Sound, and plan unless a plan is in force.
+            sounding = sounder.sound(round_index)
+            if not (done.segments or done.copies):
+                order = self._order(round_index, plan_for, reports, sounding, access)
+                if self._suit_gains(order.amplitudes * access.rms, sounding):
+                    sounding = sounder.sound(round_index)
+            if faded := self._unaffordable(order.amplitudes, access, sounding, shots.trims):
+                replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
+                done = _Progress()
                 continue
 
-            span, noise_gain = spans[len(segments)], order.attenuation / order.copies
-            grid, segment = send(span, sounding, order.amplitudes, coding, noise_gain)
-            if segment.problems and not (attempts.exhausted and job.keep_failed_shots):
-                attempts.failed(segment.problems, segment.remedy)
+            # Send the next segment, and check its pilots.
+            span, levels = spans[len(done.segments)], (order.amplitudes, access, order.noise_gain)
+            grid, segment = send_segment(shots, sounder, round_index, span, sounding, *levels)
+            if segment.problems and not (resends.exhausted and job.keep_failed_shots):
+                resends.failed(segment.problems, segment.remedy)
                 if segment.overdriven and shots.wiring.spare_gains_db is not None:
                     shots.build_up = max(2 * shots.build_up, _build_up([segment]))
-                    copies, segments = [], []
-                elif coding.coherent:
-                    self._sounder.refine_frequencies()
+                    done = _Progress()
+                elif access.coherent:
+                    sounder.refine_frequencies()
                 continue
-            grids = [*grids[: len(segments)], grid]
-            segments.append(segment)
-            attempts = Attempts(shots, "data")
-            if len(segments) < len(spans):
+            done.grids.append(grid)
+            done.segments.append(segment)
+            resends = Attempts(shots, "data")
+            if len(done.segments) < len(spans):
                 continue
 
-            estimate, copy = self._decode(np.concatenate(grids), segments, order, coding)
-            segments = []
+            # Check the whole payload. A sum that is too strong goes out as several copies.
+            received, copy = self._read(np.concatenate(done.grids), done.segments, order, access)
+            done.grids, done.segments = [], []
             if copy.problems and not (payloads.exhausted and job.keep_failed_shots):
                 payloads.failed(copy.problems, copy.remedy)
                 shots.slipped.update(shots.present_radios)  # Ranging measures the echoes anew.
                 continue
-            total = total + estimate if copies else estimate
-            copies.append(copy)
-            if len(copies) == order.copies:
+            done.add(received, copy)
+            if len(done.copies) == order.copies:
                 shots.build_up = _build_up(copy.segments)
-                return self._sum(total / len(copies), copies, order, coding)
+                return self._result(done, order, access)
 
     def _order(
-        self, round_index: int, scheme: Scheme, norms: Array, sounding: Sounding, coding: Coding
+        self,
+        round_index: int,
+        plan_for: PlanFor,
+        reports: Reports,
+        sounding: Sounding,
+        access: AirAccess,
     ) -> _Order:
         shots = self._shots
         draw = round_draw(shots.job.experiment.seed, round_index)
         known = sounding.reach / Scale.of(shots).per_gain
-        plan = scheme.plan(ChannelKnowledge(round_index, known, draw, norms))
-        amplitudes = coding.amplitudes(plan)
-        if weak := self._unaffordable(amplitudes, coding, sounding, 1.0):
+        plan = plan_for(ChannelKnowledge(round_index, known, draw, reports.planning_norms))
+        amplitudes = access.amplitudes(plan)
+        if weak := self._unaffordable(amplitudes, access, sounding, 1.0):
             raise BenchError(
                 f"device {weak[0]} would need more than its full power to arrive as planned; "
                 "ask for less, or raise the gains"
             )
         noise_power = self._sounder.noise_power
-        attenuation = gains.attenuation_for(shots, amplitudes * coding.rms, noise_power)
+        attenuation = gains.attenuation_for(shots, amplitudes * access.rms, noise_power)
         return _Order(plan, amplitudes / math.sqrt(attenuation), attenuation)
 
     def _suit_gains(self, arriving: Array, sounding: Sounding) -> bool:
@@ -143,10 +161,10 @@ class Summing:
 
     @staticmethod
     def _unaffordable(
-        amplitudes: Array, coding: Coding, sounding: Sounding, trims: Array | float
+        amplitudes: Array, access: AirAccess, sounding: Sounding, trims: Array | float
     ) -> list[int]:
         most = _POWER_SLACK * sounding.estimates.gains * trims
-        return np.flatnonzero((amplitudes > 0) & (amplitudes * coding.rms >= most)).tolist()
+        return np.flatnonzero((amplitudes > 0) & (amplitudes * access.rms >= most)).tolist()
 
     def _spans(self, symbols: int) -> list[range]:
         """Cut the symbols into equal shots that each fit in the coherence time."""
@@ -155,17 +173,16 @@ class Summing:
         size = math.ceil(symbols / math.ceil(symbols / max(fitting, 1)))
         return [range(start, min(start + size, symbols)) for start in range(0, symbols, size)]
 
-    def _decode(
-        self, grid: Array, segments: list[Segment], order: _Order, coding: Coding
+    def _read(
+        self, grid: Array, segments: list[Segment], order: _Order, access: AirAccess
     ) -> tuple[Array, _Copy]:
         """Hold what the payload suffered to the checks' tolerance, or to its noise."""
-        estimate, suffered = coding.decode(grid, order.plan)
-        estimate *= order.attenuation ** (0.5 if coding.coherent else 1)
+        received, suffered = access.read(grid, order.plan, order.attenuation)
         power, foreseen, noise = np.mean(
             [(one.power, one.foreseen, one.noise.power) for one in segments], axis=0
         ).tolist()
         if not power:
-            return estimate, _Copy(segments, 0.0)
+            return received, _Copy(segments, 0.0)
         tolerance = self._shots.modem.check_tolerance**2
         if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
             spilled, leak = causes.interference(self._shots), segments[-1].leak / (power + noise)
@@ -176,33 +193,33 @@ class Summing:
             allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
             spoiled = suffered > allowed + _FORESEEN_SLACK * foreseen
         if not spoiled:
-            return estimate, _Copy(segments, distortion)
+            return received, _Copy(segments, distortion)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
         remedy = causes.of_distortion(self._shots, segments[-1].leak / power)
         if in_dead_zone(self._shots, self._sounder.noise_power, power, _FEW_STEPS):
             remedy = causes.TOO_FAINT
-        return estimate, _Copy(segments, distortion, [problem], remedy)
+        return received, _Copy(segments, distortion, [problem], remedy)
 
-    def _sum(self, estimate: Array, copies: list[_Copy], order: _Order, coding: Coding) -> Sum:
-        shots, job = self._shots, self._shots.job
+    def _result(self, done: _Progress, order: _Order, access: AirAccess) -> Sum:
+        shots, job, copies = self._shots, self._shots.job, done.copies
+        received = done.total / len(copies)
         segments = [segment for copy in copies for segment in copy.segments]
         power, excess = np.mean([(one.noise.power, one.noise.excess) for one in segments], axis=0)
-        noise_gain = order.attenuation / order.copies
         remedies = [segment.remedy for segment in segments if segment.problems]
         remedies += [copy.remedy for copy in copies if copy.problems]
         misalignment = max(segment.misalignment for segment in segments)
         details = {
             "verified": not remedies,
             "misalignment_db": db(misalignment + max(copy.distortion for copy in copies)),
-            "excess_noise_db": db(noise_gain * excess),
+            "excess_noise_db": db(order.noise_gain * excess),
             "below_one_step": segments[-1].below_one_step,
             "copies": order.copies,
             "cyclic_prefix": shots.ofdm.prefix,
         } | ({"cause": remedies[0]} if remedies else {})
-        noise_psd = Scale.of(shots).noise_psd_w_per_hz(noise_gain * float(power))
-        noise = job.dimension * noise_psd * job.experiment.link.values_per_symbol / 2
+        noise_psd = Scale.of(shots).noise_psd_w_per_hz(order.noise_gain * float(power))
+        noise = len(received) * noise_psd * job.experiment.link.values_per_symbol / 2
         noise /= float(order.plan.postscaler) ** 2
-        return Sum(estimate, order.plan, 0.0, details, noise if coding.coherent else None)
+        return Sum(received, order.plan, 0.0, details, noise if access.coherent else None)
 
 
 def _build_up(segments: list[Segment]) -> float:

@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from testbed.core.units import db, energy
 from testbed.learning.task import Task
 from testbed.schemes.joint import Joint
+from testbed.uplink.protocol import open_uplink
 from tests.antenna.rigs import array_job
-from tests.support import opened
+from tests.support import carried
 
 
 def error_db(on, rounds, *settings):
     """Of the received sum against the mean gradient, over some rounds at the initial model."""
     job = array_job(*settings, on=on)
     model, error, signal = Task(job.experiment).initial_model, 0.0, 0.0
-    with opened(replace(job, dimension=len(model))) as uplink:
+    with open_uplink(replace(job, dimension=len(model))) as uplink:
         scheme = Joint(uplink.statistics)
         for index in range(1, rounds + 1):
-            mean = np.mean(uplink.prepare(index, model, True).vectors, axis=0)
-            error += energy(uplink.carry(index, scheme).estimate - mean)
+            result = carried(uplink, index, scheme, model)
+            mean = result.vectors.mean(axis=0)
+            error += energy(result.estimate - mean)
             signal += energy(mean)
     return db(error / signal)
 

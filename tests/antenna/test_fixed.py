@@ -15,8 +15,9 @@ from testbed.core.mounting import fixed_on_stage, stage_rail
 from testbed.core.scheme import Trials
 from testbed.experiment.array_files import design_array
 from testbed.schemes.joint import Joint
+from testbed.uplink.protocol import open_uplink
 from tests.antenna.rigs import INSTANCES, DriftingRig, array_job
-from tests.support import bench, opened
+from tests.support import bench, carried
 
 HALF_M = wavelength_m(2.4e9) / 2
 SMALL = "devices=3", "array.antennas=3", "array.effort=0.05"
@@ -37,12 +38,11 @@ SWEPT = [
 
 def summed(on, settings, bench_settings=(), state=None):
     job = replace(array_job(*SMALL, *settings), bench=bench(*bench_settings, base=on))
-    with opened(replace(job, payload="gaussian", dimension=64)) as uplink:
+    with open_uplink(replace(job, payload="gaussian", dimension=64)) as uplink:
         scheme = Joint(uplink.statistics)
         if state:
             uplink.restore(state)
-        uplink.prepare(1, np.zeros(64, np.float32), False)
-        return uplink.carry(1, scheme), uplink.travel_s, uplink.state()
+        return carried(uplink, 1, scheme), uplink.travel_s, uplink.state()
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_on_sim_fixed_pre_scalers_learn_their_gains_with_no_travel():
     gains = []
     for on in ("sim", "ideal"):
         job = array_job(*SMALL, *settings, "array.movable=false", on=on)
-        with opened(replace(job, payload="gaussian")) as uplink:
+        with open_uplink(replace(job, payload="gaussian")) as uplink:
             gains.append(uplink.statistics.path_gains)
             assert uplink.travel_s == 0
     assert abs(10 * np.log10(gains[0].min() / gains[1].min())) < 1.5

@@ -23,8 +23,8 @@ def test_the_plan_is_the_papers_and_the_worst_user_sends_at_full_power():
 
 
 def test_a_selection_can_be_imposed_but_not_on_someone_unheard():
-    scheme = Joint(STATISTICS).scheduling(np.ones(5, bool))
-    plan = scheme.plan(ChannelKnowledge(1, GAINS * [0, 1, 1, 1, 1]))
+    scheme = Joint(STATISTICS)
+    plan = scheme.plan(ChannelKnowledge(1, GAINS * [0, 1, 1, 1, 1], selected=np.ones(5, bool)))
     assert (plan.weights > 0).tolist() == [False, True, True, True, True]
 
 
@@ -51,7 +51,7 @@ def test_the_loss_bound_holds_for_a_noisy_descent_with_a_user_left_out():
         noise = rng.normal(size=models.shape) * np.sqrt(0.05) / plan.postscaler[:, None]
         models = models - np.einsum("tu,tud->td", plan.weights, gradients) - noise
         gaps.append(np.mean(np.sum((models - optimum) ** 2, axis=1)) / 2)
-    selected, r = Objective(counts, scheme.noise_to_power).select(GAINS**2)
+    selected, r = Objective(counts, STATISTICS.noise_to_power).select(GAINS**2)
     alpha_1 = 2 * np.sum((centres - optimum) ** 2, axis=1).max()
     bound = loss_bound(np.full(10, r), first, 1.0, 1.0, alpha_1, 2.0)
     assert not selected.all() and (gaps <= bound).all() and bound[-1] < 30 * gaps[-1]

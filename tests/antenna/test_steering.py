@@ -20,9 +20,10 @@ from testbed.core.errors import InputError
 from testbed.core.scheme import ChannelKnowledge, Trials
 from testbed.core.stage import NotHomed
 from testbed.schemes.joint import Joint
-from testbed.schemes.present import among
+from testbed.schemes.planner import Planner
+from testbed.uplink.protocol import open_uplink
 from tests.antenna.rigs import DriftingRig, array_job
-from tests.support import bench, opened
+from tests.support import bench, carried
 
 HASTY = "array.effort=0.05"
 WAVELENGTH_M = wavelength_m(2.4e9)
@@ -93,10 +94,10 @@ def test_one_sounding_updates_the_fit_for_a_new_fade():
 def test_moving_by_a_fit_keeps_most_of_what_moving_by_the_truth_gains():
     def r_db(seed, *settings, known=False):
         rig, steering, statistics = steered(f"seed={seed}", *settings, known=known)
-        aim = steering.aim(1, Joint(statistics))
+        aim = steering.aim(1, statistics)
         gains = rig.true_gains(aim.beam, 1)
-        weights = aim.scheme.plan(ChannelKnowledge(1, np.sqrt(gains))).weights
-        objective = Objective(np.ones(len(gains)), Joint(statistics).noise_to_power)
+        weights = aim.told_to(Joint(statistics).plan)(ChannelKnowledge(1, np.sqrt(gains))).weights
+        objective = Objective(np.ones(len(gains)), statistics.noise_to_power)
         return 10 * np.log10(objective.value(gains, weights > 0))
 
     fixed, fitted, true = np.mean(
@@ -109,7 +110,7 @@ def test_on_a_changing_channel_it_moves_only_when_that_is_worth_the_time():
     def outcome(round_s):
         settings = "channel.fading=rayleigh", f"array.round_s={round_s}"
         _, steering, statistics = steered(*settings, known=True)
-        rounds = [steering.aim(index, Joint(statistics)).details for index in range(1, 7)][1:]
+        rounds = [steering.aim(index, statistics).details for index in range(1, 7)][1:]
         return sum(one["travel_s"] > 0 for one in rounds), np.mean([one["r"] for one in rounds])
 
     (never, stiff), (always, nimble) = outcome(0.001), outcome(1000)
@@ -121,13 +122,13 @@ def test_a_beam_chosen_from_statistics_delivers_the_average_gains_that_it_promis
     fades = rig.through(steering.beam * rig.chains.conj(), 1, Trials(2000))
     off_db = 10 * np.log10(np.mean(abs(fades) ** 2, axis=0) / statistics.path_gains)
     assert statistics.rician_k == 0 and np.median(np.abs(off_db)) < 0.3
-    assert steering.aim(1, None).details["travel_s"] == 0
+    assert steering.aim(1, statistics).details["travel_s"] == 0
 
 
 def test_zero_bias_behind_the_array_is_unbiased_and_gains_from_moving():
     def weights(*settings):
         job = array_job(HASTY, "scheme=zero-bias", "channel.fading=rayleigh", *settings)
-        with opened(replace(job, dimension=2)) as uplink:
+        with open_uplink(replace(job, dimension=2)) as uplink:
             scheme = plugins.load("schemes", "zero-bias")(uplink.statistics)
             return scheme.plan(uplink.realize(1, Trials(4000))[0]).weights, scheme.postscaler
 
@@ -141,22 +142,21 @@ def test_a_restored_bench_continues_bit_for_bit(solver):
     settings = "devices=5", "array.antennas=2", "channel.fading=rician", "array.round_s=100"
     job = replace(array_job(HASTY, f"array.solver={solver}", *settings), payload="gaussian")
 
-    def carried(uplink, index):
-        uplink.prepare(index, np.zeros(job.dimension, np.float32), False)
-        return uplink.carry(index, Joint(uplink.statistics))
+    def joint(uplink, index):
+        return carried(uplink, index, Joint(uplink.statistics))
 
-    with opened(job) as first, opened(job) as second:
-        carried(first, 1)
+    with open_uplink(job) as first, open_uplink(job) as second:
+        joint(first, 1)
         second.restore(json.loads(json.dumps(first.state(), allow_nan=False)))
-        ours, theirs = carried(first, 2), carried(second, 2)
+        ours, theirs = joint(first, 2), joint(second, 2)
     assert np.array_equal(ours.estimate, theirs.estimate) and ours.details == theirs.details
     assert np.count_nonzero(ours.plan.weights) == ours.details["selected"]
 
 
 def test_a_stall_ends_the_run_and_an_impossible_geometry_is_refused():
     stalling = bench("stage.faults=[{kind='stall', move=1}]", base="ideal")
-    with opened(replace(array_job(HASTY), bench=stalling)) as uplink, pytest.raises(NotHomed):
-        uplink.carry(1, Joint(uplink.statistics))
+    with open_uplink(replace(array_job(HASTY), bench=stalling)) as uplink, pytest.raises(NotHomed):
+        carried(uplink, 1, Joint(uplink.statistics), np.zeros(7850))
     with pytest.raises(InputError, match="leaves no room"):
         array_job("array.antennas=13")
 
@@ -166,8 +166,9 @@ def test_a_device_that_drops_out_is_left_out_until_it_returns(solver):
     _, steering, statistics = steered(f"array.solver={solver}", "devices=6", known=True)
     for index, absent in enumerate([[2], [0, 2], []], 1):
         present = ~np.isin(np.arange(6), absent)
-        aim = steering.aim(index, among(Joint, statistics, present))
-        plan = aim.scheme.plan(ChannelKnowledge(index, np.full(6, 1e-4)))
+        aim = steering.aim(index, statistics, present * 1)
+        planner = Planner("joint", replace(statistics, present=present), "coherent")
+        plan = aim.told_to(planner.plan)(ChannelKnowledge(index, np.full(6, 1e-4)))
         assert aim.details["selected"] == present.sum() and np.isfinite(aim.details["r"])
         assert np.array_equal(plan.weights > 0, present)
 

@@ -13,9 +13,11 @@ from sim_backend.service import world_in_process
 from sim_backend.world import World
 from testbed.core.scheme import Trials
 from testbed.schemes.joint import Joint
+from testbed.uplink.protocol import open_uplink
 from testbed.uplink.radio_uplink import open_radio_uplink
+from tests import support
 from tests.antenna.rigs import array_job
-from tests.support import bench, opened
+from tests.support import bench
 
 SMALL = "devices=3", "array.antennas=2", "array.region_wavelengths=2", "array.effort=0.05"
 LASTS_10_S = "channel.fading=rayleigh", "array.coherence_rounds=10"
@@ -43,9 +45,7 @@ class Listening(Joint):
 
 
 def carried(uplink, index, scheme=None):
-    scheme = scheme or Joint(uplink.statistics)
-    uplink.prepare(index, np.zeros(64, np.float32), False)
-    return uplink.carry(index, scheme)
+    return support.carried(uplink, index, scheme or Joint(uplink.statistics))
 
 
 @BENCHES
@@ -55,7 +55,7 @@ def test_a_sum_meets_the_channel_as_it_is_after_the_travel(on):
     job = job_at(0.002, *LASTS_10_S, *settings, on=on)
     if on == "sim":
         job = replace(job, bench=bench("stage.speed_m_s=0.002", "simulation.gain_error_db=0"))
-    with opened(job) as uplink:
+    with open_uplink(job) as uplink:
         scheme = Listening(uplink.statistics)
         before_s = uplink.travel_s
         details = carried(uplink, 1, scheme).details
@@ -79,21 +79,21 @@ def test_a_sum_meets_the_channel_as_it_is_after_the_travel(on):
     ],
 )
 def test_the_first_move_is_made_only_if_its_gain_outlasts_it(speed_m_s, channel, moves):
-    with opened(job_at(speed_m_s, *channel, "devices=12")) as uplink:
+    with open_uplink(job_at(speed_m_s, *channel, "devices=12")) as uplink:
         assert (carried(uplink, 1).details["travel_s"] > 0) == moves
 
 
 def test_travel_before_the_first_round_leaves_the_rounds_fades_independent():
     settings = "channel.fading=rayleigh", "scheme=zero-bias"
-    with opened(job_at(0.2, *settings)) as uplink:
+    with open_uplink(job_at(0.2, *settings)) as uplink:
         travel_s = uplink.travel_s
-    with opened(job_at(0.2, *settings, f"array.round_s={travel_s / 1.5}")) as uplink:
+    with open_uplink(job_at(0.2, *settings, f"array.round_s={travel_s / 1.5}")) as uplink:
         first, second = (uplink.realize(k, Trials(4000))[0].gains[:, 0] ** 2 for k in (1, 2))
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.06
 
 
 def test_ideal_counts_airtime_and_travel():
-    with opened(job_at(0.01)) as uplink:
+    with open_uplink(job_at(0.01)) as uplink:
         sums = [carried(uplink, index) for index in (1, 2)]
         moved_m = np.abs(sums[0].details["positions_m"] - np.array([0, 0.0625])).max()
         homing_s, settling_s = 0.1, 0.1
@@ -102,7 +102,7 @@ def test_ideal_counts_airtime_and_travel():
 
 
 def test_sim_counts_the_scan_and_the_loops_too():
-    with opened(job_at(0.01, on="sim")) as uplink:
+    with open_uplink(job_at(0.01, on="sim")) as uplink:
         airtime_s = carried(uplink, 1).airtime_s
         assert uplink.travel_s > 1.5 * 0.125 / 0.01
         rest_s = uplink.elapsed_s - uplink.travel_s
@@ -113,7 +113,7 @@ def test_sim_counts_the_scan_and_the_loops_too():
 @pytest.mark.parametrize("stored_by", ["this release", "one that kept no times"])
 def test_a_resumed_bench_goes_on_with_the_same_times_and_channel(on, stored_by):
     job = job_at(0.01, *LASTS_10_S, "array.solver=rma", on=on)
-    with opened(job) as first, opened(job) as second:
+    with open_uplink(job) as first, open_uplink(job) as second:
         carried(first, 1)
         state = json.loads(json.dumps(first.state(), allow_nan=False))
         if stored_by != "this release":

@@ -37,7 +37,7 @@ class Puppet:
 
     def handle(self, command):
         if isinstance(command, m.Prepare):
-            return m.Clocked(Ticks(command.model.size, int(command.model.sum())))
+            return m.Clocked(Ticks(command.work.model.size, int(command.work.model.sum())))
         self.note(command.radio)
         if command.radio == FAIL:
             raise BenchError("the radio is gone")

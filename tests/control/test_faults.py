@@ -15,6 +15,7 @@ from testbed.control.hub import open_hub
 from testbed.control.stopping import local_runs, stop_run
 from testbed.core.config.control import Control
 from testbed.core.errors import BenchError, InputError, NodesLost
+from testbed.core.reports import Assignment
 from tests.control import puppet as does
 from tests.control.puppet import LEASE_S, hold_the_interpreter
 from tests.control.rig import manual, puppet, running
@@ -73,7 +74,7 @@ def test_failures_silence_a_node_and_busy_processes_keep_their_leases(tmp_path):
     with puppet(tmp_path, "a", control) as a, open_hub(control, ["a"]) as hub:
         hub.ask(order(does.THINK, "a"))
         hold_the_interpreter(1.4 * LEASE_S)
-        ticks = hub.ask({"a": m.Prepare(1, np.ones(3_000_000), False)})["a"].ticks
+        ticks = hub.ask({"a": m.Prepare(Assignment(1, np.ones(3_000_000), False))})["a"].ticks
         assert ticks.tx == ticks.rx == 3_000_000 and "safe" not in a.events()
 
         assert str(lost_by(hub, order(does.FAIL, "a"))) == "a: the radio is gone"
@@ -95,7 +96,9 @@ def test_a_command_that_never_ends_is_cut_short_before_the_next_goes_out(tmp_pat
     ):
         hub.ask(order(0, "a", "b", "c"))
         with pytest.raises(NodesLost, match=r"(?s)a: did not answer within 1 s.*b: did not"):
-            hub.ask(order(does.HANG, "a") | order(does.STICK, "b"), 1 - control.timeout_s)
+            hub.timeout_s = 1
+            hub.ask(order(does.HANG, "a") | order(does.STICK, "b"))
+        hub.timeout_s = control.timeout_s
         hub.ask(order(1, "c"))
         assert max(a.when("safe"), b.when("safe")) < c.when("1")
         for _ in "ab":
@@ -128,9 +131,9 @@ def test_the_hub_restarts_its_own_nodes_after_rehearsed_faults_but_not_for_ever(
     ]
     with open_hub(Control(lease_s=LEASE_S, restarts=1, faults=faults), ["a"]) as hub:
         first = hub.children["a"].process
-        assert "lease" in str(lost_by(hub, {"a": m.Prepare(1, np.zeros(1), False)}))
+        assert "lease" in str(lost_by(hub, {"a": m.Prepare(Assignment(1, np.zeros(1), False))}))
         assert hub.returned(60) == ["a"] and first.returncode == -signal.SIGKILL
-        assert "signal 9" in str(lost_by(hub, {"a": m.Prepare(2, np.zeros(1), False)}))
+        assert "signal 9" in str(lost_by(hub, {"a": m.Prepare(Assignment(2, np.zeros(1), False))}))
         assert hub.returned(600) == [] and hub.gone == {"a"}
 
 
@@ -140,7 +143,7 @@ def test_stop_silences_the_nodes_of_a_busy_controller_and_one_that_stays_serves_
     with puppet(tmp_path, "a", control, stay=True) as a:
         with open_hub(control, ["a"], bench=bench) as hub:
             began = time.monotonic()
-            hub.ask({"a": m.Prepare(1, np.zeros(1), False)})
+            hub.ask({"a": m.Prepare(Assignment(1, np.zeros(1), False))})
             assert time.monotonic() - began > LEASE_S / 3 and not hub.lost
             with pytest.raises(BenchError, match="another run holds"), open_hub(control, ["a"]):
                 pass

@@ -18,9 +18,11 @@ from testbed.control.agent import Agent
 from testbed.control.grants import Grants
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
+from testbed.core.reports import Assignment
 from testbed.core.uplink import Job
+from testbed.uplink.protocol import open_uplink
 from tests.control.rig import endpoint, manual, running
-from tests.support import COMMAND, bench, experiment, opened
+from tests.support import COMMAND, bench, experiment
 
 DIMENSION = 7850
 ONE_SAMPLE = "devices=1", "data.partition=local", "data.samples_per_device=1"
@@ -63,8 +65,8 @@ def test_a_sample_comes_back_from_a_node_only_if_its_operator_allows_it(flags, s
     chosen = experiment(*ONE_SAMPLE, "data.source=npz", "data.file=/elsewhere/own.npz")
     job = Job(chosen, bench().model_copy(update={"control": control}), DIMENSION)
     node = ["node", "devices-0", "--controller", endpoint(control), "--data-folder", tmp_path]
-    with running([*COMMAND, *node, *flags], stderr=subprocess.DEVNULL), opened(job) as uplink:
-        reports = uplink.prepare(1, MODEL, True)
+    with running([*COMMAND, *node, *flags], stderr=subprocess.DEVNULL), open_uplink(job) as uplink:
+        reports = uplink.prepare(Assignment(1, MODEL, True))
     assert reports.losses == pytest.approx([np.log(10)])
     if not flags:
         assert reports.vectors is None
@@ -76,7 +78,7 @@ def test_a_sample_comes_back_from_a_node_only_if_its_operator_allows_it(flags, s
 def test_only_a_nodes_own_data_is_withheld(radio, secret, tmp_path):
     def withholds(folder, *settings, **options):
         with set_up(Agent(folder, Grants()), radio, experiment(*settings), **options) as agent:
-            return agent.handle(m.Prepare(1, MODEL, True)).reports.vectors is None
+            return agent.handle(m.Prepare(Assignment(1, MODEL, True))).reports.vectors is None
 
     (tmp_path / "own.py").write_text(
         f"import numpy\ndef read(split): return tuple(numpy.load('{tmp_path}/own.npz').values())"

@@ -16,6 +16,7 @@ from testbed.control import session as s
 from testbed.control.keys import parse_key
 from testbed.control.line import Address
 from testbed.core.errors import InputError
+from testbed.core.reports import Assignment
 from testbed.core.wire import Codec, Malformed
 
 MODELS = arrays.arrays(
@@ -28,7 +29,7 @@ ANYTHING = st.recursive(
     max_leaves=5,
 )
 SAMPLES = [
-    (m.Command, m.Prepare(1, np.arange(6.0).reshape(2, 3), True)),
+    (m.Command, m.Prepare(Assignment(1, np.arange(6.0).reshape(2, 3), True))),
     (s.ToController, s.Hello("a", "1.0", s.Terms())),
     (s.ToNode, s.Dismissed("over")),
 ]
@@ -38,8 +39,8 @@ SAMPLES = [
 @example([np.ones(3, bool), np.arange(100_000.0)[::-1], np.ones((2, 3), "<c16").T])
 def test_arrays_arrive_as_they_were_sent(sent):
     codec = Codec(list[m.Prepare])
-    received = codec.decode(codec.encode([m.Prepare(0, each, False) for each in sent]))
-    for before, after in zip(sent, (each.model for each in received), strict=True):
+    received = codec.decode(codec.encode([m.Prepare(Assignment(0, each, False)) for each in sent]))
+    for before, after in zip(sent, (each.work.model for each in received), strict=True):
         assert (after.dtype, after.shape) == (before.dtype, before.shape)
         assert after.tobytes() == before.tobytes() and after.flags.aligned
 

@@ -20,6 +20,7 @@ from testbed.control.line import Address, Line
 from testbed.control.stopping import stop_run
 from testbed.core.errors import BenchError, InputError, NodesLost
 from testbed.core.radio import Ticks
+from testbed.core.reports import Assignment
 from testbed.core.wire import Codec
 from tests.control.puppet import LEASE_S
 from tests.control.rig import ask_one, dialled, endpoint, greeted, heard, manual, puppet
@@ -83,7 +84,7 @@ def test_strangers_are_refused_and_the_node_is_served_on(keyed, tmp_path):
         assert any("an unknown key" in refusal for refusal in hub.refusals) and not hub.lost
 
         with pytest.raises(InputError, match=r"raise control\.max_message_mb"):
-            ask_one(hub, "a", m.Prepare(1, np.zeros(200_000), False))
+            ask_one(hub, "a", m.Prepare(Assignment(1, np.zeros(200_000), False)))
 
 
 def test_a_going_run_follows_the_folder_of_keys(keyed, tmp_path):

@@ -10,8 +10,10 @@ from testbed.cli import app
 from testbed.control.hub import open_hub
 from testbed.control.marks import bench_key
 from testbed.core.errors import BenchError, InputError
+from testbed.core.reports import Assignment
 from testbed.core.uplink import Job
-from tests.support import bench, experiment, opened
+from testbed.uplink.protocol import open_uplink
+from tests.support import bench, experiment
 
 DRIVER = """
 from pathlib import Path
@@ -102,9 +104,9 @@ def test_a_simulated_run_is_stopped_by_its_own_file_alone(tmp_path):
         path.parent.mkdir()
         path.write_text(f"base = 'sim'\nname = '{tmp_path}'")
     job = Job(experiment("devices=2"), bench(base=str(ours)), 100, "gaussian")
-    with opened(job) as uplink:
+    with open_uplink(job) as uplink:
         assert "No run of" in stop("--bench", theirs)
         assert "No run of" in stop("--bench", "sim", "--set", f"bench.name={tmp_path}")
         assert "Silent nodes: server, devices-0." in stop("--bench", ours)
         with pytest.raises(BenchError, match="was stopped"):
-            uplink.prepare(1, np.zeros(1), False)
+            uplink.prepare(Assignment(1, np.zeros(1)))

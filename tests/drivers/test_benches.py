@@ -16,7 +16,15 @@ from testbed.core.units import db, energy
 from testbed.experiment.link_test import EqualArrival, link_job
 from testbed.experiment.training import run_experiment
 from testbed.uplink.lab import open_lab
-from tests.support import COMMAND, bench, channel_excess_db, cli_json, experiment, named_bench
+from tests.support import (
+    COMMAND,
+    bench,
+    carried,
+    channel_excess_db,
+    cli_json,
+    experiment,
+    named_bench,
+)
 
 pytestmark = pytest.mark.radio_stack
 
@@ -117,8 +125,8 @@ def summer(uplink):
 
     def right_sum(strike=None):
         index, scheme.strike = next(rounds), strike
-        expected = uplink.prepare(index, np.zeros(0), collect=True).vectors.sum(axis=0)
-        result = uplink.carry(index, scheme)
+        result = carried(uplink, index, scheme)
+        expected = result.vectors.sum(axis=0)
         assert db(energy(result.estimate - expected) / energy(expected)) < -20
         return result.details["repeats"]
 

@@ -8,7 +8,8 @@ from sim_backend.emulators.process import running_rack
 from testbed.calibration.steps import calibrate
 from testbed.experiment.design_files import read_path_gains
 from testbed.experiment.link_test import link_job
-from tests.support import IN_PROCESS, bench, cli, cli_json, opened, sets
+from testbed.uplink.protocol import open_uplink
+from tests.support import IN_PROCESS, bench, cli, cli_json, sets
 
 
 def test_a_calibration_is_reported_plotted_stored_and_applied(tmp_path):
@@ -66,7 +67,9 @@ def test_xo_correction_brings_an_emulated_pluto_to_the_server():
         (spec,) = listed.radios
         options = spec.options | {"xo_correction_hz": xo_correction_hz}
         radios = (spec.model_copy(update={"options": options}),)
-        with opened(link_job(listed.model_copy(update={"radios": radios}), 1, 20.0, 0)) as uplink:
+        with open_uplink(
+            link_job(listed.model_copy(update={"radios": radios}), 1, 20.0, 0)
+        ) as uplink:
             return calibrate(uplink, ["oscillator"])["radios"][0]["oscillator"]
 
     settings = ["clock=free", "emulation.radios=1", "simulation.warm_up_ppm=0"]

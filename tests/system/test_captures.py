@@ -18,21 +18,26 @@ from testbed.experiment.inspection.text import as_text
 from testbed.experiment.link_test import link_job, measure_link
 from testbed.uplink.capture_choice import choose_captures
 from testbed.uplink.captures import capturing
+from testbed.uplink.protocol import open_uplink
 from tests.recordings import findings, report
-from tests.support import bench, opened
+from tests.support import bench
 
 BENCH = bench("timing=ranged", "modem.subcarriers=128", "control.processes=1")
 
 
 @dataclass
 class Taken:
-    shots: object
+    uplink: object
     folder: object
     fired: list
 
+    @property
+    def shots(self):
+        return self.uplink.shots
+
     def again(self, text, folder):
         """Offer the same shots to another writer."""
-        with capturing(self.shots, choose_captures(text, BENCH), folder) as captures:
+        with capturing(self.uplink, choose_captures(text, BENCH), folder) as captures:
             captures.begin()
             for shot in self.fired:
                 if self.shots.on_capture:
@@ -44,7 +49,7 @@ class Taken:
 def taken(tmp_path_factory):
     folder, fired = tmp_path_factory.mktemp("run") / "captures", []
     with (
-        opened(link_job(BENCH, 3, 20, 0)) as uplink,
+        open_uplink(link_job(BENCH, 3, 20, 0)) as uplink,
         capturing(uplink, choose_captures("all", BENCH), folder) as captures,
     ):
         keep = uplink.shots.on_capture
@@ -54,7 +59,7 @@ def taken(tmp_path_factory):
         measure_link(uplink, 20, shots=2)
         uplink.shots.fire("calibration", 0, None, m.RawFrame(1000), lambda tick: [])
     assert captures.count == len(fired) and not captures.warnings
-    return Taken(uplink.shots, folder, fired)
+    return Taken(uplink, folder, fired)
 
 
 def metas(folder, purpose=""):
@@ -187,7 +192,7 @@ def test_a_folder_that_cannot_be_written_does_not_end_the_run(taken, tmp_path):
 def test_a_start_up_that_fails_leaves_its_shots(taken, tmp_path):
     with (
         pytest.raises(BenchError, match="not heard\nThe shots until then are in"),
-        capturing(taken.shots, choose_captures("all", BENCH), tmp_path / "captures"),
+        capturing(taken.uplink, choose_captures("all", BENCH), tmp_path / "captures"),
     ):
         taken.shots.on_capture(*taken.fired[0])
         raise BenchError("not heard")

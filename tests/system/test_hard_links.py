@@ -15,7 +15,7 @@ from testbed.core.seeds import complex_normal
 from testbed.core.units import db, energy
 from testbed.core.uplink import Job
 from testbed.experiment.link_test import EqualArrival, link_job, measure_link
-from tests.support import PERFECT, bench, experiment, with_world
+from tests.support import PERFECT, bench, carried, experiment, with_world
 
 DIMENSION = 7850
 FLAWLESS = [f"simulation.{k}={v}" for k, v in PERFECT.items() if k != "converter_bits"]
@@ -29,13 +29,12 @@ def job_of(chosen, carrier):
     return Job(chosen, carrier, DIMENSION, "given")
 
 
-def carried(uplink, chosen, index, norm):
+def errors_of(uplink, chosen, index, norm):
     """A round's sum of random vectors of one norm, and its squared error against the plan."""
     scheme = plugins.load("schemes", chosen.scheme)(uplink.statistics)
     vectors = np.random.default_rng(index).normal(size=(chosen.devices, DIMENSION))
     vectors *= norm / np.linalg.norm(vectors, axis=1, keepdims=True)
-    uplink.prepare(index, vectors.astype(np.float32), collect=False)
-    result = uplink.carry(index, scheme)
+    result = carried(uplink, index, scheme, vectors)
     planned = result.plan.weights @ vectors
     return result, energy(result.estimate - planned), planned
 
@@ -43,7 +42,7 @@ def carried(uplink, chosen, index, norm):
 def sums(chosen, carrier, rounds=2, norm=9.0, force=False):
     with with_world(job_of(chosen, carrier)) as (uplink, _):
         start_up(uplink, "non-coherent" if chosen.scheme == "non-coherent" else "coherent", force)
-        return [carried(uplink, chosen, index + 1, norm) for index in range(rounds)]
+        return [errors_of(uplink, chosen, index + 1, norm) for index in range(rounds)]
 
 
 def noise_in_theory(chosen, result):
@@ -180,8 +179,8 @@ def test_a_payload_below_one_step_arrives_whole_on_average():
     job = link_job(bench("simulation.converter_bits=8"), 2, 20.0, 0)
     with with_world(replace(job, dimension=100_000)) as (uplink, _):
         scheme = EqualArrival(0.1 * math.sqrt(uplink.statistics.noise_psd_w_per_hz))
-        expected = uplink.prepare(1, np.zeros(0), collect=True).vectors.sum(axis=0)
-        result = uplink.carry(1, scheme)
+        result = carried(uplink, 1, scheme)
+        expected = result.vectors.sum(axis=0)
     assert result.details["below_one_step"] == [0, 1]
     assert result.estimate @ expected / energy(expected) == pytest.approx(1, abs=0.1)
 
@@ -192,10 +191,10 @@ def test_a_resumed_link_has_its_gains_and_its_prefix_back():
     with with_world(job) as (uplink, _):
         resting = uplink.statistics and uplink.shots.trims
         for index, norm in enumerate([9.0, 0.3, 5.0], 1):
-            carried(uplink, chosen, index, norm)
+            errors_of(uplink, chosen, index, norm)
         assert (uplink.shots.trims != resting).any()
-        state, (whole, *_) = uplink.state(), carried(uplink, chosen, 4, 5.0)
+        state, (whole, *_) = uplink.state(), errors_of(uplink, chosen, 4, 5.0)
     with with_world(job) as (uplink, _):
         assert uplink.statistics
         uplink.restore(state)
-        assert np.array_equal(carried(uplink, chosen, 4, 5.0)[0].estimate, whole.estimate)
+        assert np.array_equal(errors_of(uplink, chosen, 4, 5.0)[0].estimate, whole.estimate)

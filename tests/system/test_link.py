@@ -2,14 +2,13 @@
 
 import math
 
-import numpy as np
 import pytest
 
 from testbed.core.errors import BenchError
 from testbed.core.radio import Flags
 from testbed.core.units import db, energy
 from testbed.experiment.link_test import EqualArrival, link_job, link_test, measure_link
-from tests.support import IN_PROCESS, bench, cli, cli_json, sets, with_world
+from tests.support import IN_PROCESS, bench, carried, cli, cli_json, sets, with_world
 
 
 def nmse_db(*settings, devices=10, snr_db=20.0, shots=6):
@@ -74,8 +73,8 @@ def test_a_fault_between_sounding_and_data_is_caught_and_the_shot_repeated(fault
     with with_world(link_job(faulty, 10, 20.0, 0)) as (uplink, _):
         scheme = EqualArrival(math.sqrt(100 * uplink.statistics.noise_psd_w_per_hz))
         for index in (1, 2, 3):
-            expected = uplink.prepare(index, np.zeros(0), collect=True).vectors.sum(axis=0)
-            result = uplink.carry(index, scheme)
+            result = carried(uplink, index, scheme)
+            expected = result.vectors.sum(axis=0)
             assert db(energy(result.estimate - expected) / energy(expected)) < -25
             repeats = result.details["repeats"]
             assert reason in repeats[0] if index == 2 else not repeats

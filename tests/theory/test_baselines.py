@@ -6,7 +6,8 @@ import pytest
 from testbed.core import plugins
 from testbed.core.scheme import ChannelKnowledge, Trials
 from testbed.core.uplink import Job
-from tests.support import bench, experiment, opened
+from testbed.uplink.protocol import open_uplink
+from tests.support import bench, carried, experiment
 
 DISTANCES = "channel.distances_m=[30, 190, 119, 121]"
 INTERIOR = np.array([0.5, 0, 0.5, 0])
@@ -15,7 +16,7 @@ SHARES = {"vanilla": 0.25, "bb-interior": INTERIOR, "bb-alternating": (INTERIOR 
 
 def four_devices(carrier, *settings):
     chosen = experiment("devices=4", DISTANCES, *settings)
-    return opened(Job(chosen, bench(base=carrier), 7850))
+    return open_uplink(Job(chosen, bench(base=carrier), 7850))
 
 
 @pytest.mark.parametrize("name", SHARES)
@@ -46,12 +47,11 @@ def test_sim_schedules_as_ideal_does_and_has_the_noise_of_theory():
             for index in range(1, 9):
                 sums = []
                 for uplink in (sim, ideal):
-                    vectors = uplink.prepare(index, model, True).vectors
                     scheme = plugins.load("schemes", name)(uplink.statistics)
-                    sums.append(uplink.carry(index, scheme))
+                    sums.append(carried(uplink, index, scheme, model))
                 found, exact = sums
                 np.testing.assert_allclose(found.plan.weights, exact.plan.weights)
                 assert found.airtime_s > exact.airtime_s
-                error = np.mean((found.estimate - exact.plan.weights @ vectors) ** 2)
+                error = np.mean((found.estimate - exact.plan.weights @ exact.vectors) ** 2)
                 ratios.append(error * exact.plan.postscaler**2 / (10**-20.4 / 2))
             assert 0.8 < np.median(ratios) < 2, name

@@ -6,15 +6,18 @@ import pytest
 import testbed
 from sim_backend.fading import BlockFading
 from sim_backend.oscillator import Oscillator
+from testbed.codings.energy_pairs import EnergyPairs
+from testbed.core.coding import CodingContext, Sender
 from testbed.core.config.bench import Modem
 from testbed.core.config.simulation import Simulation
 from testbed.core.scheme import ChannelKnowledge, Trials
 from testbed.core.units import energy
 from testbed.core.uplink import Job
-from testbed.modem.energy import EnergyCode
+from testbed.modem.energy import EnergyLayout
 from testbed.modem.ofdm import Ofdm, Placement
 from testbed.schemes.non_coherent import NonCoherent
-from tests.support import bench, experiment, in_process, opened, with_world
+from testbed.uplink.protocol import open_uplink
+from tests.support import bench, carried, experiment, in_process, with_world
 
 OFDM = Ofdm(Modem())
 VECTORS = np.random.default_rng(0).normal(size=(4, 384)).astype(np.float32) + 0.5
@@ -28,8 +31,7 @@ def job_on(carrier, *settings):
 def estimates(uplink, rounds):
     scheme = NonCoherent(uplink.statistics)
     for index in range(1, rounds + 1):
-        uplink.prepare(index, VECTORS, collect=False)
-        yield uplink.carry(index, scheme)
+        yield carried(uplink, index, scheme, VECTORS)
 
 
 def assert_unbiased(results):
@@ -53,7 +55,7 @@ def test_every_device_has_the_same_mean_weight(fading):
 
 
 def test_the_estimate_is_unbiased_on_ideal():
-    with opened(job_on(bench(base="ideal"))) as uplink:
+    with open_uplink(job_on(bench(base="ideal"))) as uplink:
         assert_unbiased(list(estimates(uplink, 1500)))
 
 
@@ -85,8 +87,11 @@ def test_its_checks_catch_a_missing_device_and_ignore_phase(fault, reason):
 
 @pytest.mark.parametrize("vector", [np.ones(7850), np.eye(7850)[17], np.arange(7850) % 2])
 def test_no_vector_clips_or_takes_more_than_its_energy(vector):
-    code = EnergyCode(OFDM, 7850, 1)
-    grid = code.encode(vector.astype(np.float32), 0) / code.rms(np.linalg.norm(vector))
+    context = CodingContext(1, 7850, 0, OFDM.width)
+    encoded = EnergyPairs().encode(vector.astype(np.float32), Sender(0), context)
+    length = len(encoded.symbols)
+    grid = EnergyLayout(OFDM.width, length, 1).lay_out(encoded.symbols, 0)
+    grid /= encoded.norm / np.sqrt(length)
     assert 0.7 < energy(grid) / grid.size <= 1
     assert np.abs(OFDM.modulate(grid, Placement(0)).view(np.float32)).max() < 1
 

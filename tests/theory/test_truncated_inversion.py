@@ -9,6 +9,7 @@ from scipy.special import lambertw
 
 from sim_backend.fading import BlockFading
 from sim_backend.ideal import IdealUplink
+from testbed.core.reports import Assignment
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics
 from testbed.core.uplink import Job
 from testbed.schemes.truncated import min_variance, zero_bias
@@ -69,8 +70,9 @@ def test_the_estimate_has_the_mean_and_variance_of_theory(name, per_symbol):
     chosen = experiment(f"link.values_per_symbol={per_symbol}", "channel.reference_loss_db=76")
     uplink = IdealUplink(Job(chosen, bench(base="ideal"), 100, payload="gaussian"))
     scheme = SCHEMES[name](uplink.statistics)
-    vectors = uplink.prepare(1, np.zeros(0), collect=True).vectors
-    estimates = np.array([uplink.carry(k, scheme).estimate for k in range(4000)])
+    reports = uplink.prepare(Assignment(1, np.zeros(0), collect=True))
+    vectors = reports.vectors
+    estimates = np.array([uplink.sum(k, scheme.plan, reports).received for k in range(4000)])
 
     link, gamma = chosen.link, scheme.prescalers
     sending = np.exp(

@@ -37,26 +37,26 @@ def test_dc_does_not_reach_a_subcarrier():
 @given(st.integers(1, 3000), st.sampled_from([1, 2]), st.integers(1, 99))
 def test_scrambling_is_linear_reversible_and_keeps_energy(dimension, per_symbol, round_index):
     a, b = np.random.default_rng(dimension).normal(size=(2, dimension)).astype(np.float32)
-    scrambler = Scrambler(OFDM, dimension, per_symbol, round_index)
+    scrambler = Scrambler(OFDM.width, dimension, per_symbol, round_index)
     total = scrambler.scramble(a) + scrambler.scramble(b)
-    np.testing.assert_allclose(scrambler.unscramble(total), a + b, atol=1e-4)
+    np.testing.assert_allclose(scrambler.read(total)[0], a + b, atol=1e-4)
     assert energy(scrambler.scramble(a)) == pytest.approx(energy(a) / per_symbol, rel=1e-4)
 
 
 @pytest.mark.parametrize(("needed", "sent"), [(997, 997), (1009, 1024), (20_869, 21_000)])
 def test_only_a_large_model_is_padded_to_a_fast_transform_and_comes_back_whole(needed, sent):
     vector = np.random.default_rng(0).normal(size=needed * OFDM.width).astype(np.float32)
-    scrambler = Scrambler(OFDM, len(vector), 1, 1)
+    scrambler = Scrambler(OFDM.width, len(vector), 1, 1)
     grid = scrambler.scramble(vector)
     assert len(grid) == sent
-    np.testing.assert_allclose(scrambler.unscramble(grid), vector, atol=1e-4)
+    np.testing.assert_allclose(scrambler.read(grid)[0], vector, atol=1e-4)
 
 
 @pytest.mark.parametrize("support", [1, 785, 7850], ids=["spike", "one class", "constant"])
 def test_structured_vectors_at_full_power_clip_only_without_scrambling(support):
     vector = np.zeros(7850, np.float32)
     vector[:support] = np.sqrt(7850 / support)
-    scrambled = Scrambler(OFDM, 7850, 1, 1).scramble(vector)
+    scrambled = Scrambler(OFDM.width, 7850, 1, 1).scramble(vector)
     plain = np.pad(vector, (0, scrambled.size - 7850)).reshape(scrambled.shape)
     peaks = [np.abs(OFDM.modulate(g, Placement(0)).view("f4")).max() for g in (scrambled, plain)]
     assert peaks[0] < 1 < peaks[1]
@@ -139,7 +139,7 @@ def test_spare_symbols_hold_the_error_of_a_gap_in_a_lopsided_vector(per_symbol):
     vector[2000:3500] = np.random.default_rng(0).normal(size=1500)
     shown = []
     for round_index in range(20):
-        scrambler = Scrambler(OFDM, 7850, per_symbol, round_index, spare=True)
+        scrambler = Scrambler(OFDM.width, 7850, per_symbol, round_index, spare=True)
         sent = scrambler.scramble(vector)
         whole, nothing = scrambler.read(sent)
         np.testing.assert_allclose(whole, vector, atol=1e-4)

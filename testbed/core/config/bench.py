@@ -186,5 +186,10 @@ class Bench(Section):
         return {"bench": self.name, "backend": self.backend}
 
     @property
+    def has_radios(self) -> bool:
+        """Simulated ones count. Without any, it is equations."""
+        return self.backend != "ideal"
+
+    @property
     def audited(self) -> bool:
         return self.backend != "radios" if self.audit is None else self.audit

@@ -1,16 +1,19 @@
 """The same schemes over simulated radios: channels are estimated, and pilots take airtime."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from testbed.core import plugins
 from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.experiment.batched import Setting
-from testbed.experiment.catalog import load_bench
-from testbed.experiment.designing import informed
+from testbed.experiment.catalog import Layer, load_bench
+from testbed.experiment.holdings import Holdings
 from testbed.experiment.reproduce.biased_ota.comparison import Comparison, in_final_share
+from testbed.experiment.rounds import Training
+from testbed.uplink.protocol import open_uplink
+
+_QUICKLY = {"audit": False, "control": {"processes": 0}}
 
 
 @dataclass(frozen=True)
@@ -35,31 +38,32 @@ def compare_on_sim(setting: Setting, ideal: Comparison, rounds: int) -> dict[str
 
     The schemes take turns on one bench, so all are designed from the same measured path gains.
     """
-    bench, start = load_bench("sim"), setting.task.initial_model
-    steps = {name: outcome.step_size for name, outcome in ideal.outcomes.items()}
-    models = dict.fromkeys(steps, start)
-    losses: dict[str, list[float]] = {name: [] for name in steps}
-    airtimes_s = {name: [0.0] for name in steps}
-    job = Job(setting.experiment, bench, len(start))
-    with plugins.load("backends", bench.backend)(job) as uplink:
-        schemes = {
-            name: plugins.load("schemes", name)(
-                informed(uplink.statistics, setting.objective, step)
-            )
-            for name, step in steps.items()
+    task, bench = setting.task, load_bench("sim", [Layer("reproduce", _QUICKLY)])
+    job = Job(setting.experiment, bench, len(task.initial_model))
+    losses: dict[str, list[float]] = {name: [] for name in ideal.outcomes}
+    airtimes_s = {name: [0.0] for name in ideal.outcomes}
+    with open_uplink(job) as uplink:
+        trainings = {
+            name: Training(_with(job, name, outcome.step_size), task, uplink, Holdings(task))
+            for name, outcome in ideal.outcomes.items()
         }
         for index in range(1, rounds + 2):
-            for name, scheme in schemes.items():
-                losses[name].append(uplink.prepare(index, models[name], False).losses.mean())
+            for name, training in trainings.items():
+                training.prepare()
+                losses[name].append(training.loss["loss"])
                 if index <= rounds:
-                    result = uplink.carry(index, scheme)
-                    models[name] = models[name] - steps[name] * result.estimate
-                    airtimes_s[name].append(result.airtime_s)
+                    airtimes_s[name].append(training.run_round()["airtime_s"])
     return {
         name: SimRun(
-            np.cumsum(airtimes_s[name]),
+            np.array(airtimes_s[name]),
             np.array(losses[name]),
-            setting.task.accuracy(models[name]) / ideal.optimal_accuracy,
+            task.accuracy(training.model) / ideal.optimal_accuracy,
         )
-        for name in steps
+        for name, training in trainings.items()
     }
+
+
+def _with(job: Job, scheme: str, step_size: float) -> Job:
+    learning = job.experiment.learning.model_copy(update={"step_size": step_size})
+    changes = {"scheme": scheme, "learning": learning}
+    return replace(job, experiment=job.experiment.model_copy(update=changes))

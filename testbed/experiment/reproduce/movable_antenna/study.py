@@ -1,34 +1,44 @@
 """Training with every solver's designs, on the ideal bench, over several channel draws."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
-from testbed.antenna.steering import Steering
-from testbed.core import plugins
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
-from testbed.core.scheme import Trials
+from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transport, Trials
 from testbed.core.seeds import generator
 from testbed.core.units import Array
-from testbed.core.uplink import BatchedUplink, Job
+from testbed.core.uplink import Job
+from testbed.experiment.batched import BatchedTraining, Setting
 from testbed.experiment.catalog import load_bench
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.objective import Objective
 from testbed.learning.plain_softmax import as_matrix, design_matrices
 from testbed.learning.task import Task
-from testbed.schemes.joint import Joint, loss_bound
+from testbed.schemes.joint import loss_bound
+from testbed.uplink.protocol import open_batched
 
 METHODS = ("default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt")
 MEASURES = ("accuracy", "test_loss", "selected", "r", "loss_bound")
 
 
-class _SteeredUplink(BatchedUplink, Protocol):
-    steering: Steering
+class _BySamples:
+    """Exact sums, weighted as ``joint`` weighs them."""
+
+    transport: Transport = "control-plane"
+
+    def __init__(self, link: LinkStatistics) -> None:
+        self._counts = link.sample_counts
+
+    def plan(self, knowledge: ChannelKnowledge) -> Plan:
+        counts = np.ones_like(knowledge.gains) * self._counts
+        return Plan(counts, counts.sum(axis=-1))
 
 
 @dataclass(frozen=True)
@@ -83,30 +93,21 @@ class Study:
 
     def _train(self, seed: int) -> Array:
         """``[rounds, measures, cases + 1]``; the last model learns without a channel."""
-        counts, step_size = self._task.sample_counts, self._experiment.learning.step_size
-        models, table = BatchedModels(self._data, len(self._cases) + 1, 1), []
+        step_size, table = self._experiment.learning.step_size, []
         with ExitStack() as stack:
-            uplinks: list[_SteeredUplink] = [
-                stack.enter_context(plugins.load("backends", "ideal")(self._job(seed, *case)))
-                for case in self._cases
+            uplinks = [
+                stack.enter_context(open_batched(self._job(seed, *case))) for case in self._cases
             ]
-            schemes = [Joint(replace(one.statistics, sample_counts=counts)) for one in uplinks]
-            for index in range(1, self._experiment.rounds + 1):
-                weights, noises, details = [], [], []
-                for uplink, scheme, norms in zip(uplinks, schemes, models.norms(), strict=False):
-                    aim = uplink.steering.aim(index, scheme)
-                    knowledge, noise = uplink.realize(index, Trials())
-                    plan = aim.scheme.plan(replace(knowledge, norms=norms))
-                    weights.append(plan.weights)
-                    noises.append(np.linalg.norm(noise) / plan.postscaler)
-                    details.append((aim.details["selected"], aim.details["r"]))
-                # One seed gives every budget the same noise, up to its level.
-                models.step(
-                    step_size * np.array([*weights, [counts / counts.sum()]]),
-                    step_size * np.array([*noises, [0.0]]),
-                    noise / np.linalg.norm(noise),
-                )
-                table.append([*self._tested(models), *np.array([*details, (len(counts), 0)]).T])
+            drawer = stack.enter_context(ThreadPoolExecutor(1))
+            setting = Setting(self._task, uplinks[-1], drawer, self._data)
+            variants = [setting.variant("joint", step_size, uplink) for uplink in uplinks]
+            variants.append(setting.variant("error-free", step_size, make=_BySamples))
+            training = BatchedTraining(setting, variants, Trials())
+            for _ in range(self._experiment.rounds):
+                training.step()
+                aims = [(aim["selected"], aim["r"]) for aim in training.aims.values()]
+                aims.append((self._experiment.devices, 0))
+                table.append([*self._tested(training.models), *np.array(aims).T])
         if not np.isfinite(table).all():
             raise BenchError("a model diverged: its loss is not finite; lower learning.step_size")
         return np.array(table)

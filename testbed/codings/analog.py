@@ -1,0 +1,17 @@
+"""Each entry is its own symbol."""
+
+from dataclasses import dataclass
+
+from testbed.core.coding import Access, CodingContext, Encoded, Sender
+from testbed.core.units import Array
+
+
+@dataclass(frozen=True)
+class Analog:
+    access: Access = "coherent"
+
+    def encode(self, vector: Array, sender: Sender, context: CodingContext) -> Encoded:
+        return Encoded(vector)
+
+    def decode(self, received: Array, weights: Array, context: CodingContext) -> Array:
+        return received

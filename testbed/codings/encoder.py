@@ -1,0 +1,76 @@
+"""The devices of one node, or all of an ideal bench: from the model to their symbols."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from testbed.codings.guarded import coding_at
+from testbed.codings.memory import MemoryFolder
+from testbed.core.coding import ANALOG, Encoded, Sender
+from testbed.core.errors import InputError
+from testbed.core.reports import Assignment, Outcome, Reports
+from testbed.core.units import Array
+from testbed.core.uplink import Job
+from testbed.learning.workloads import Workload, make_vectors
+
+
+class Encoder:
+    def __init__(self, job: Job, workload: Workload, devices: Sequence[int]) -> None:
+        self._job = job
+        self._workload = workload
+        self._devices = devices
+        self._coding = coding_at(ANALOG)
+        self._unkept: tuple[Assignment, list[Encoded]] | None = None
+
+    def prepare(self, work: Assignment) -> tuple[Array, Reports]:
+        """The symbols, ``[devices, length]``, and what may be said of them over the network."""
+        if work.coding != self._coding.source:
+            self._coding = coding_at(work.coding)
+        coding, devices, context = self._coding, self._devices, self._job.context(work.round)
+        vectors, losses, norms = make_vectors(self._workload, devices, work.round, work.model)
+        rows, checked = list(vectors), devices[work.round % len(devices)]
+        encoded = [
+            coding.encode(vector, self._sender(device, work.outcome), context, device == checked)
+            for device, vector in zip(devices, rows, strict=True)
+        ]
+        require_one_length(coding.source.name, [len(one.symbols) for one in encoded])
+        as_they_are = all(one.symbols is row for one, row in zip(encoded, rows, strict=True))
+        symbols = vectors if as_they_are else np.stack([one.symbols for one in encoded])
+        self._unkept = work, [replace(one, symbols=np.zeros(0)) for one in encoded]
+        return symbols, Reports(
+            losses,
+            norms,
+            coding.access,
+            symbols.shape[1],
+            symbol_norms=np.array([one.norm for one in encoded]),
+            vectors=vectors if work.collect else None,
+            symbols=symbols if work.collect and coding.own else None,
+            remembering=tuple(k for k, one in zip(devices, encoded, strict=True) if one.memory),
+            holdings=self._workload.holdings(devices),
+        )
+
+    def keep(self) -> None:
+        """Store the memory that ``prepare`` has left. It counts once an outcome names its round."""
+        assert self._unkept
+        work, encoded = self._unkept
+        assert work.outcome
+        folder = MemoryFolder(self._job.folder, work.outcome.run_id)
+        for device, one in zip(self._devices, encoded, strict=True):
+            if one.memory:
+                folder.write(device, work.round, one.memory, int(work.outcome.rounds[device]))
+
+    def _sender(self, device: int, outcome: Outcome | None) -> Sender:
+        if outcome is None:
+            return Sender(device)
+        folder, kept_in = MemoryFolder(self._job.folder, outcome.run_id), outcome.rounds[device]
+        memory = folder.read(device, int(kept_in)) if kept_in else {}
+        return Sender(device, memory, float(outcome.weights[device]))
+
+
+def require_one_length(coding: str, lengths: Sequence[int]) -> None:
+    if min(lengths) != max(lengths):
+        raise InputError(
+            f"the coding of {coding}: one device has {min(lengths)} symbols and another "
+            f"{max(lengths)}; give all the same number in a round"
+        )

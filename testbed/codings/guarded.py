@@ -1,0 +1,135 @@
+"""Any coding, with its mistakes turned into messages before they reach a bench."""
+
+import math
+from typing import Any, get_args
+
+import numpy as np
+
+from testbed.codings.analog import Analog
+from testbed.codings.energy_pairs import EnergyPairs
+from testbed.core import imports
+from testbed.core.coding import Access, Coding, CodingContext, CodingSource, Encoded, Sender, State
+from testbed.core.declarations import declared_by
+from testbed.core.errors import InputError
+from testbed.core.stateless import Twins, alike, lent, read_only, updated
+from testbed.core.units import Array, energy
+
+BUILT_IN: dict[str, Coding] = {
+    "coherent": Analog(),
+    "non-coherent": EnergyPairs(),
+    "control-plane": Analog("exact"),
+}
+_ROUNDING = 1e-4
+
+
+class GuardedCoding:
+    def __init__(self, coding: Coding, source: CodingSource) -> None:
+        self.source = source
+        self.own = source.name not in BUILT_IN
+        """A built-in one loses nothing: the sum of its symbols decodes to that of the vectors."""
+        self._who = f"the coding of {source.name}"
+        self._twins = Twins(lambda: coding)
+        with imports.blamed(f"{self._who}: reading its access"):
+            self.access = coding.access
+        if self.access not in get_args(Access):
+            choices = ", ".join(get_args(Access))
+            raise InputError(f"{self._who}: set its access to one of {choices}")
+
+    def encode(
+        self, vector: Array, sender: Sender, context: CodingContext, twice: bool = True
+    ) -> Encoded:
+        """Its norm is given, and its memory is whole. ``twice`` has a fresh copy agree."""
+        encoded = self._encode(self._twins.working, vector, sender, context)
+        if twice:
+            again = self._encode(self._twins.fresh(), vector, sender, context)
+            self._require_alike(*({**one.memory, "": one.symbols} for one in (encoded, again)))
+        return encoded
+
+    def decode(self, received: Array, weights: Array, context: CodingContext) -> Array:
+        """float32 ``[dimension]``."""
+        with imports.blamed(f"{self._who}: decoding"):
+            estimate, again = (
+                self._real(coding.decode(read_only(received), read_only(weights), context))
+                for coding in (self._twins.working, self._twins.fresh())
+            )
+        if estimate.shape != (context.dimension,):
+            raise InputError(
+                f"{self._who}: decode to shape ({context.dimension},), not {estimate.shape}"
+            )
+        if not np.isfinite(estimate).all() and np.isfinite(received).all():
+            raise InputError(
+                f"{self._who}, round {context.round}: its estimate is not finite; "
+                "decode a sum to finite values, also one in which nobody has sent"
+            )
+        self._require_alike({"": estimate}, {"": again})
+        return estimate
+
+    def _encode(
+        self, coding: Coding, vector: Array, sender: Sender, context: CodingContext
+    ) -> Encoded:
+        shown, given = (
+            read_only(vector),
+            Sender(sender.device, lent(sender.memory), sender.last_weight),
+        )
+        with imports.blamed(f"{self._who}: encoding"):
+            encoded = coding.encode(shown, given, context)
+            symbols = vector if encoded.symbols is shown else self._real(encoded.symbols).copy()
+            memory = updated(sender.memory, encoded.memory, f"{self._who}: its memory")
+            bound = None if encoded.norm is None else float(encoded.norm)
+        where = f"{self._who}, round {context.round}, device {sender.device}"
+        if symbols.ndim != 1 or not symbols.size:
+            raise InputError(f"{where}: give symbols of shape (length,), not {symbols.shape}")
+        if self.access == "energy" and (symbols < 0).any():
+            raise InputError(f"{where}: an energy is negative; send a sign as a pair of energies")
+        total = symbols.sum(dtype=float) if self.access == "energy" else energy(symbols)
+        if not math.isfinite(norm := math.sqrt(total)):
+            raise InputError(
+                f"{where}: its symbols are not finite; encode any vector, also one of zeros, "
+                "to finite values"
+            )
+        if bound is not None and not norm * (1 - _ROUNDING) <= bound < math.inf:
+            raise InputError(
+                f"{where}: its symbols have a norm of {norm:.4g}, and it reports {bound:.4g}; "
+                "report no less, or leave norm out"
+            )
+        return Encoded(symbols, memory, norm if bound is None else bound)
+
+    def _real(self, values: Array) -> Array:
+        if np.iscomplexobj(values):
+            raise InputError(f"{self._who}: give real values, and a complex one as its two parts")
+        return np.asarray(values, np.float32)
+
+    def _require_alike(self, one: State, other: State) -> None:
+        if not alike(one, other):
+            raise InputError(
+                f"{self._who} keeps state on itself or draws by itself, so a resumed run would "
+                "give another model; return state as Encoded.memory, read it from sender.memory, "
+                "and draw from context.generator()"
+            )
+
+
+def coding_of(scheme: str, transport: Any) -> GuardedCoding:
+    """For the controller: what this scheme names as its transport."""
+    if isinstance(transport, str) and transport in BUILT_IN:
+        return GuardedCoding(BUILT_IN[transport], CodingSource(transport))
+    declared = declared_by(scheme).transport
+    if declared is None or isinstance(declared, str | type) or transport is not declared:
+        raise InputError(
+            f"scheme {scheme}: set its transport, as an attribute of its class, to one of "
+            f"{', '.join(BUILT_IN)}, or to an instance of your coding"
+        )
+    sha256 = imports.fingerprints({"scheme": scheme}).get("scheme")
+    return GuardedCoding(declared, CodingSource(scheme, sha256))
+
+
+def coding_at(source: CodingSource) -> GuardedCoding:
+    """For a node, which has to have the controller's very code."""
+    if source.name in BUILT_IN:
+        return coding_of(source.name, source.name)
+    coding = coding_of(source.name, declared_by(source.name).transport)
+    if coding.source != source:
+        raise InputError(
+            f"scheme {source.name}: this node has other code than the controller; "
+            "give both the same file, and leave it alone during a run"
+        )
+    return coding

@@ -1,0 +1,80 @@
+"""The Coding interface: which symbols carry a device's vector, and how their sum is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+
+from testbed.core.seeds import generator
+from testbed.core.units import Array
+
+Access = Literal["coherent", "energy", "exact"]
+"""What the link makes of the devices' symbols s_m, given a plan's weights w_m.
+
+coherent  sum of w_m s_m, plus noise
+energy    the same for energies s_m >= 0, on average over random phases, plus the noise's energy
+exact     sum of w_m s_m, over the control plane
+"""
+
+State = Mapping[str, Array]
+"""Named arrays that go in and come out. A name that does not come out keeps its value."""
+
+
+@dataclass(frozen=True)
+class CodingContext:
+    """What every device and the server know alike."""
+
+    round: int
+    dimension: int
+    seed: int
+    subcarriers: int
+    """The link fills whole OFDM symbols of this width."""
+
+    def generator(self, *indices: int) -> np.random.Generator:
+        """The same wherever it is made in this round. An index, such as a device, gives another."""
+        return generator(self.seed, "coding", self.round, *indices)
+
+
+@dataclass(frozen=True)
+class Sender:
+    device: int
+    memory: State = field(default_factory=dict)
+    """As the last finished round in which this device encoded left it; empty at first."""
+    last_weight: float = 0.0
+    """Its weight in that round's sum: 0 if it stayed silent."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    symbols: Array
+    """Real ``[length]``, of one length for all devices in a round."""
+    memory: State = field(default_factory=dict)
+    norm: float | None = None
+    """A bound to report in place of the amplitudes' norm: |s|, or of energies sqrt(sum of s)."""
+
+
+class Coding(Protocol):
+    """Pure arithmetic, written once for all benches. Its arguments are read-only."""
+
+    @property
+    def access(self) -> Access: ...
+
+    def encode(self, vector: Array, sender: Sender, context: CodingContext) -> Encoded:
+        """On the device, before the round is planned. ``vector`` is float32 ``[dimension]``."""
+
+    def decode(self, received: Array, weights: Array, context: CodingContext) -> Array:
+        """The estimate ``[dimension]`` from the sum ``[length]``; ``weights`` is ``[devices]``."""
+
+
+@dataclass(frozen=True)
+class CodingSource:
+    """By which a node finds the coding."""
+
+    name: str = "coherent"
+    """A built-in transport, or the scheme whose ``transport`` is a coding of its own."""
+    sha256: str | None = None
+    """Of that scheme's file."""
+
+
+ANALOG = CodingSource()

@@ -1,0 +1,114 @@
+"""The devices, as the controller knows them: who can take part, and what each last contributed."""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from testbed.codings.guarded import GuardedCoding
+from testbed.core.declarations import declared_by
+from testbed.core.errors import BenchError
+from testbed.core.reports import Assignment, Outcome, Reports
+from testbed.core.units import Array
+from testbed.core.uplink import Job
+from testbed.experiment.divergence import divergence
+from testbed.experiment.holdings import Holdings
+from testbed.learning.task import Task
+from testbed.uplink.protocol import Uplink
+
+
+class Cohort:
+    def __init__(
+        self, job: Job, task: Task, uplink: Uplink, holdings: Holdings, coding: GuardedCoding
+    ) -> None:
+        devices = job.experiment.devices
+        self._job = job
+        self._task = task
+        self._uplink = uplink
+        self._holdings = holdings
+        self._coding = coding
+        self._by_samples = declared_by(job.experiment.scheme).steers
+        self._broken: set[int] = set()
+        self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
+        self.present: Array = np.ones(devices, bool)
+        """Those that are there, and whose gradients are finite."""
+        self.audited = job.bench.audited
+        self.events: list[str] = []
+        """Since the last commit."""
+
+    def prepare(self, index: int, model: Array) -> Reports:
+        coding = self._coding
+        collect, outcome = self.audited or coding.access == "exact", self._outcome
+        reports = self._uplink.prepare(
+            Assignment(index, model, collect, coding.source, outcome if coding.own else None)
+        )
+        self.events += reports.events
+        self._holdings.note(reports.holdings)
+        self.present = self._able(index, model, reports)
+        if collect and reports.vectors is None:
+            self._do_without_vectors()
+        return reports
+
+    def commit(self, index: int, reports: Reports, weights: Array) -> None:
+        """A device whose node was lost has not encoded, and keeps the outcome that it had."""
+        rounds, parts = self._outcome.rounds.copy(), self._outcome.weights.copy()
+        encoded = [device for holding in reports.holdings for device in holding.devices]
+        rounds[list(reports.remembering)], parts[encoded] = index, weights[encoded]
+        self._outcome, self.events = Outcome(self._outcome.run_id, rounds, parts), []
+
+    def state(self) -> dict[str, Any] | None:
+        run_id, rounds, weights = vars(self._outcome).values()
+        state = {"run_id": run_id, "rounds": rounds.tolist(), "weights": weights.tolist()}
+        return state if self._coding.own else None
+
+    def restore(self, state: dict[str, Any] | None) -> None:
+        if state:
+            rounds, weights = np.array(state["rounds"]), np.array(state["weights"])
+            self._outcome = Outcome(state["run_id"], rounds, weights)
+
+    def shares(self, counted: Array) -> Array:
+        """Their weights in the exact mean, over those in this mask."""
+        sizes = (self._holdings.sample_counts() if self._by_samples else 1.0) * counted
+        return sizes / sizes.sum()
+
+    def loss(self, index: int, model: Array, reports: Reports) -> dict[str, Any]:
+        """Over all devices. A node reports for silent radios too, and the controller stands in
+        for a lost one if it has the same data. Those that nobody can speak for are named."""
+        losses = np.full(len(self.present), np.nan)
+        for holding in reports.holdings:
+            losses[holding.devices] = reports.losses[holding.devices]
+        for device in set(reports.absent).difference(*(one.devices for one in reports.holdings)):
+            if self._holdings.known_here(device):
+                losses[device] = self._task.vector(device, index, model)[1]
+        known = np.isfinite(losses)
+        return {
+            "loss": float(self.shares(known) @ np.where(known, losses, 0)),
+            "loss_lacks": np.flatnonzero(~known).tolist(),
+        }
+
+    def _able(self, index: int, model: Array, reports: Reports) -> Array:
+        present = ~np.isin(np.arange(len(self.present)), reports.absent)
+        broken = present & ~np.isfinite(reports.losses + reports.norms)
+        if not np.isfinite(model).all() or 2 * broken.sum() > present.sum():
+            raise divergence(index - 1, "its loss is no longer finite")
+        earlier, self._broken = self._broken, set(np.flatnonzero(broken).tolist())
+        self.events += [
+            f"left out device {device}: its gradient is not finite; check its data"
+            for device in sorted(self._broken - earlier)
+        ]
+        return present & ~broken
+
+    def _do_without_vectors(self) -> None:
+        """Only an audit that nobody asked for gives way."""
+        experiment = self._job.experiment
+        needs = {
+            f"the scheme {experiment.scheme}": self._coding.access == "exact",
+            "the bench's audit = true": self._job.bench.audit,
+            "max_aggregation_nmse_db": experiment.thresholds.max_aggregation_nmse_db is not None,
+        }
+        for who in (who for who, needed in needs.items() if needed):
+            raise BenchError(
+                f"a node keeps its gradients to itself, and {who} needs them; do without that, "
+                "or have the node's operator start it with --allow-gradients"
+            )
+        self.audited = False
