@@ -1,11 +1,10 @@
 """The experiment's channel, to one antenna or to an array wherever its stage has put it."""
 
-import numpy as np
-
 from sim_backend.array_channel import ArrayChannel
 from sim_backend.fading import BlockFading
+from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
-from testbed.core.radio import Pose
+from testbed.core.mounting import fixed_positions
 from testbed.core.units import Array
 
 
@@ -15,17 +14,21 @@ class Channels:
         self._array = ArrayChannel(experiment, carrier_hz) if experiment.array else None
         self.path_gains = self._fading.path_gains
         self.antennas = experiment.array.antennas if experiment.array else 1
-        self.place(Pose(np.zeros(self.antennas), 0.0))
-
-    def place(self, pose: Pose) -> None:
-        self._pose = pose
+        metres = wavelength_m(carrier_hz or experiment.link.carrier_hz)
+        self._positions_m, self._age_rounds = fixed_positions(self.antennas, metres), 0.0
         self._latest: dict[int | None, Array] = {}
+
+    def place(self, positions_m: Array) -> None:
+        self._positions_m, self._latest = positions_m, {}
+
+    def age(self, rounds: float) -> None:
+        self._age_rounds, self._latest = rounds, {}
 
     def coefficients(self, round_index: int | None) -> Array:
         """complex ``[devices, antennas]``; ``None`` switches the fading off."""
         if self._array is None:
             return self._fading.coefficients(round_index)[:, None]
         if round_index not in self._latest:
-            time = None if round_index is None else round_index + self._pose.age_rounds
-            self._latest = {round_index: self._array.coefficients(time, self._pose.positions_m)}
+            time = None if round_index is None else round_index + self._age_rounds
+            self._latest = {round_index: self._array.coefficients(time, self._positions_m)}
         return self._latest[round_index]

@@ -9,7 +9,7 @@ from typing import Any
 import zmq
 
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 from testbed.core.wire import Codec, Message
 
@@ -26,7 +26,12 @@ class Elapse(Message, frozen=True):
 
 
 class Place(Message, frozen=True):
-    pose: Pose
+    positions_m: Array
+
+
+class Age(Message, frozen=True):
+    rounds: float
+    moved_s: float
 
 
 class State(Message, frozen=True):
@@ -73,6 +78,7 @@ Request = (
     Describe
     | Elapse
     | Place
+    | Age
     | State
     | Configure
     | Now

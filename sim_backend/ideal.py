@@ -47,7 +47,7 @@ class IdealUplink:
         """Unknown after a checkpoint that lacks it, until a round shows what each one takes."""
         self._rig = IdealRig(job) if job.experiment.array else None
         self.steering = self._rig and Steering(job, self._rig, known=self._rig.field)
-        unsteered = (self._fading.path_gains, job.experiment.channel.rician_k)
+        unsteered = (self._fading.path_gains, None)
         self.statistics = job.statistics(*(self.steering.start() if self.steering else unsteered))
 
     @property

@@ -20,7 +20,7 @@ class IdealRig:
     def __init__(self, job: Job) -> None:
         experiment, spec = job.experiment, job.bench.stage
         assert experiment.array is not None
-        if spec.driver != "sim":
+        if not spec.simulated:
             raise InputError(
                 f"stage.driver: bench '{job.bench.name}' has no antennas for a real stage to "
                 "carry; use driver = 'sim'"

@@ -16,7 +16,6 @@ from testbed.core.radio import (
     Capabilities,
     Capture,
     OverlayLevels,
-    Pose,
     Radio,
     RadioSettings,
     Shot,
@@ -66,8 +65,11 @@ class OverlayRadio(RadioWrapper):
     def level(self, levels: OverlayLevels) -> None:
         self._levels = levels
 
-    def place(self, pose: Pose) -> None:
-        self._channels.place(pose)
+    def place(self, positions_m: Array) -> None:
+        self._channels.place(positions_m)
+
+    def age(self, rounds: float, moved_s: float) -> None:
+        self._channels.age(rounds)
 
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
         if shot.overlaid:

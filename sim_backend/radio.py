@@ -5,13 +5,11 @@ from contextlib import suppress
 from sim_backend import client
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
 
 
 class SimRadio:
-    simulated = True
-
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
         self._index: int = spec.options["index"]
         self._world = client.Client(spec.address, bench.control.timeout_s)
@@ -40,9 +38,11 @@ class SimRadio:
     def wait_received(self) -> Capture:
         return self._world.call(client.WaitReceived(self._index)).capture
 
-    def place(self, pose: Pose) -> None:
-        if self._index == client.SERVER:
-            self._world.call(client.Place(pose))
+    def place(self, positions_m: Array) -> None:
+        self._world.call(client.Place(positions_m))
+
+    def age(self, rounds: float, moved_s: float) -> None:
+        self._world.call(client.Age(rounds, moved_s))
 
     def make_safe(self) -> None:
         with suppress(BenchError):  # A world that has ended is silent already.

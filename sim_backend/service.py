@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import zmq
 
 from sim_backend.client import (
+    Age,
     Answer,
     Configure,
     Describe,
@@ -52,8 +53,11 @@ def _answer(world: World, request: Request) -> Answer:
             if restore:
                 world.restore(restore)
             return Answer(state=world.state())
-        case Place(pose):
-            world.place(pose)
+        case Place(positions_m):
+            world.channels.place(positions_m)
+        case Age(rounds, moved_s):
+            world.channels.age(rounds)
+            world.elapse(moved_s)
         case Transmit(radio, shot, tick, samples):
             world.transmit(radio, shot, tick, samples)
         case Receive(radio, tick, count):

@@ -24,8 +24,6 @@ class SimStage:
     for the simulated world and for tests only.
     """
 
-    simulated = True
-
     def __init__(self, spec: StageSpec, rail: Rail, seed: int) -> None:
         for fault in spec.faults:
             if fault.carriage >= rail.carriages:

@@ -19,7 +19,7 @@ from sim_backend.medium import Medium
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Flags, Pose, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
@@ -66,7 +66,7 @@ class World:
             min_lead_s=max(simulation.loop_latency_s, 2.5 * uncertainty_s),
             tick_uncertainty_s=uncertainty_s,
         )
-        self._channels = Channels(experiment, bench.carrier_hz)
+        self.channels = Channels(experiment, bench.carrier_hz)
         self.medium = Medium(
             experiment.seed,
             experiment.devices + 1,
@@ -94,10 +94,6 @@ class World:
 
     def elapse(self, seconds: float) -> None:
         self.time_s += seconds
-
-    def place(self, pose: Pose) -> None:
-        self._channels.place(pose)
-        self.elapse(pose.moved_s)
 
     def state(self) -> dict[str, Any]:
         """Between rounds. All else follows from the seed, the settings and the time."""
@@ -197,5 +193,5 @@ class World:
         """Each device has a link with the server, the same both ways, and none with its peers."""
         if SERVER not in (sender, listener):
             return 0
-        antennas = self._channels.coefficients(round_index)[max(sender, listener) - 1]
+        antennas = self.channels.coefficients(round_index)[max(sender, listener) - 1]
         return antennas if listener == SERVER else antennas[0]

@@ -20,7 +20,7 @@ def calibration_errors(bench, devices, seed, snr_db=20.0):
     job = link_job(bench, devices, snr_db - _LINK_TEST_SPARES_DB, seed)
     with with_world(job) as (uplink, world):
         report = calibrate(uplink, ["iq", "oscillator", "link"])
-    shots, (server, *stations) = uplink.shots, world.medium.stations
+    link, (server, *stations) = uplink.link, world.medium.stations
     origins = [port.origin for port in world._ports]
     errors = {name: [] for name in LIMITS}
     for index, (station, found) in enumerate(zip(stations, report["radios"], strict=True)):
@@ -43,11 +43,11 @@ def calibration_errors(bench, devices, seed, snr_db=20.0):
         errors["gain_db"].append(found["link"]["gain_db"]["value"] - gain_db)
 
     worst = {name: float(np.abs(values).max()) for name, values in errors.items() if values}
-    level = shots.ofdm.full_power
+    level = link.ofdm.full_power
     tone = level * np.exp(1j * math.tau * np.arange(64) / 64)[None]
-    outputs = [shots.corrections[SERVER_RADIO].rx.undo(server.rx._impair(tone))]
+    outputs = [link.corrections[SERVER_RADIO].rx.undo(server.rx._impair(tone))]
     outputs += [
-        station.tx._impair(shots.corrections[index].tx.undo(tone))
+        station.tx._impair(link.corrections[index].tx.undo(tone))
         for index, station in enumerate(stations)
     ]
     lines = np.abs(np.fft.fft(np.concatenate(outputs))) ** 2

@@ -46,22 +46,21 @@ class Steering:
     """For a scheme that ``steers``, the array is aimed in every round. For any other it is aimed
     once, so that the weakest device's average gain is as high as it can be.
 
-    ``rician_k`` replaces the experiment's. ``known`` gives a round's field outright, in place of
-    scans and fits: that is for a bench with perfect knowledge.
+    ``known`` gives a round's field outright, in place of scans and fits: that is for a bench with
+    perfect knowledge.
     """
 
     def __init__(
         self,
         job: Job,
         rig: ArrayRig,
-        rician_k: float | None = None,
         known: Callable[[int | None], Field] | None = None,
     ) -> None:
         experiment = job.experiment
         assert experiment.array is not None
         self._array = array = experiment.array
         self._rig, self._known, self._seed = rig, known, experiment.seed
-        self._rician_k = experiment.channel.rician_k if rician_k is None else rician_k
+        self._rician_k = job.assumed_rician_k
         self._rail, self._wavelength_m = array.rail(job.carrier_hz), wavelength_m(job.carrier_hz)
         self._solver = Solver(array.solver, array.effort, array.dc_threshold)
         self._moves = array.moves

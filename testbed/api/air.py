@@ -95,9 +95,11 @@ def open_air(
     chosen = load_bench(bench)
     job = link_job(chosen, int(devices), float(snr_db), int(seed))
     require_read([(job.experiment, chosen)])
-    job = replace(job, dimension=int(dimension), payload="given", keep_failed_shots=False)
+    job = replace(
+        job, dimension=int(dimension), payload="given", keep_failed_shots=False, force=force
+    )
     with open_uplink(job) as uplink:
-        for text in start_up(uplink, "coherent" if coherent else "energy", force)["warnings"]:
+        for text in start_up(uplink, "coherent" if coherent else "energy")["warnings"]:
             warnings.warn(text, RuntimeWarning, stacklevel=3)
         link = uplink.statistics
         arrival = math.sqrt(from_db(snr_db) * link.noise_psd_w_per_hz)

@@ -21,7 +21,7 @@ from testbed.core.uplink import Job
 from testbed.drivers.host import find_interpreter
 from testbed.records.run_folder import versions
 from testbed.uplink.protocol import Uplink, open_uplink
-from testbed.uplink.shots import Shots
+from testbed.uplink.state import LinkState
 
 CHECKS = ("software", "reachability", "calibration", "locks", "headroom", "coherence")
 
@@ -68,10 +68,10 @@ def examine_open(job: Job, uplink: Uplink, snr_db: float, done: list[Check]) -> 
     if not uplink.radios:
         exact = Check("coherence", "ok", "this bench is equations, and has no radios to drift")
         return _report(job, snr_db, [*done, exact], Prediction(0.0, 0.0, 0.0, 0.0, 0.0))
-    shots = uplink.radios.shots
-    checks = [*done, _calibration(shots)]
+    shots, link = uplink.radios.shots, uplink.radios.link
+    checks = [*done, _calibration(link)]
     unheard, measured = [], []
-    probes = [Probe(shots, group, any_channel=True) for group in groups(shots)]
+    probes = [Probe(shots, group, any_channel=True) for group in groups(link)]
     try:
         for probe in probes:
             unheard += probe.find_all()
@@ -80,25 +80,25 @@ def examine_open(job: Job, uplink: Uplink, snr_db: float, done: list[Check]) -> 
     except BenchError as error:
         name = "headroom" if str(error).endswith(CLIPPED_REMEDY) else "reachability"
         return _report(job, snr_db, [*checks, Check.failed(name, error)], None)
-    count = len(shots.wiring.radios)
+    count = len(link.wiring.radios)
     if unheard:
         first = Check.failed("reachability", unheard[0])
         heard = f"{first.finding}: the server hears {count - len(unheard)} of {count} radios"
         checks.append(Check("reachability", "failed", heard, first.remedy))
     else:
         heard = f"the server hears all radios: {count}"
-        if shots.ofdm.prefix > shots.modem.cyclic_prefix:
-            heard += f", with echoes that lengthen the cyclic prefix to {shots.ofdm.prefix} samples"
+        if link.ofdm.prefix > link.modem.cyclic_prefix:
+            heard += f", with echoes that lengthen the cyclic prefix to {link.ofdm.prefix} samples"
         checks.append(Check("reachability", "ok", heard))
     if any(probe.found for probe in probes):
-        checks.append(_headroom(shots, probes))
+        checks.append(_headroom(link, probes))
     if not measured:
         return _report(job, snr_db, checks, None)
     prediction = predict(measured)
     coherence = Check("coherence", "ok", prediction.finding())
     if not prediction.coherent_ok:
-        coherence = Check("coherence", "warning", *what_would_work(shots, prediction))
-    return _report(job, snr_db, [*checks, _locks(shots, measured), coherence], prediction)
+        coherence = Check("coherence", "warning", *what_would_work(link, prediction))
+    return _report(job, snr_db, [*checks, _locks(link, measured), coherence], prediction)
 
 
 def _report(
@@ -140,9 +140,9 @@ def _gnu_radio_needs(bench: Bench) -> Iterator[tuple[str, str | None]]:
             yield _BLOCKS[driver], python if isinstance(python, str) else None
 
 
-def _calibration(shots: Shots) -> Check:
+def _calibration(link: LinkState) -> Check:
     try:
-        record, warnings = apply_stored(shots)
+        record, warnings = apply_stored(link)
     except InputError as error:
         return Check.failed("calibration", error)
     if warnings:
@@ -150,22 +150,22 @@ def _calibration(shots: Shots) -> Check:
         return Check("calibration", "warning", "; ".join(findings), warnings[0].rpartition("; ")[2])
     if record["applied"]:
         return Check("calibration", "ok", f"applied to every radio, from {record['folder']}")
-    if not shots.job.bench.calibration.apply:
+    if not link.job.bench.calibration.apply:
         return Check("calibration", "ok", "none is applied, as calibration.apply asks")
-    if store := Store.of(shots):
+    if store := Store.of(link):
         finding = f"none is stored in {store.folder}, so DC and image stay uncorrected"
         return Check("calibration", "warning", finding, store.refill)
     return Check("calibration", "ok", "simulated radios use none unless calibration.folder is set")
 
 
-def _locks(shots: Shots, measured: list[tuple[Probe, Record]]) -> Check:
+def _locks(link: LinkState, measured: list[tuple[Probe, Record]]) -> Check:
     """The drivers have read their lock flags. This is what the air says."""
     offsets = {
         probe.label(radio): Track(probe, record, slot).oscillator()
         for probe, record in measured
         for slot, radio in enumerate(probe.radios)
     }
-    if shots.job.bench.clock == "free":
+    if link.job.bench.clock == "free":
         most = max(abs(own["error_ppm"]["value"]) for own in offsets.values())
         return Check("locks", "ok", f"free oscillators, up to {most:.2f} ppm from the server's")
     for label, own in offsets.items():
@@ -180,15 +180,15 @@ def _locks(shots: Shots, measured: list[tuple[Probe, Record]]) -> Check:
     return Check("locks", "ok", "no radio's carrier differs from the server's")
 
 
-def _headroom(shots: Shots, probes: list[Probe]) -> Check:
+def _headroom(link: LinkState, probes: list[Probe]) -> Check:
     for probe in probes:
         for radio, share in probe.amplitudes.items():
             if share < 1:
                 finding = f"{probe.label(radio)} clips at full power"
                 return Check("headroom", "warning", finding, CLIPPED_REMEDY)
     found = {probe.label(radio): one for probe in probes for radio, one in probe.found.items()}
-    share = shots.ofdm.width / shots.ofdm.fft_size
-    powers = [(one.gain * shots.ofdm.full_power) ** 2 * share for one in found.values()]
+    share = link.ofdm.width / link.ofdm.fft_size
+    powers = [(one.gain * link.ofdm.full_power) ** 2 * share for one in found.values()]
     level_db = db(float(np.sum(powers)))
     weakest = min(found, key=lambda label: found[label].match)
     snr_db = db(found[weakest].match / max(1 - found[weakest].match, 1e-6) / share)
@@ -196,11 +196,11 @@ def _headroom(shots: Shots, probes: list[Probe]) -> Check:
         f"all radios at full power arrive at {level_db:.1f} dBFS, "
         f"and the weakest {snr_db:.0f} dB above noise and distortion"
     )
-    if level_db > -_PEAKS_DB and shots.wiring.channel == "physical":  # Others set their own levels.
+    if level_db > -_PEAKS_DB and link.wiring.channel == "physical":  # Others set their own levels.
         return Check("headroom", "warning", finding, CLIPPED_REMEDY)
     if snr_db < _LEAST_SNR_DB:
         remedy = f"raise tx_gain_db for {weakest}, or lessen its path loss"
-        if shots.wiring.channel == "simulated":
+        if link.wiring.channel == "simulated":
             remedy = f"raise link.tx_power_dbm, or lessen the path loss of {weakest}"
         return Check("headroom", "warning", finding, remedy)
     return Check("headroom", "ok", finding)

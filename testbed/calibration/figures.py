@@ -43,15 +43,15 @@ class Track:
     def oscillator(self) -> Figures:
         """Against the server's. A Pluto's synthesizers divide by ``xo_correction``, so one whose
         carrier is high by e needs its present value times 1 + e."""
-        shots, state = self.probe.shots, self.probe.shots.states[self.radio]
+        link, state = self.probe.link, self.probe.link.states[self.radio]
         offset, unsure = self._latest("turns_per_sample")
-        per_turn = shots.sample_rate_hz / state.settings.carrier_hz
+        per_turn = link.sample_rate_hz / state.settings.carrier_hz
         figures: Figures = {
             "error_ppm": figure(1e6 * offset * per_turn, 1e6 * unsure * per_turn),
-            "offset_hz": figure(offset * shots.sample_rate_hz, unsure * shots.sample_rate_hz),
+            "offset_hz": figure(offset * link.sample_rate_hz, unsure * link.sample_rate_hz),
             "at_tick": int(self.record[-1][-1].ticks[self.slot]),
         }
-        if shots.job.bench.clock == "free":
+        if link.job.bench.clock == "free":
             present_hz = state.capabilities.reference_hz or _PLUTO_REFERENCE_HZ
             corrected_hz = round(present_hz * (1 + offset * per_turn))
             unsure_hz = math.hypot(present_hz * unsure * per_turn, _ROUNDING_HZ)
@@ -61,10 +61,10 @@ class Track:
     def link(self) -> Figures:
         """Timed radios count alike but for whole seconds. Between ranged ones, the delay includes
         the offset between their streams."""
-        shots = self.probe.shots
+        link = self.probe.link
         delay, unsure = self._latest("delays_samples")
-        if shots.states[self.radio].capabilities.timing == "timed":
-            delay = math.remainder(delay, shots.sample_rate_hz)
+        if link.states[self.radio].capabilities.timing == "timed":
+            delay = math.remainder(delay, link.sample_rate_hz)
         readings = [reading for stretch in self.record for reading in stretch]
         amplitude = self.probe.amplitudes[self.radio]
         return {
@@ -76,16 +76,16 @@ class Track:
 
     def drift(self) -> Figures:
         """The phase that a loop adds and that a run could not foresee, and the phase over time."""
-        shots = self.probe.shots
-        tracked = shots.job.bench.clock == "free"
-        steps = [Steps.of(stretch, shots.ofdm) for stretch in self.record]
+        link = self.probe.link
+        tracked = link.job.bench.clock == "free"
+        steps = [Steps.of(stretch, link.ofdm) for stretch in self.record]
         surprises = np.concatenate([one.surprises_rad(tracked)[:, self.slot] for one in steps])
         power = float(np.mean(surprises**2))
-        noise = noise_variances(self.record, shots.ofdm, tracked)[self.slot]
+        noise = noise_variances(self.record, link.ofdm, tracked)[self.slot]
         rms, unsure = math.sqrt(max(power - noise, 0)), power * math.sqrt(2 / len(surprises))
         readings = [reading for stretch in self.record for reading in stretch]
-        times_s = self._column(readings, "ticks") / shots.sample_rate_hz
-        offsets_hz = self._column(readings, "turns_per_sample") * shots.sample_rate_hz
+        times_s = self._column(readings, "ticks") / link.sample_rate_hz
+        offsets_hz = self._column(readings, "turns_per_sample") * link.sample_rate_hz
         (slope, _), covariance = np.polyfit(times_s - times_s[0], offsets_hz, 1, cov=True)
 
         longest = max(steps, key=lambda one: len(one.turns))
@@ -97,7 +97,7 @@ class Track:
             ),
             "frequency_hz_per_s": figure(slope, math.sqrt(covariance[0, 0])),
             "curve": {
-                "time_s": (np.cumsum(np.r_[0, samples]) / shots.sample_rate_hz).round(4).tolist(),
+                "time_s": (np.cumsum(np.r_[0, samples]) / link.sample_rate_hz).round(4).tolist(),
                 "phase_deg": (360 * unsteady).round(2).tolist(),
             },
         }

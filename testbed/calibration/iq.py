@@ -73,7 +73,7 @@ Chain = tuple[Estimate, Estimate]
 
 def calibrate_iq(probe: Probe) -> dict[int, tuple[Figures, Impairment]]:
     """Measure, correct, and measure what is left. The corrections stay in place."""
-    shots = probe.shots
+    link = probe.link
     with _server_tuned_away(probe):
         before = after = _measure_all(probe)
         impairments = dict.fromkeys(before, Impairment(np.zeros(1), np.zeros(1)))
@@ -83,7 +83,7 @@ def calibrate_iq(probe: Probe) -> dict[int, tuple[Figures, Impairment]]:
                 impairments[radio] = Impairment(
                     own.dc + dc.significant, own.image + image.significant
                 )
-            shots.correct(
+            link.correct(
                 {
                     radio: Corrections(rx=own) if radio == SERVER_RADIO else Corrections(tx=own)
                     for radio, own in impairments.items()
@@ -97,9 +97,9 @@ def calibrate_iq(probe: Probe) -> dict[int, tuple[Figures, Impairment]]:
         who = "the server" if radio == SERVER_RADIO else probe.label(radio)
         _require_better(who, before[radio], after[radio])
         levels = {
-            "dc_dbc": before[radio][0].levels_db(shots.ofdm.full_power),
+            "dc_dbc": before[radio][0].levels_db(link.ofdm.full_power),
             "image_dbc": before[radio][1].levels_db(),
-            "corrected_dc_dbc": after[radio][0].levels_db(shots.ofdm.full_power),
+            "corrected_dc_dbc": after[radio][0].levels_db(link.ofdm.full_power),
             "corrected_image_dbc": after[radio][1].levels_db(),
         }
         figures = {key: own if radio == SERVER_RADIO else own[0] for key, own in levels.items()}
@@ -146,7 +146,7 @@ def _measure_all(probe: Probe) -> dict[int, Chain]:
 
 def _measure(probe: Probe, radio: int) -> tuple[Chain, Chain]:
     """The tone lies on the side of its carrier that keeps it away from the receiver's lines."""
-    level = probe.shots.ofdm.full_power
+    level = probe.link.ofdm.full_power
     offset = probe.alignments[radio].turns_per_sample + probe.lo_offset(radio)
     turns = math.copysign(max(_TONES_TURNS, key=lambda one: abs(abs(offset) - one)), offset)
     noise_share = max(1 / probe.found[radio].match - 1, 0)
@@ -160,11 +160,11 @@ def _measure(probe: Probe, radio: int) -> tuple[Chain, Chain]:
 @contextmanager
 def _server_tuned_away(probe: Probe) -> Iterator[None]:
     """By a few percent of the rate: inside the bench's band, and onto no radio's carrier."""
-    shots = probe.shots
-    settings, rate_hz = shots.states[SERVER_RADIO].settings, shots.sample_rate_hz
+    link = probe.link
+    settings, rate_hz = link.states[SERVER_RADIO].settings, link.sample_rate_hz
     offsets = np.array([probe.find(radio).turns_per_sample for radio in probe.radios])
-    low_hz, high_hz = shots.states[SERVER_RADIO].capabilities.carrier_hz
-    if band_hz := shots.job.bench.safety.band_hz:
+    low_hz, high_hz = link.states[SERVER_RADIO].capabilities.carrier_hz
+    if band_hz := link.job.bench.safety.band_hz:
         low_hz = max(low_hz, band_hz[0] + rate_hz / 2)
         high_hz = min(high_hz, band_hz[1] - rate_hz / 2)
     allowed = [
@@ -179,9 +179,9 @@ def _server_tuned_away(probe: Probe) -> Iterator[None]:
         )
     turns = max(allowed, key=lambda one: min(np.abs(offsets - one).min(), _LO_OFFSETS_TURNS[0]))
     carrier_hz = float(round(settings.carrier_hz + turns * rate_hz))
-    shots.configure({SERVER_RADIO: replace(settings, carrier_hz=carrier_hz)})
+    link.configure({SERVER_RADIO: replace(settings, carrier_hz=carrier_hz)})
     yield
-    shots.configure({SERVER_RADIO: settings})
+    link.configure({SERVER_RADIO: settings})
 
 
 def _require_better(who: str, before: Chain, after: Chain) -> None:

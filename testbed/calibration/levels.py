@@ -25,8 +25,8 @@ _MAX_OVERDRIVE_DB = 6.0
 
 def noise_floor(probe: Probe) -> Figures:
     """For each receive channel, over the whole sampled band and without DC."""
-    shots = probe.shots
-    attempts = Attempts(shots, "listening")
+    link = probe.link
+    attempts = Attempts(probe.shots, "listening")
     while (fired := probe.fire(_NOISE_SAMPLES, lambda _tick: [])).trouble:
         attempts.failed(fired.trouble, LATE_REMEDY)
     if fired.clipped:
@@ -34,10 +34,10 @@ def noise_floor(probe: Probe) -> Figures:
     unsure = DB_PER_NEPER / 2 / math.sqrt(_NOISE_SAMPLES)
     powers_db = [db(float(power)) for power in fired.heard.samples.var(axis=1)]
     figures = {"power_dbfs": [figure(power, unsure) for power in powers_db]}
-    if shots.wiring.channel != "overlay":  # Whose full scale is the experiment's, not the radio's.
-        server = shots.states[SERVER_RADIO]
+    if link.wiring.channel != "overlay":  # Whose full scale is the experiment's, not the radio's.
+        server = link.states[SERVER_RADIO]
         full_scale_dbm = server.capabilities.rx_full_scale_dbm - server.settings.rx_gain_db
-        to_density = full_scale_dbm - db(shots.sample_rate_hz)
+        to_density = full_scale_dbm - db(link.sample_rate_hz)
         figures["density_dbm_per_hz"] = [figure(power + to_density, unsure) for power in powers_db]
     return figures
 
@@ -55,7 +55,7 @@ def linear_range(probe: Probe, radio: int) -> Figures:
     steps = samples[0].reshape(-1, _STEP_SAMPLES)[:, _SETTLING_SAMPLES:-_SETTLING_SAMPLES]
     steps = steps - steps[0].mean()
 
-    reference = int(np.abs(levels_db + probe.shots.modem.backoff_db).argmin())
+    reference = int(np.abs(levels_db + probe.link.modem.backoff_db).argmin())
     turns = float(strongest_tone(steps[reference]))
     steady = np.exp(-1j * math.tau * turns * np.arange(steps.shape[1]))
     outputs = np.abs(steps @ steady)

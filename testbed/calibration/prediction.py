@@ -22,7 +22,7 @@ from testbed.modem.equalizer import LEAST_FLOOR, equalizers_for
 from testbed.uplink.causes import drift_remedy, of_distortion
 from testbed.uplink.levels import leaks
 from testbed.uplink.segments import TRACKING_GAIN
-from testbed.uplink.shots import Shots
+from testbed.uplink.state import LinkState
 
 MAX_DRIFT_ERROR_DB = -10.0
 MAX_STOP_CHANCE = 1e-3
@@ -81,11 +81,11 @@ class Prediction:
         )
 
 
-def what_would_work(shots: Shots, prediction: Prediction) -> tuple[str, str]:
+def what_would_work(link: LinkState, prediction: Prediction) -> tuple[str, str]:
     """Why a coherent sum fails, and the remedy."""
-    problems = [] if prediction.holds_phase else [(prediction.finding(), drift_remedy(shots))]
+    problems = [] if prediction.holds_phase else [(prediction.finding(), drift_remedy(link))]
     if prediction.distortion > prediction.tolerated:
-        cause, _, remedy = of_distortion(shots, float(leaks(shots).mean())).partition("; ")
+        cause, _, remedy = of_distortion(link, float(leaks(link).mean())).partition("; ")
         finding = f"pilots arrive distorted by {db(prediction.distortion):.0f} dB: {cause}"
         problems.append((finding, remedy))
     findings, remedies = zip(*problems, strict=True)
@@ -94,20 +94,20 @@ def what_would_work(shots: Shots, prediction: Prediction) -> tuple[str, str]:
 
 def predict(measured: list[tuple[Probe, Record]]) -> Prediction:
     """For all of a bench's radios, from records of some or all of them."""
-    shots = measured[0][0].shots
+    link = measured[0][0].link
     loops = [_Loop(probe, record) for probe, record in measured]
     weights = [loop.devices.sum() for loop in loops]
     probed = sum(len(probe.radios) for probe, _ in measured)
-    passing = math.prod(loop.pass_chance() for loop in loops) ** (len(shots.wiring.radios) / probed)
-    latencies = [latencies_s(record, shots.sample_rate_hz) for _, record in measured]
+    passing = math.prod(loop.pass_chance() for loop in loops) ** (len(link.wiring.radios) / probed)
+    latencies = [latencies_s(record, link.sample_rate_hz) for _, record in measured]
     return Prediction(
         drift_error=float(np.average([loop.error() for loop in loops], weights=weights)),
         distortion=float(np.average([loop.distortion() for loop in loops], weights=weights)),
         repeat_chance=1 - passing,
-        stop_chance=(1 - passing) ** (shots.modem.max_repeats + 1),
+        stop_chance=(1 - passing) ** (link.modem.max_repeats + 1),
         latency_s=float(np.concatenate(latencies).mean()),
         ripple=float(np.average([loop.ripple() for loop in loops], weights=weights)),
-        tolerated=shots.modem.check_tolerance**2,
+        tolerated=link.modem.check_tolerance**2,
     )
 
 
@@ -115,16 +115,16 @@ class _Loop:
     """The loop from sounding to data, for the radios of one record."""
 
     def __init__(self, probe: Probe, record: Record) -> None:
-        shots = probe.shots
-        self._ofdm, self._modem = shots.ofdm, shots.modem
-        self._tracked = shots.job.bench.clock == "free"
+        link = probe.link
+        self._ofdm, self._modem = link.ofdm, link.modem
+        self._tracked = link.job.bench.clock == "free"
         self._readings = [reading for stretch in record for reading in stretch]
-        self._steps = [Steps.of(stretch, shots.ofdm) for stretch in record]
-        self.devices = np.array([len(shots.wiring.radios[k].devices) for k in probe.radios])
+        self._steps = [Steps.of(stretch, link.ofdm) for stretch in record]
+        self.devices = np.array([len(link.wiring.radios[k].devices) for k in probe.radios])
         self._shares = shares = self.devices / self.devices.sum()
-        own = noise_variances(record, shots.ofdm, self._tracked)
+        own = noise_variances(record, link.ofdm, self._tracked)
         self._noise = own * (1 - 2 * shares) + own @ shares**2
-        self._limits = np.maximum(shots.modem.check_tolerance, _NOISE_SIGMAS * np.sqrt(self._noise))
+        self._limits = np.maximum(link.modem.check_tolerance, _NOISE_SIGMAS * np.sqrt(self._noise))
         surprises = [steps.surprises_rad(self._tracked) for steps in self._steps]
         self._first_tries = self._misalignments(np.concatenate(surprises))
 

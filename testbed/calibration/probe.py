@@ -21,6 +21,7 @@ from testbed.uplink.alignment import Alignment
 from testbed.uplink.ranging import search_window
 from testbed.uplink.rephasing import rephases
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Fired, Shots
+from testbed.uplink.state import LinkState
 
 GROUP = 10
 """Radios in one probe. With more, the first would drift away while the last are being found."""
@@ -54,6 +55,7 @@ class Probe:
     ) -> None:
         """With ``any_channel``, it also finds a radio that stands in the first antenna's null."""
         self.shots = shots
+        self.link = shots.link
         self.radios = list(radios)
         self.amplitudes = dict.fromkeys(radios, 1.0)
         """As a share of full power: less than 1 where that clipped."""
@@ -66,25 +68,25 @@ class Probe:
         self._shapes: Array | None = None
 
     def label(self, radio: int) -> str:
-        return f"the radio of {self.shots.wiring.radios[radio].label}"
+        return f"the radio of {self.link.wiring.radios[radio].label}"
 
     def fire(self, samples: int, bursts_at: Callable[[int], list[m.Burst]]) -> Fired:
         return self.shots.fire("calibration", 0, None, m.RawFrame(samples), bursts_at)
 
     def lo_offset(self, radio: int) -> float:
         """How far above the server's the radio is tuned, in turns per sample."""
-        own, server = (self.shots.states[k].settings.carrier_hz for k in (radio, m.SERVER_RADIO))
-        return (own - server) / self.shots.sample_rate_hz
+        own, server = (self.link.states[k].settings.carrier_hz for k in (radio, m.SERVER_RADIO))
+        return (own - server) / self.link.sample_rate_hz
 
     def find(self, radio: int) -> Alignment:
         """Find a radio's count and frequency afresh, from a preamble."""
-        shots = self.shots
-        attempts = Attempts(shots, "ranging")
+        link = self.link
+        attempts = Attempts(self.shots, "ranging")
         while True:
             self._key += 1
-            guess, search = search_window(shots, radio)
+            guess, search = search_window(link, radio)
             unaligned = Alignment(1.0, offset_samples=guess + search)
-            template = preamble(shots.ofdm, self._key) * self.amplitudes[radio]
+            template = preamble(link.ofdm, self._key) * self.amplitudes[radio]
             fired = self.send(radio, template, PREAMBLE_SAMPLES + 2 * search, unaligned)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
@@ -101,14 +103,14 @@ class Probe:
                 attempts.failed([f"{self.label(radio)} was not heard"], "")
 
         heard = fired.heard.samples[self._heard_on[radio]]
-        shots.echoes.note({radio: profile_of(shots.ofdm, heard, template, found)})
+        link.note_echoes({radio: profile_of(link.ofdm, heard, template, found)})
         turns = found.turns_per_sample - self.lo_offset(radio)
-        small = abs(turns) * shots.sample_rate_hz < _LOCKED_BELOW_HZ
+        small = abs(turns) * link.sample_rate_hz < _LOCKED_BELOW_HZ
         self.alignments[radio] = Alignment(
-            shots.states[radio].settings.carrier_hz / shots.sample_rate_hz,
+            link.states[radio].settings.carrier_hz / link.sample_rate_hz,
             anchor=fired.tick + search + PREAMBLE_SAMPLES // 2,
             offset_samples=guess + search - found.start,
-            turns_per_sample=0.0 if small and shots.job.bench.clock == "shared" else turns,
+            turns_per_sample=0.0 if small and link.job.bench.clock == "shared" else turns,
         )
         self.found[radio] = found
         return self.alignments[radio]
@@ -171,9 +173,9 @@ class Probe:
         return record
 
     def _sound(self, attempts: Attempts) -> Reading | None:
-        shots, ofdm = self.shots, self.shots.ofdm
+        link, ofdm = self.link, self.link.ofdm
         self._key += 1
-        waited = _symbols_from_sounding_to_data(shots)
+        waited = _symbols_from_sounding_to_data(link)
         symbols = int(np.clip(waited // (len(self.radios) + 1), *_SLOT_SYMBOLS))
         slot_samples = symbols * ofdm.symbol_samples
         used = (len(self.radios) + 1) * slot_samples
@@ -196,7 +198,7 @@ class Probe:
         span = fired.tick, fired.tick + length
         heard = fired.heard.samples[:, :used]
         left = read_slots(ofdm, heard, self._key, amplitudes, span, self._shapes)
-        lost = (left.snrs == 0) | (np.abs(left.delays_samples) > shots.echoes.slip_samples)
+        lost = (left.snrs == 0) | (np.abs(left.delays_samples) > link.echoes.slip_samples)
         if not lost.any():
             self._shapes = left.shapes if self._shapes is None else self._shapes
             return self._follow(left)
@@ -211,16 +213,17 @@ class Probe:
 
     def _follow(self, left: Reading) -> Reading:
         """Add back what the radios' corrections took out, and keep those near the truth."""
-        shots = self.shots
-        unsure = _FOLLOW_SIGMAS * left.frequency_errors(shots.ofdm)
-        limits = np.maximum(unsure, _FOLLOW_ABOVE_HZ / shots.sample_rate_hz)
+        link = self.link
+        unsure = _FOLLOW_SIGMAS * left.frequency_errors(link.ofdm)
+        limits = np.maximum(unsure, _FOLLOW_ABOVE_HZ / link.sample_rate_hz)
         taken_out = []
         for slot, radio in enumerate(self.radios):
             alignment, tick = self.alignments[radio], int(left.ticks[slot])
             turned = alignment.turns_per_sample * (tick - alignment.anchor)
             taken_out.append((alignment.offset_at(tick), alignment.turns_per_sample, turned))
             if abs(left.turns_per_sample[slot]) > limits[slot]:
-                alignment.adjust(tick, turns=float(left.turns_per_sample[slot]))
+                turns = float(left.turns_per_sample[slot])
+                self.alignments[radio] = alignment.adjusted(tick, turns=turns)
         offsets, frequencies, phases = np.array(taken_out).T
         return replace(
             left,
@@ -233,7 +236,7 @@ class Probe:
         """A search at the tuned frequency hears weaker radios, and one at any finds unlocked."""
         offset = self.lo_offset(radio)
         tuned = template * np.exp(1j * math.tau * offset * np.arange(len(template)))
-        searches = (False, True) if self.shots.job.bench.clock == "shared" else (True,)
+        searches = (False, True) if self.link.job.bench.clock == "shared" else (True,)
         for (channel, row), any_offset in product(enumerate(samples), searches):
             for found in find_bursts(row, tuned.astype(np.complex64), any_offset=any_offset):
                 self._heard_on[radio] = channel
@@ -248,8 +251,8 @@ class Probe:
             self.amplitudes[radio] *= _BACK_OFF
 
 
-def groups(shots: Shots) -> list[list[int]]:
-    count = len(shots.wiring.radios)
+def groups(link: LinkState) -> list[list[int]]:
+    count = len(link.wiring.radios)
     return [part.tolist() for part in np.array_split(np.arange(count), math.ceil(count / GROUP))]
 
 
@@ -257,11 +260,11 @@ def _clipped(fired: Fired) -> BenchError:
     return BenchError(f"the signal clipped at {fired.clipped[0]}; {CLIPPED_REMEDY}")
 
 
-def _symbols_from_sounding_to_data(shots: Shots) -> int:
+def _symbols_from_sounding_to_data(link: LinkState) -> int:
     """On the air between the average pilot and the middle of the data."""
-    job, ofdm = shots.job, shots.ofdm
-    fitting = shots.modem.coherence_s * shots.sample_rate_hz / ofdm.symbol_samples
+    job, ofdm = link.job, link.ofdm
+    fitting = link.modem.coherence_s * link.sample_rate_hz / ofdm.symbol_samples
     data = min(job.symbols / ofdm.width, fitting)
-    if rephases(shots):
+    if rephases(link):
         return math.ceil(2 * symbols_needed(ofdm, job.experiment.devices, math.inf) + data / 2)
-    return math.ceil((job.experiment.devices * shots.modem.sounding_symbols + data) / 2)
+    return math.ceil((job.experiment.devices * link.modem.sounding_symbols + data) / 2)

@@ -22,16 +22,15 @@ _FAINT_SUM = 0.3
 """Of the amplitude at which the weakest device alone can arrive."""
 
 
-def start_up(uplink: Uplink, access: Access, force: bool) -> dict[str, Any]:
+def start_up(uplink: Uplink, access: Access) -> dict[str, Any]:
     """Apply stored calibration, and refuse a bench that cannot carry the experiment.
 
     Returns fields for the run's record. Call it before the uplink's ``statistics`` is read.
     """
     if not uplink.radios:
         return {"warnings": []}
-    shots = uplink.radios.shots
-    shots.forced = force
-    calibration, warnings = apply_stored(shots)
+    shots, link = uplink.radios.shots, uplink.radios.link
+    calibration, warnings = apply_stored(link)
     fields = {"calibration": calibration, "warnings": warnings}
     if access == "coherent":
         try:
@@ -41,28 +40,28 @@ def start_up(uplink: Uplink, access: Access, force: bool) -> dict[str, Any]:
         else:
             fields["preflight"] = prediction.describe()
             if not prediction.coherent_ok:
-                finding, remedy = what_would_work(shots, prediction)
+                finding, remedy = what_would_work(link, prediction)
                 problem = f"this bench cannot carry a coherent sum: {finding}"
-                if not force:
+                if not link.job.force:
                     raise BenchError(f"{problem}; {remedy}; --force starts it anyway")
                 warnings.append(problem)
-    if access != "exact" and shots.wiring.channel == "overlay":
+    if access != "exact" and link.wiring.channel == "overlay":
         _require_quiet(uplink.radios)
     return fields
 
 
 def _require_quiet(uplink: RadioUplink) -> None:
     """Refuse radios that are too noisy even for a faint sum. Each shot checks its own level."""
-    shots, link = uplink.shots, uplink.statistics
-    level = _FAINT_SUM * Scale.of(shots).per_gain * math.sqrt(link.path_gains.min())
-    excess = data_noise(shots, 0.0, level, 0.0).excess
-    if refuses(shots, excess):
-        raise BenchError(f"even in a faint sum {of_noise(shots, excess)}")
+    link, path_gains = uplink.link, uplink.statistics.path_gains
+    level = _FAINT_SUM * Scale.of(link).per_gain * math.sqrt(path_gains.min())
+    excess = data_noise(link, 0.0, level, 0.0).excess
+    if refuses(link, excess):
+        raise BenchError(f"even in a faint sum {of_noise(link, excess)}")
 
 
 def _check(shots: Shots) -> Prediction:
     """A good bench passes on a few shots, and no bench is refused on so few."""
-    count = len(shots.wiring.radios)
+    count = len(shots.link.wiring.radios)
     probe = Probe(shots, np.linspace(0, count - 1, min(count, GROUP)).round().astype(int).tolist())
     probe.find_all()
     if not probe.radios:

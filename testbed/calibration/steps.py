@@ -19,6 +19,7 @@ from testbed.core.units import db, from_db
 from testbed.uplink.radio_uplink import RadioUplink
 from testbed.uplink.shots import Shots
 from testbed.uplink.sounder import _SURVEY_SYMBOLS as SURVEY_SYMBOLS
+from testbed.uplink.state import LinkState
 
 STEPS = (
     "noise",
@@ -45,13 +46,13 @@ def calibrate(
     on_step: Callable[[str], None] = lambda _step: None,
 ) -> dict[str, Any]:
     """The report. Nothing is stored unless every step succeeds."""
-    shots = uplink.shots
-    store, keys = Store.of(shots), {radio: Key.of(shots, radio) for radio in all_radios(shots)}
+    shots, link = uplink.shots, uplink.link
+    store, keys = Store.of(link), {radio: Key.of(link, radio) for radio in all_radios(link)}
     if store:
         store.require_usable(keys.values())
     found: dict[int, dict[str, Figures]] = defaultdict(dict)
     corrections = {}
-    probe = Probe(shots, range(len(shots.wiring.radios)), may_back_off=False, any_channel=True)
+    probe = Probe(shots, range(len(link.wiring.radios)), may_back_off=False, any_channel=True)
     on_step("finding the radios")
     for radio in probe.radios:
         probe.find(radio)
@@ -81,7 +82,7 @@ def calibrate(
             step: Result(
                 measured=now,
                 server=keys[SERVER_RADIO].identity,
-                figures=_lasting(shots, own),
+                figures=_lasting(link, own),
                 correction=corrections[radio] if step == "iq" else None,
             )
             for step, own in found[radio].items()
@@ -89,30 +90,30 @@ def calibrate(
         }
         if store and results:
             stored.append(str(store.add(key, results)))
-    job = shots.job
+    job = link.job
     return {
         "format_version": FORMAT_VERSION,
         **job.bench.named(),
         "experiment": job.experiment.name,
         "seed": job.experiment.seed,
-        "channel": shots.wiring.channel,
+        "channel": link.wiring.channel,
         "measured": now.isoformat(),
         "steps": [step for step in STEPS if step in steps],
         "server": keys[SERVER_RADIO].model_dump() | found[SERVER_RADIO],
         "radios": [
             keys[radio].model_dump() | {"devices": wired.devices} | found[radio]
-            for radio, wired in enumerate(shots.wiring.radios)
+            for radio, wired in enumerate(link.wiring.radios)
         ],
         **overall,
         "stored": stored,
-        "warnings": _warnings(shots, found),
+        "warnings": _warnings(link, found),
     }
 
 
 def _follow(shots: Shots, steps: list[str], found: dict[int, dict[str, Figures]]) -> Figures:
     """The steps that read one record of soundings. Returns what belongs to no radio."""
     tracks, records = [], []
-    for group in groups(shots):
+    for group in groups(shots.link):
         probe = Probe(shots, group, may_back_off=False)
         records.append(probe.record(DRIFT_READINGS if "drift" in steps else RECENT))
         tracks += [Track(probe, records[-1], slot) for slot in range(len(group))]
@@ -123,29 +124,33 @@ def _follow(shots: Shots, steps: list[str], found: dict[int, dict[str, Figures]]
         }
     if "channels" in steps:
         found[SERVER_RADIO]["channels"] = figures.receive_channels(tracks)
-    return {"latency": figures.latency(records, shots.sample_rate_hz)} if "latency" in steps else {}
+    return (
+        {"latency": figures.latency(records, shots.link.sample_rate_hz)}
+        if "latency" in steps
+        else {}
+    )
 
 
 def _path_gains(uplink: RadioUplink) -> Figures:
     """As a run's survey finds them: through the overlay, and with the radios' gain errors."""
-    statistics, shots = uplink.statistics, uplink.shots
+    statistics, link = uplink.statistics, uplink.link
     snrs = statistics.path_gains * statistics.symbol_energy_j / statistics.noise_psd_w_per_hz
-    snrs = np.minimum(snrs, from_db(shots.modem.pilot_snr_db)) * SURVEY_SYMBOLS * shots.ofdm.width
+    snrs = np.minimum(snrs, from_db(link.modem.pilot_snr_db)) * SURVEY_SYMBOLS * link.ofdm.width
     return {
         "path_gains_db": [db(gain) for gain in statistics.path_gains],
         "path_gains_uncertainty_db": [DB_PER_NEPER / math.sqrt(2 * snr) for snr in snrs],
     }
 
 
-def _lasting(shots: Shots, own: Figures) -> Figures:
+def _lasting(link: LinkState, own: Figures) -> Figures:
     """Without curves, and without a delay that depends on when the radios were opened."""
-    bench, server = shots.job.bench, shots.states[SERVER_RADIO].capabilities
+    bench, server = link.job.bench, link.states[SERVER_RADIO].capabilities
     steady = server.timing == "timed" and bench.clock == "shared"
     passing = {"curve", "at_tick"} | (set() if steady else {"delay_samples"})
     return {name: value for name, value in own.items() if name not in passing}
 
 
-def _warnings(shots: Shots, found: dict[int, dict[str, Figures]]) -> list[str]:
+def _warnings(link: LinkState, found: dict[int, dict[str, Figures]]) -> list[str]:
     left = ("corrected_dc_dbc", "corrected_image_dbc")
     poor = [
         str(radio)
@@ -160,7 +165,7 @@ def _warnings(shots: Shots, found: dict[int, dict[str, Figures]]) -> list[str]:
         "to measure less, raise its tx_gain_db in the bench's file, from which runs take it too, "
         "or lessen its attenuation, and calibrate again"
     )
-    if shots.wiring.channel == "simulated":
+    if link.wiring.channel == "simulated":
         remedy = (
             "leave it so: this experiment's link is too weak to show less, and its runs use this "
             "result, but none that was measured on another link"

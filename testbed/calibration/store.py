@@ -20,7 +20,7 @@ from testbed.core.errors import InputError, abridged
 from testbed.drivers.corrected import Corrections, Impairment
 from testbed.records.run_folder import write_json
 from testbed.uplink.advice import calibration_remedy, is_simulated
-from testbed.uplink.shots import Shots
+from testbed.uplink.state import LinkState
 
 _DAY_S = 86400
 _NAMED = 3
@@ -40,15 +40,15 @@ class Key(Section):
     gain_db: Number
 
     @classmethod
-    def of(cls, shots: Shots, radio: int) -> "Key":
+    def of(cls, link: LinkState, radio: int) -> "Key":
         server = radio == SERVER_RADIO
-        spec = shots.wiring.server if server else shots.wiring.radios[radio].spec
-        settings = shots.states[radio].settings
+        spec = link.wiring.server if server else link.wiring.radios[radio].spec
+        settings = link.states[radio].settings
         return cls(
             driver=spec.driver,
             identity=spec.identity or spec.address,
             direction="rx" if server else "tx",
-            channel_count=shots.states[radio].capabilities.rx_channels if server else 1,
+            channel_count=link.states[radio].capabilities.rx_channels if server else 1,
             # A synthesizer's last digits follow its reference, and mean nothing here.
             carrier_hz=round(settings.carrier_hz, -3),
             sample_rate_hz=round(settings.sample_rate_hz, -2),
@@ -107,15 +107,15 @@ class Store:
     """How to fill it for the bench as it is open."""
 
     @classmethod
-    def of(cls, shots: Shots) -> "Store | None":
+    def of(cls, link: LinkState) -> "Store | None":
         """Simulated radios have a store only if the bench names one, so that a simulated run
         depends on its files and its seed alone."""
-        if folder := shots.job.bench.calibration.folder:
-            return cls(Path(os.path.expanduser(folder)).absolute(), calibration_remedy(shots))  # noqa: PTH111
-        if is_simulated(shots):
+        if folder := link.job.bench.calibration.folder:
+            return cls(Path(os.path.expanduser(folder)).absolute(), calibration_remedy(link))  # noqa: PTH111
+        if is_simulated(link):
             return None
         data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
-        return cls(Path(data, "ota-testbed", "calibration"), calibration_remedy(shots))
+        return cls(Path(data, "ota-testbed", "calibration"), calibration_remedy(link))
 
     def path(self, key: Key) -> Path:
         return self.folder / key.folder_name / key.file_name
@@ -167,19 +167,19 @@ class Store:
         return sorted(path.stem for path in folder.glob("*.json") if path != self.path(key))
 
 
-def all_radios(shots: Shots) -> list[int]:
-    return [SERVER_RADIO, *range(len(shots.wiring.radios))]
+def all_radios(link: LinkState) -> list[int]:
+    return [SERVER_RADIO, *range(len(link.wiring.radios))]
 
 
-def apply_stored(shots: Shots) -> tuple[dict[str, Any], list[str]]:
+def apply_stored(link: LinkState) -> tuple[dict[str, Any], list[str]]:
     """Correct every radio that has results for its settings. Returns the record, and warnings."""
-    store, use = Store.of(shots), shots.job.bench.calibration
+    store, use = Store.of(link), link.job.bench.calibration
     if store is None or not use.apply:
         return {"folder": None, "applied": []}, []
     applied, corrections = [], {}
     old, mismatched, missing = [], [], []
-    for radio in all_radios(shots):
-        key = Key.of(shots, radio)
+    for radio in all_radios(link):
+        key = Key.of(link, radio)
         entry = store.read(key)
         if (iq := entry.steps.get("iq")) and iq.correction:
             corrections[radio] = Corrections(**{key.direction: iq.correction.impairment()})
@@ -192,25 +192,25 @@ def apply_stored(shots: Shots) -> tuple[dict[str, Any], list[str]]:
         else:
             missing.append(key.identity)
     if corrections:
-        shots.correct(corrections)
+        link.correct(corrections)
     expected = applied or mismatched or use.folder
-    problems = _problems(shots, old, mismatched, missing if expected else [])
+    problems = _problems(link, old, mismatched, missing if expected else [])
     warnings = [f"the calibration {problem}; {store.refill}" for problem in problems]
     return {"folder": str(store.folder), "applied": applied}, warnings
 
 
 def _problems(
-    shots: Shots, old: list[str], mismatched: list[str], missing: list[str]
+    link: LinkState, old: list[str], mismatched: list[str], missing: list[str]
 ) -> Iterator[str]:
     if old:
         yield f"is older than calibration.max_age_days for {abridged(old, _NAMED)}"
     if mismatched:
         why = ", as the experiment's link budget sets a simulated radio's gain"
-        why *= shots.wiring.channel == "simulated"
+        why *= link.wiring.channel == "simulated"
         yield f"is for other settings, and so not applied, for {abridged(mismatched, _NAMED)}{why}"
     if missing:
         why = (
             ": simulated radios are drawn from the seed and [simulation], so a calibration fits "
-            f"one seed only, and this is seed {shots.job.experiment.seed}"
-        ) * is_simulated(shots)
+            f"one seed only, and this is seed {link.job.experiment.seed}"
+        ) * is_simulated(link)
         yield f"of DC and IQ imbalance is missing for {abridged(missing, _NAMED)}{why}"

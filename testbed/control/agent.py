@@ -1,13 +1,14 @@
 """What a node does for each command. It cannot tell a simulated radio from a real one."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from testbed.control import messages as m
 from testbed.control.claims import claimed
 from testbed.control.grants import Grants
-from testbed.control.mover import Mover
+from testbed.control.mover import Mover, true_positions_m
 from testbed.control.receiver import Receiver
 from testbed.control.transmitter import Transmitter
 from testbed.core import plugins
@@ -16,7 +17,7 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError
 from testbed.core.mounting import stage_rail
-from testbed.core.radio import Overlay, Placed, Radio, RadioSettings
+from testbed.core.radio import Overlay, Radio, RadioSettings, Scene
 from testbed.core.uplink import Job
 from testbed.drivers.corrected import CorrectedRadio
 from testbed.drivers.opening import open_radio, settings_for
@@ -37,7 +38,8 @@ class Agent:
         self._opened = ExitStack()
         self._radios: dict[int, Radio] = {}
         self._corrected: dict[int, CorrectedRadio] = {}
-        self._placed: list[Placed] = []
+        self._overlays: dict[int, Overlay] = {}
+        self._scenes: list[Scene] = []
         self._mover: Mover | None = None
         self._role: Receiver | Transmitter | None = None
 
@@ -54,14 +56,16 @@ class Agent:
                 for index in self._corrected.keys() & corrections.keys():
                     self._corrected[index].corrections = corrections[index]
             case m.Level(levels), _:
-                for index, overlay in self._radios.items():
-                    if isinstance(overlay, Overlay):
-                        overlay.level(levels[index])
+                for index, overlay in self._overlays.items():
+                    overlay.level(levels[index])
             case m.Move() as move, Receiver() if self._mover:
                 return self._mover.move(move)
-            case m.Place(pose), _:
-                for placed in self._placed:
-                    placed.place(pose)
+            case m.Place() as place, _:
+                for overlay in self._overlays.values():
+                    overlay.place(true_positions_m(place))
+            case m.Age(rounds, moved_s), _:
+                for scene in self._scenes:
+                    scene.age(rounds, moved_s)
             case m.Prepare(work), Transmitter() as transmitter:
                 return transmitter.prepare(
                     replace(work, collect=False) if self._withholds else work
@@ -88,10 +92,6 @@ class Agent:
 
     def close(self) -> None:
         self._opened.close()
-
-    def _claim(self, address: str, driver: object) -> None:
-        if not getattr(driver, "simulated", False):
-            self._opened.enter_context(claimed(address))
 
     def _own(self, data: Data) -> Data:
         """The experiment's data as this node keeps them."""
@@ -124,26 +124,32 @@ class Agent:
         workload = None if serves else workload_for(job)
         states = {}
         for order, spec in zip(setup.radios, specs, strict=True):
-            self._claim(spec.address, plugins.load("drivers", spec.driver))
-            radio = open_radio(spec, bench)
-            self._opened.callback(radio.close)
-            layers = [radio]
-            radio = self._corrected[order.radio] = CorrectedRadio(radio)
-            if setup.overlay:
-                radio = plugins.load("overlays", "overlay")(radio, job, order.devices)
-            self._placed += [layer for layer in (*layers, radio) if isinstance(layer, Placed)]
-            self._radios[order.radio] = radio
+            radio = self._radios[order.radio] = self._open(job, order, spec, setup.overlay)
             settings = settings_for(spec, job, radio.capabilities)
             states[order.radio] = self._configure(order.radio, settings)
         if workload is None:
-            self._role = Receiver(job, self._radios[m.SERVER_RADIO])
+            self._role = Receiver(job, self._radios[m.SERVER_RADIO], setup.overlay)
             if rail:
-                port = bench.stage.port or bench.stage.driver
-                self._claim(port, plugins.load("stages", bench.stage.driver))
+                if not bench.stage.simulated:
+                    self._opened.enter_context(claimed(bench.stage.port or bench.stage.driver))
                 stage = open_stage(bench.stage, rail, experiment.seed)
                 self._opened.callback(stage.close)
-                self._mover = Mover(stage)
+                self._mover = Mover(stage, bench.stage.simulated, self._scenes)
         else:
             devices = {order.radio: order.devices for order in setup.radios}
             self._role = Transmitter(job, workload, self._radios, devices)
         return m.Ready(states)
+
+    def _open(self, job: Job, order: m.RadioOrder, spec: RadioSpec, overlaid: bool) -> Radio:
+        if not spec.simulated:
+            self._opened.enter_context(claimed(spec.address))
+        bare = self._opened.enter_context(closing(open_radio(spec, job.bench)))
+        if spec.simulated and order.radio == m.SERVER_RADIO:
+            self._scenes.append(cast(Scene, bare))
+        radio = self._corrected[order.radio] = CorrectedRadio(bare)
+        if not overlaid:
+            return radio
+        overlay: Overlay = plugins.load("overlays", "overlay")(radio, job, order.devices)
+        self._overlays[order.radio] = overlay
+        self._scenes.append(overlay)
+        return overlay

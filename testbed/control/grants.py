@@ -31,7 +31,7 @@ class Grants:
         """Refuse, before anything is touched, and name every flag that is missing."""
         missing = self._for_data(data) if data else []
         missing += [("--allow-radio", spec.address) for spec in radios if not self._opens(spec)]
-        if stage and stage.driver != "sim":
+        if stage and not stage.simulated:
             name = stage.port or stage.driver
             # Without a port, the operator's own driver is named by --allow already.
             if (stage.port or not imports.is_reference(name)) and not _matches(name, self.stages):
@@ -51,7 +51,7 @@ class Grants:
 
     def _opens(self, spec: RadioSpec) -> bool:
         """A simulated radio hands each device's samples to its address, so it must stay local."""
-        if spec.driver != "sim":
+        if not spec.simulated:
             return _matches(spec.address, self.radios)
         if not spec.address.startswith("ipc:///"):
             return spec.address in self.radios

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from testbed.core.radio import Capabilities, Flags, OverlayLevels, Pose, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Flags, OverlayLevels, RadioSettings, Shot, Ticks
 from testbed.core.reports import Assignment, Reports
 from testbed.core.units import Array
 from testbed.core.uplink import Payload
@@ -112,12 +112,22 @@ class Level(Message, frozen=True):
 
 class Move(Message, frozen=True):
     positions_m: Array | None
-    """``None`` homes the stage, or puts a simulated one in the given state."""
-    stage_json: str | None = None
+    """``None`` homes the stage, or puts a simulated one in the sealed state."""
+    sealed: str | None = None
 
 
 class Place(Message, frozen=True):
-    pose: Pose
+    """For overlays: what the stage has answered."""
+
+    positions_m: Array
+    sealed: str | None
+
+
+class Age(Message, frozen=True):
+    """A simulated channel runs this far ahead of the round's number, as the stage has travelled."""
+
+    rounds: float
+    moved_s: float = 0.0
 
 
 class Prepare(Message, frozen=True):
@@ -156,6 +166,7 @@ Command = (
     | Level
     | Move
     | Place
+    | Age
     | Prepare
     | KeepMemory
     | ReadClock
@@ -183,10 +194,12 @@ class Clocked(Message, frozen=True):
 
 class Moved(Message, frozen=True):
     positions_m: Array
-    pose: Pose
     halted: str | None
     """Why the stage moves no more until it is homed."""
-    stage_json: str | None
+    virtual_s: float | None = None
+    """How long a simulated stage took."""
+    sealed: str | None = None
+    """Its true state, for checkpoints and overlays alone."""
 
 
 class Sent(Message, frozen=True):

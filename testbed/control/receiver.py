@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from testbed.control import messages as m
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Overlay, Radio, Shot
+from testbed.core.radio import Capabilities, Capture, Radio, Shot
 from testbed.core.uplink import Job
 from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots
@@ -39,9 +39,10 @@ def frame_samples(ofdm: Ofdm, frame: m.Frame) -> int:
 
 
 class Receiver:
-    def __init__(self, job: Job, radio: Radio) -> None:
+    def __init__(self, job: Job, radio: Radio, overlaid: bool) -> None:
         self._ofdm = Ofdm(job.bench.modem)
         self._radio = radio
+        self._overlaid = overlaid
         self._awaited: m.Listen | None = None
 
     def listen(self, command: m.Listen) -> None:
@@ -52,7 +53,7 @@ class Receiver:
         if self._awaited is None:
             raise BenchError("no shot is awaited")
         order, capture = self._awaited, self._radio.wait_received()
-        step = step_of(self._radio.capabilities, isinstance(self._radio, Overlay))
+        step = step_of(self._radio.capabilities, self._overlaid)
         heard = reduce_capture(self._ofdm, order.shot, order.frame, capture, step)
         return replace(heard, samples=capture.samples) if order.keep_samples else heard
 

@@ -20,12 +20,12 @@ def fixed_positions(antennas: int, wavelength_m: float) -> Array:
 def stage_rail(job: Job) -> Rail | None:
     """The rail to open the stage with, if any. Fixed antennas need it only in a physical channel,
     where a real stage carries them; its own limits hold then, and not the experiment's."""
-    array, bench, stage = job.experiment.array, job.bench, job.bench.stage
+    array, stage = job.experiment.array, job.bench.stage
     if array is None:
         return None
     if array.moves:
         return array.rail(job.carrier_hz)
-    if bench.channel != "physical" or bench.backend in ("ideal", "sim") or stage.driver == "sim":
+    if not job.in_a_room or stage.simulated:
         return None
     metres = wavelength_m(job.carrier_hz)
     return Rail(

@@ -7,7 +7,7 @@ Samples are complex64 ``[channels, samples]``, with full scale 1 on each of I an
 """
 
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol
 
 from testbed.core.errors import BenchError
 from testbed.core.units import Array
@@ -157,26 +157,17 @@ class OverlayLevels:
         return full_power * min(self.weakest_link_gain, 1.0)
 
 
-@dataclass(frozen=True)
-class Pose:
-    """Where a stage's antennas really are. The controller only hands it to ``Placed`` radios."""
+class Scene(Protocol):
+    """A simulated channel, which has to be told what a room would know by itself."""
 
-    positions_m: Array
-    moved_s: float
-    """The time that the last move took."""
-    age_rounds: float = 0.0
-    """How far a fading channel has run ahead of the round's number, while the stage travelled."""
+    def place(self, positions_m: Array) -> None:
+        """Where the server's antennas really are."""
 
-
-@runtime_checkable
-class Placed(Protocol):
-    """A radio whose channel is simulated, and so has to be told where the antennas are."""
-
-    def place(self, pose: Pose) -> None: ...
+    def age(self, rounds: float, moved_s: float) -> None:
+        """Fading runs this far ahead of the round's number, and a move has just taken so long."""
 
 
-@runtime_checkable
-class Overlay(Radio, Protocol):
+class Overlay(Radio, Scene, Protocol):
     """A radio with the experiment's channel laid over it: a transmit channel for each device.
 
     Calibration and ranging shots bypass the channel. Other shots need ``level`` first.

@@ -1,5 +1,6 @@
 """What a bench is opened with, and what it gives back."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +27,8 @@ class Job:
     payload: Payload = "gradients"
     keep_failed_shots: bool = False
     """Use a shot that fails its checks on every repeat, as a measurement of the link must."""
+    force: bool = False
+    """Go on with a bench that fails the check for coherence, or is too noisy."""
     folder: Path | None = None
     """The run's, where local nodes keep a coding's memory."""
 
@@ -46,7 +49,26 @@ class Job:
         seed, subcarriers = self.experiment.seed, self.bench.modem.subcarriers
         return CodingContext(round_index, self.dimension, seed, subcarriers)
 
-    def statistics(self, path_gains: Array, rician_k: float) -> LinkStatistics:
+    @property
+    def in_a_room(self) -> bool:
+        """Whether the channel is a physical one, and not the experiment's."""
+        return self.bench.channel == "physical" and self.bench.backend not in ("ideal", "sim")
+
+    @property
+    def assumed_rician_k(self) -> float:
+        """What schemes and an array's design are told. A room is taken to be still."""
+        return math.inf if self.in_a_room else self.experiment.channel.rician_k
+
+    def assumptions(self) -> dict[str, Any]:
+        """What they are told that no pilot measures, for the run's record."""
+        rician_k, distances_m = self.assumed_rician_k, self._distances_m()
+        return {
+            "rician_k": None if math.isinf(rician_k) else rician_k,
+            "distances_m": np.nan_to_num(distances_m).tolist(),
+            "survey_without_fading": not math.isinf(rician_k),
+        }
+
+    def statistics(self, path_gains: Array, rician_k: float | None = None) -> LinkStatistics:
         """A gradient bound that is not set is 1 here, until it is fitted to the task."""
         experiment = self.experiment
         link, channel, learning = experiment.link, experiment.channel, experiment.learning
@@ -56,7 +78,7 @@ class Job:
             noise_psd_w_per_hz=link.noise_psd_w_per_hz,
             gradient_bound=learning.gradient_bound or 1.0,
             path_gains=path_gains,
-            rician_k=rician_k,
+            rician_k=self.assumed_rician_k if rician_k is None else rician_k,
             distances_m=self._distances_m(),
             interior_radius_m=channel.interior_share * channel.radius_m,
             step_size=learning.step_size,

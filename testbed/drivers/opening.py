@@ -14,11 +14,10 @@ from testbed.drivers.safety import GuardedRadio
 
 
 def open_radio(spec: RadioSpec, bench: Bench) -> Radio:
-    """Every radio is held to the bench's safety limits, unless its driver says it is simulated."""
+    """Every radio is held to the bench's safety limits, but for the built-in simulated one."""
     _require_trusted_interpreter(spec)
-    driver = plugins.load("drivers", spec.driver)
-    radio = driver(spec, bench)
-    return radio if getattr(driver, "simulated", False) else GuardedRadio(radio, spec, bench.safety)
+    radio = plugins.load("drivers", spec.driver)(spec, bench)
+    return radio if spec.simulated else GuardedRadio(radio, spec, bench.safety)
 
 
 def permits(spec: RadioSpec) -> list[str]:

@@ -68,8 +68,7 @@ def design_for_experiment(
         with open_uplink(job) as uplink:
             statistics = uplink.statistics
     else:
-        still = bench.backend == "radios" and bench.channel == "physical"
-        statistics = job.statistics(path_gains, np.inf if still else experiment.channel.rician_k)
+        statistics = job.statistics(path_gains)
     step_size = experiment.learning.step_size
     if experiment.learning.gradient_bound is None:
         *_, norms = make_vectors(task, range(experiment.devices), 1, task.initial_model)

@@ -97,7 +97,7 @@ def link_test(
         kept.begin()
         calibrated, warnings = 0, list[str]()
         if uplink.radios:
-            calibration, warnings = apply_stored(uplink.radios.shots)
+            calibration, warnings = apply_stored(uplink.radios.link)
             calibrated = len(calibration["applied"])
         result = bench.named() | measure_link(uplink, snr_db, shots)
     return result | {"calibrated_radios": calibrated, "warnings": warnings + kept.warnings}

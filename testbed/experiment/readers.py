@@ -120,7 +120,7 @@ def _of_the_array(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Co
     fades = experiment.channel.fading != "none"
     timing = _keys("array", "coherence_rounds round_s")
     yield _needs(fades, timing, "channel.fading", "'rayleigh' or 'rician'")
-    simulated = bench.stage.driver == "sim"
+    simulated = bench.stage.simulated
     yield _needs(not simulated, _keys("bench.stage", "baud options"), "bench.stage.driver", "real")
     # The geometry and the mechanics may be set for fixed antennas, as the baseline of a sweep.
     scans = _keys("array", "scan_step_wavelengths scan_soundings")

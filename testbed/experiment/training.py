@@ -62,6 +62,7 @@ def describe_run(
         "input_kind": task.input_kind,
         "inputs_sha256": inputs,
         "link": uplink.describe(),
+        "assumptions": Job(experiment, bench, len(task.initial_model)).assumptions(),
         "settings": continuity.settings_of(experiment, bench),
     }
 
@@ -152,12 +153,18 @@ def _train(
     stored, checkpoint = (earlier.description, earlier.checkpoint) if earlier else ({}, None)
     continuity.require_same_inputs(folder.path, stored, experiment, inputs)
     holdings = Holdings(task, stored.get("data", {}).get("held", ()))
-    job = Job(experiment, bench, len(task.initial_model), folder=folder.path.absolute())
+    job = Job(
+        experiment,
+        bench,
+        len(task.initial_model),
+        force=options["force"],
+        folder=folder.path.absolute(),
+    )
     with (
         open_uplink(job) as uplink,
         capturing(uplink, choice, folder.path / "captures") as captures,
     ):
-        checked = start_up(uplink, access, options["force"])
+        checked = start_up(uplink, access)
         checked["start_up_warnings"] = checked.pop("warnings")
         training = Training(job, task, uplink, holdings)
         if checkpoint:

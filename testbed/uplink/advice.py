@@ -21,7 +21,7 @@ from testbed.core.config.given import IN_A_FILE
 from testbed.core.config.simulation import Simulation
 from testbed.core.config.writing import inline_toml
 from testbed.core.uplink import Job
-from testbed.uplink.shots import Shots
+from testbed.uplink.state import LinkState
 
 _FOLDER = "--set bench.calibration.folder=calibration"
 _DECIDING = (
@@ -38,15 +38,15 @@ _DECIDING = (
 Settings = Iterator[tuple[str, Any]]
 
 
-def is_simulated(shots: Shots) -> bool:
+def is_simulated(link: LinkState) -> bool:
     """Emulated radios are too."""
-    return (shots.wiring.server.identity or "").startswith(SIMULATED)
+    return (link.wiring.server.identity or "").startswith(SIMULATED)
 
 
-def calibrate_command(shots: Shots, step: str = "iq") -> str:
-    job, experiment = shots.job, shots.job.experiment
+def calibrate_command(link: LinkState, step: str = "iq") -> str:
+    job, experiment = link.job, link.job.experiment
     words = ["testbed", "calibrate", "--step", step, "--devices", str(experiment.devices)]
-    words += ["--seed", str(experiment.seed)] * is_simulated(shots)
+    words += ["--seed", str(experiment.seed)] * is_simulated(link)
     source = job.bench.given.source
     if from_file := Path(source).is_absolute():
         stock = Bench()
@@ -56,20 +56,20 @@ def calibrate_command(shots: Shots, step: str = "iq") -> str:
     words += ["--bench", source]
     settings = list(_of_the_bench(job.bench, stock, from_file))
     if job.keep_failed_shots:  # A link test, whose pilots are as strong as its data.
-        words += ["--snr-db", str(shots.modem.pilot_snr_db)]
+        words += ["--snr-db", str(link.modem.pilot_snr_db)]
     else:
-        settings += _of_the_experiment(job, shots.wiring.channel == "simulated")
+        settings += _of_the_experiment(job, link.wiring.channel == "simulated")
     for key, value in settings:
         plain = to_jsonable_python(value, exclude_none=True)
         words += ["--set", f"{key}={inline_toml(plain)}"]
     return shlex.join(words)
 
 
-def calibration_remedy(shots: Shots) -> str:
+def calibration_remedy(link: LinkState) -> str:
     """All that it takes for a run to correct DC and images."""
-    use, command = shots.job.bench.calibration, calibrate_command(shots)
+    use, command = link.job.bench.calibration, calibrate_command(link)
     lacking = [] if use.apply else ["--set bench.calibration.apply=true"]
-    if is_simulated(shots) and not use.folder:
+    if is_simulated(link) and not use.folder:
         command += f" {_FOLDER}"
         lacking.append(_FOLDER)
     return f"run `{command}`" + (f" and add `{' '.join(lacking)}` here" if lacking else "")

@@ -1,12 +1,12 @@
 """What the controller has learnt of one radio's clock and carrier, against the server's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from testbed.modem.ofdm import Placement
 
 
-@dataclass
+@dataclass(frozen=True)
 class Alignment:
     """A sample sent at tick t + offset + drift (t - anchor) reaches the server at its tick t.
 
@@ -38,8 +38,7 @@ class Alignment:
             turns_per_sample=-self.turns_per_sample / (1 + self.drift),
         )
 
-    def adjust(self, server_tick: int, delay_samples: float = 0.0, turns: float = 0.0) -> None:
-        """Take out a delay and a frequency offset, in turns per sample, that were still seen."""
-        self.offset_samples = self.offset_at(server_tick) - delay_samples
-        self.anchor = server_tick
-        self.turns_per_sample += turns
+    def adjusted(self, tick: int, delay_samples: float = 0.0, turns: float = 0.0) -> "Alignment":
+        """Less a delay and a frequency offset, in turns per sample, that the server still saw."""
+        offset, frequency = self.offset_at(tick) - delay_samples, self.turns_per_sample + turns
+        return replace(self, anchor=tick, offset_samples=offset, turns_per_sample=frequency)

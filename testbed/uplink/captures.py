@@ -17,6 +17,7 @@ from testbed.records.run_folder import write_whole
 from testbed.uplink.capture_choice import CaptureChoice, without_samples
 from testbed.uplink.protocol import Uplink
 from testbed.uplink.shots import Fired, Shots
+from testbed.uplink.state import LinkState
 from testbed.uplink.stored_shot import FORMAT_VERSION, NAMESPACE, StoredShot
 
 _SIGMF_VERSION = "1.2.0"
@@ -57,7 +58,7 @@ class Captures:
                 return
             stem = self.folder / f"shot-{shot.id:06}-round-{shot.round}-{shot.purpose}"
             data = fired.heard.samples.T.astype("<c8").tobytes()
-            meta = json.dumps(_metadata(shots, shot, frame, fired, data), indent=2).encode()
+            meta = json.dumps(_metadata(shots.link, shot, frame, fired, data), indent=2).encode()
             for suffix, content in ((".sigmf-data", data), (".sigmf-meta", meta)):
                 self._used_bytes += len(content) - self._sizes.pop(stem.with_suffix(suffix), 0)
             if self._used_bytes > choice.limit_bytes:
@@ -110,16 +111,16 @@ def capturing(uplink: Uplink, choice: CaptureChoice | None, folder: Path) -> Ite
 
 
 def _metadata(
-    shots: Shots, shot: Shot, frame: m.Frame, fired: Fired, data: bytes
+    link: LinkState, shot: Shot, frame: m.Frame, fired: Fired, data: bytes
 ) -> dict[str, Any]:
-    job, server = shots.job, shots.states[m.SERVER_RADIO]
+    job, server = link.job, link.states[m.SERVER_RADIO]
     channels, count = fired.heard.samples.shape
     stored = StoredShot(
         shot,
         frame,
         fired.tick,
-        shots.modem.model_dump(mode="json"),
-        step_of(server.capabilities, shots.wiring.channel == "overlay"),
+        link.modem.model_dump(mode="json"),
+        step_of(server.capabilities, link.wiring.channel == "overlay"),
         fired.heard.flags,
         fired.trouble + [f"{who} clipped" for who in fired.clipped],
     )
@@ -131,8 +132,8 @@ def _metadata(
         "core:sha512": hashlib.sha512(data).hexdigest(),
         "core:description": f"{job.experiment.name}, seed {job.experiment.seed}: "
         f"shot {shot.id}, {shot.purpose}, round {shot.round}",
-        "core:hw": f"bench {job.bench.name} ({job.bench.backend}), {shots.wiring.channel} channel, "
-        f"{shots.wiring.server.driver} at {server.settings.rx_gain_db:g} dB receive gain",
+        "core:hw": f"bench {job.bench.name} ({job.bench.backend}), {link.wiring.channel} channel, "
+        f"{link.wiring.server.driver} at {server.settings.rx_gain_db:g} dB receive gain",
         "core:recorder": f"ota-testbed {__version__}",
         "core:extensions": [
             {"name": NAMESPACE, "version": f"{FORMAT_VERSION}.0.0", "optional": True}

@@ -1,6 +1,7 @@
 """What ranging has shown of each link, and the cyclic prefix that holds its echoes."""
 
 import math
+from collections.abc import Mapping
 
 from testbed.core.config.bench import Modem
 from testbed.modem.ofdm import Ofdm
@@ -13,18 +14,12 @@ _PREFIX_STEP = 8
 class Echoes:
     """A radio may be aligned on any of its paths, so the prefix holds the spread on both sides."""
 
-    def __init__(self, modem: Modem) -> None:
+    def __init__(self, modem: Modem, profiles: Mapping[int, Profile] | None = None) -> None:
         self._modem = modem
-        self.profiles: dict[int, Profile] = {}
-        self.spread_samples = 0.0
-        self.ofdm = Ofdm(modem)
-
-    def note(self, profiles: dict[int, Profile]) -> None:
-        modem = self._modem
-        self.profiles |= profiles
+        self.profiles = profiles or {}
         self.spread_samples = max((one.spread_samples for one in self.profiles.values()), default=0)
         longest = min(self.needed_prefix, modem.max_cyclic_prefix or modem.fft_size)
-        self.ofdm = self.ofdm.with_prefix(max(longest, modem.cyclic_prefix))
+        self.ofdm = Ofdm(modem).with_prefix(max(longest, modem.cyclic_prefix) if profiles else None)
 
     @property
     def needed_prefix(self) -> int:

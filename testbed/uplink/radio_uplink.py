@@ -1,6 +1,5 @@
 """The Uplink over radios. Every bench but ``ideal`` runs this same code."""
 
-import math
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -24,9 +23,10 @@ from testbed.core.watching import Watch
 from testbed.drivers.opening import permits
 from testbed.uplink.levels import Scale
 from testbed.uplink.rig import RadioRig, require_array
-from testbed.uplink.roster import Loss, Roster, set_up
+from testbed.uplink.roster import Loss, Roster
 from testbed.uplink.shots import Shots
 from testbed.uplink.sounder import Sounder
+from testbed.uplink.state import LinkState
 from testbed.uplink.summing import Summing
 from testbed.uplink.wiring import Wiring
 
@@ -44,19 +44,16 @@ class VirtualTime(Protocol):
 
 
 class RadioUplink:
-    def __init__(self, shots: Shots, virtual: VirtualTime | None = None) -> None:
-        self.shots = shots
+    def __init__(self, link: LinkState, virtual: VirtualTime | None = None) -> None:
+        self.link = link
+        self.shots = Shots(link)
         self._virtual = virtual
         self._origin_s = time.monotonic()
-        experiment = shots.job.experiment
-        # A room is taken to be still; only a simulated or overlaid channel has the declared fading.
-        physical = shots.wiring.channel == "physical"
-        self._rician_k = math.inf if physical else experiment.channel.rician_k
-        self.sounder = Sounder(shots, self._rician_k)
-        self._summing = Summing(shots, self.sounder)
-        self._rig = RadioRig(shots, self.sounder) if experiment.array else None
-        self.steering = Steering(shots.job, self._rig, self._rician_k) if self._rig else None
-        self._roster = Roster(shots, self.sounder.ranger, self._home)
+        self.sounder = Sounder(self.shots)
+        self._summing = Summing(self.shots, self.sounder)
+        self._rig = RadioRig(link, self.sounder) if link.job.experiment.array else None
+        self.steering = Steering(link.job, self._rig) if self._rig else None
+        self._roster = Roster(link, self.sounder.ranger, self._home)
         self._home()
 
     @property
@@ -66,15 +63,16 @@ class RadioUplink:
     @cached_property
     def statistics(self) -> LinkStatistics:
         """Measured when first asked for; until then nothing has gone on the air."""
-        shots, scale = self.shots, Scale.of(self.shots)
+        link, scale = self.link, Scale.of(self.link)
         self.sounder.survey()
-        path_gains, rician_k = (self.sounder.mean_reach / scale.per_gain) ** 2, self._rician_k
         if self.steering:
-            path_gains, rician_k = self.steering.start()
-            shots.beam = self.steering.beam
-        self._start_up = shots.take_tally()
+            statistics = link.job.statistics(*self.steering.start())
+            link.aim(self.steering.beam)
+        else:
+            statistics = link.job.statistics((self.sounder.mean_reach / scale.per_gain) ** 2)
+        self._start_up = self.shots.take_tally()
         noise_psd = scale.noise_psd_w_per_hz(self.sounder.noise_power)
-        return replace(shots.job.statistics(path_gains, rician_k), noise_psd_w_per_hz=noise_psd)
+        return replace(statistics, noise_psd_w_per_hz=noise_psd)
 
     @property
     def elapsed_s(self) -> float:
@@ -87,10 +85,10 @@ class RadioUplink:
         return self._rig.travelled_s if self._rig else 0.0
 
     def describe(self) -> dict[str, Any]:
-        shots, wiring = self.shots, self.shots.wiring
+        link, wiring = self.link, self.link.wiring
         radios = [
             {"driver": radio.spec.driver, "address": radio.spec.address, "devices": radio.devices}
-            | asdict(shots.states[index].settings)
+            | asdict(link.states[index].settings)
             for index, radio in enumerate(wiring.radios)
         ]
         server = {"driver": wiring.server.driver, "address": wiring.server.address}
@@ -100,62 +98,65 @@ class RadioUplink:
             "stage": self._rig.driver if self._rig else None,
             "measured_path_gains_db": [db(gain) for gain in self.statistics.path_gains],
             "start_up_airtime_s": self._start_up.airtime_s,
-            "server": server | asdict(shots.states[m.SERVER_RADIO].settings),
+            "server": server | asdict(link.states[m.SERVER_RADIO].settings),
             "radios": radios,
         }
 
     def prepare(self, work: Assignment) -> Reports:
-        shots = self.shots
+        link = self.link
         while True:
             self._roster.gather(work.round)
             try:
-                replies = shots.tell_devices(m.Prepare(work))
+                replies = link.tell(link.wiring.device_nodes, m.Prepare(work))
                 break
             except Loss as loss:
                 self._roster.drop(loss)
         if self._virtual:
             self._virtual.computed()
-        parts = [(shots.wiring.devices_of(node), one.reports) for node, one in replies.items()]
+        parts = [(link.wiring.devices_of(node), one.reports) for node, one in replies.items()]
         require_one_length(work.coding.name, [reports.length for _, reports in parts])
-        devices = len(shots.radio_of)
-        absent = tuple(sorted(set(range(devices)) - set(shots.present_devices)))
+        devices = len(link.radio_of)
+        absent = tuple(sorted(set(range(devices)) - set(link.present_devices)))
         return replace(joined(parts, devices), absent=absent, events=self._roster.take_events())
 
     def keep_memory(self) -> None:
         with self._roster.watching():
-            self.shots.tell_devices(m.KeepMemory())
+            self.link.tell(self.link.wiring.device_nodes, m.KeepMemory())
 
     def sum(
         self, round_index: int, plan_for: PlanFor, reports: Reports, counts: Array | None = None
     ) -> Sum:
-        shots, details = self.shots, {}
+        details: dict[str, Any] = {}
         with self._roster.watching():
             if self.steering:
                 aim = self.steering.aim(round_index, self.statistics, counts)
-                shots.beam, plan_for, details = aim.beam, aim.told_to(plan_for), aim.details
+                self.link.aim(aim.beam)
+                plan_for, details = aim.told_to(plan_for), aim.details
             result = self._summing.sum(round_index, plan_for, reports)
-        tally = shots.take_tally()
+        tally = self.shots.take_tally()
         details = details | result.details | {"shots": tally.shots, "repeats": tally.repeats}
         return replace(result, airtime_s=tally.airtime_s, details=details)
 
     def state(self) -> dict[str, Any]:
-        state: dict[str, Any] = {"last_shot": self.shots.last_id, "travel_s": self.travel_s}
+        state = self.shots.state() | {"travel_s": self.travel_s}
         if not self._virtual:
             return state | {"elapsed_s": self.elapsed_s}
+        levels = {"lead_factor": state.pop("lead_factor"), "build_up": self._summing.build_up}
         state |= {
             "world": self._virtual.state(),
-            "shots": self.shots.state(),
+            "shots": self.link.state() | levels,
             "sounder": self.sounder.state(),
         }
         if self._rig and self.steering:
-            state |= {"stage": self._rig.stage_json, "steering": self.steering.state()}
+            state |= {"stage": self._rig.sealed, "steering": self.steering.state()}
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
         """After start-up. Real radios keep what that has just measured: their phases are new.
         So their second start-up counts as time, too."""
         if not self._virtual:
-            self.shots.last_id += state["last_shot"]
+            now = self.shots.state()
+            self.shots.restore(now["last_shot"] + state["last_shot"], now["lead_factor"])
             self._origin_s -= state.get("elapsed_s", 0.0)
             if self._rig:
                 self._rig.restore(None, self.travel_s + state.get("travel_s", 0.0))
@@ -163,10 +164,11 @@ class RadioUplink:
         if self._rig and self.steering:
             self._rig.restore(state["stage"], state.get("travel_s"))
             self.steering.restore(state["steering"])
-            self.shots.beam = self.steering.beam
+            self.link.aim(self.steering.beam)
         self._virtual.restore(state["world"])
-        self.shots.last_id = state["last_shot"]
-        self.shots.restore(state["shots"])
+        self.shots.restore(state["last_shot"], state["shots"]["lead_factor"])
+        self.link.restore(state["shots"])
+        self._summing.restore(state["shots"].get("build_up", 1.0))
         self.sounder.restore(state["sounder"])
 
     def _home(self) -> None:
@@ -192,4 +194,4 @@ def open_radio_uplink(
     """Start the nodes, and have them open and configure their radios."""
     require_array(job, wiring)
     with _open_nodes(job, wiring, watch) as hub:
-        yield RadioUplink(Shots(hub, job, wiring, set_up(hub, job, wiring, wiring.nodes)), virtual)
+        yield RadioUplink(LinkState(hub, job, wiring), virtual)

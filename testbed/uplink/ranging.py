@@ -8,7 +8,9 @@ from testbed.control import messages as m
 from testbed.core.errors import BenchError
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection
+from testbed.uplink.alignment import Alignment
 from testbed.uplink.shots import LATE_REMEDY, Attempts, Shots
+from testbed.uplink.state import LinkState
 from testbed.uplink.tracking import tracks_frequency
 
 _MIN_SEARCH_SAMPLES = PREAMBLE_SAMPLES
@@ -32,7 +34,11 @@ class NotHeard(BenchError):
 class Ranger:
     def __init__(self, shots: Shots) -> None:
         self._shots = shots
-        self.amplitudes = [1.0] * len(shots.wiring.radios)
+        self._link = shots.link
+        self.amplitudes = [1.0] * len(shots.link.wiring.radios)
+
+    def restore(self, amplitudes: list[float]) -> None:
+        self.amplitudes = amplitudes
 
     def finds(self, radio: int, repeats: int) -> bool:
         try:
@@ -43,13 +49,13 @@ class Ranger:
 
     def range(self, radio: int, repeats: int | None = None) -> Range:
         """Find a radio afresh and set its alignment."""
-        shots = self._shots
-        wired = shots.wiring.radios[radio]
+        shots, link = self._shots, self._link
+        wired = link.wiring.radios[radio]
         attempts = Attempts(shots, "ranging", repeats, partial(NotHeard, radio))
         while True:
-            guess, search = search_window(shots, radio)
+            guess, search = search_window(link, radio)
             part = m.Part(wired.devices[0], 0, self.amplitudes[radio])
-            frame = m.RangingFrame(PREAMBLE_SAMPLES + 2 * search, shots.job.bench.clock == "free")
+            frame = m.RangingFrame(PREAMBLE_SAMPLES + 2 * search, link.job.bench.clock == "free")
             fired = shots.fire("ranging", 0, None, frame, _Preamble(radio, part, guess + search))
             found = fired.heard.detection
             if fired.trouble:
@@ -66,39 +72,38 @@ class Ranger:
             else:
                 break
 
-        shots.slipped.discard(radio)
-        shots.echoes.note({radio: fired.heard.profile})
-        alignment = shots.alignments[radio]
+        link.note_echoes({radio: fired.heard.profile})
         middle = fired.tick + search + PREAMBLE_SAMPLES // 2
-        alignment.anchor, alignment.offset_samples = middle, guess
-        if "timing" in shots.modem.corrections:
-            alignment.offset_samples -= found.start - search
-        step_hz = abs(found.turns_per_sample - alignment.turns_per_sample) * shots.sample_rate_hz
-        first = not alignment.turns_per_sample
-        if tracks_frequency(shots) and (first or step_hz > _FREQUENCY_STEP_HZ):
-            alignment.turns_per_sample = found.turns_per_sample
-        gain = _gain_of_all_paths(shots, found, fired.heard.noise_power)
+        offset = guess - (found.start - search if "timing" in link.modem.corrections else 0)
+        turns = link.alignments[radio].turns_per_sample
+        step_hz = abs(found.turns_per_sample - turns) * link.sample_rate_hz
+        if tracks_frequency(link) and (not turns or step_hz > _FREQUENCY_STEP_HZ):
+            turns = found.turns_per_sample
+        link.align(
+            radio, Alignment(link.alignments[radio].carrier_turns_per_sample, middle, offset, turns)
+        )
+        gain = _gain_of_all_paths(link, found, fired.heard.noise_power)
         return Range(gain / part.amplitude, fired.heard.noise_power)
 
 
-def _gain_of_all_paths(shots: Shots, found: Detection, noise_power: float) -> float:
+def _gain_of_all_paths(link: LinkState, found: Detection, noise_power: float) -> float:
     """A detection has the strongest path's. The window's power has all, if noise lets it show."""
-    sent = shots.ofdm.full_power**2 * shots.ofdm.width / shots.ofdm.fft_size
+    sent = link.ofdm.full_power**2 * link.ofdm.width / link.ofdm.fft_size
     power = found.gain**2 / found.match - noise_power / sent
     return math.sqrt(power) if power * sent > noise_power else found.gain
 
 
-def search_window(shots: Shots, radio: int) -> tuple[int, int]:
+def search_window(link: LinkState, radio: int) -> tuple[int, int]:
     """A guess of the radio's tick minus the server's, and how far to search around it."""
-    before = shots.now(m.SERVER_RADIO).rx
-    own = shots.now(radio).tx
-    after = shots.now(m.SERVER_RADIO).rx
+    before = link.now(m.SERVER_RADIO).rx
+    own = link.now(radio).tx
+    after = link.now(m.SERVER_RADIO).rx
     guess = own - (before + after) // 2
-    ends = [shots.states[index].capabilities for index in (radio, m.SERVER_RADIO)]
+    ends = [link.states[index].capabilities for index in (radio, m.SERVER_RADIO)]
     if all(end.timing == "timed" and end.clock == "shared" for end in ends):
-        seconds = round(guess / shots.sample_rate_hz)
-        return round(seconds * shots.sample_rate_hz), _MIN_SEARCH_SAMPLES
-    unsure = sum(end.tick_uncertainty_s for end in ends) * shots.sample_rate_hz
+        seconds = round(guess / link.sample_rate_hz)
+        return round(seconds * link.sample_rate_hz), _MIN_SEARCH_SAMPLES
+    unsure = sum(end.tick_uncertainty_s for end in ends) * link.sample_rate_hz
     return guess, _MIN_SEARCH_SAMPLES + math.ceil(unsure + (after - before) / 2)
 
 

@@ -12,13 +12,14 @@ import numpy as np
 from testbed.control import messages as m
 from testbed.core.units import Array, phasors
 from testbed.uplink.shots import Fired, Shots
+from testbed.uplink.state import LinkState
 
 
-def rephases(shots: Shots) -> bool:
+def rephases(link: LinkState) -> bool:
     """Whether a sounding is long, and so long that the further shot halves its average age."""
-    slot_s = shots.modem.sounding_symbols * shots.ofdm.symbol_samples / shots.sample_rate_hz
-    long = len(shots.radio_of) * slot_s > max(shots.modem.coherence_s, 2 * shots.min_lead_s)
-    return long and "channel" in shots.modem.corrections
+    slot_s = link.modem.sounding_symbols * link.ofdm.symbol_samples / link.sample_rate_hz
+    long = len(link.radio_of) * slot_s > max(link.modem.coherence_s, 2 * link.min_lead_s)
+    return long and "channel" in link.modem.corrections
 
 
 def rephase(

@@ -1,8 +1,6 @@
 """The server's array, as steering sees it: a stage at the server's node, and pilots."""
 
-import json
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,12 +10,11 @@ from testbed.core.config.array import wavelength_m
 from testbed.core.drive import Drive
 from testbed.core.errors import BenchError, InputError
 from testbed.core.mounting import fixed_on_stage, fixed_positions, stage_rail
-from testbed.core.radio import Pose
 from testbed.core.units import Array
 from testbed.core.uplink import Job
 from testbed.uplink.levels import Scale
-from testbed.uplink.shots import Shots
 from testbed.uplink.sounder import Sounder
+from testbed.uplink.state import LinkState
 from testbed.uplink.wiring import SERVER_NODE, Wiring
 
 
@@ -31,7 +28,7 @@ def require_array(job: Job, wiring: Wiring) -> None:
             "an overlaid array is sounded one antenna after another, which free clocks do not "
             "allow; use a bench with clock = 'shared'"
         )
-    if wiring.channel == "physical" and array.moves and job.bench.stage.driver == "sim":
+    if wiring.channel == "physical" and array.moves and job.bench.stage.simulated:
         raise InputError(
             "a simulated stage moves no real antenna; set the bench's channel = 'overlay' or its "
             "stage.driver, or the experiment's array.movable = false"
@@ -41,17 +38,17 @@ def require_array(job: Job, wiring: Wiring) -> None:
 
 
 class RadioRig:
-    def __init__(self, shots: Shots, sounder: Sounder) -> None:
-        job, array = shots.job, shots.job.experiment.array
+    def __init__(self, link: LinkState, sounder: Sounder) -> None:
+        job, array = link.job, link.job.experiment.array
         assert array is not None
         antennas = array.antennas
-        channels = shots.states[m.SERVER_RADIO].capabilities.rx_channels
-        if shots.wiring.channel != "overlay" and channels != antennas:
+        channels = link.states[m.SERVER_RADIO].capabilities.rx_channels
+        if link.wiring.channel != "overlay" and channels != antennas:
             raise InputError(
                 f"array.antennas = {antennas}, but the server's radio has {channels} receive "
                 "channels; make them agree, or set the bench's channel = 'overlay'"
             )
-        self._shots = shots
+        self._link = link
         self._sounder = sounder
         self._array = array
         self._ageing = Ageing(job.experiment)
@@ -59,29 +56,27 @@ class RadioRig:
         self._rail = stage_rail(job)
         self.driver = job.bench.stage.driver if self._rail else None
         self.positions_m = fixed_positions(antennas, wavelength_m(job.carrier_hz))
-        self._true_positions_m = self.positions_m
-        self.stage_json: str | None = None
-        """A simulated stage's state, for a checkpoint."""
+        self.sealed: str | None = None
+        """A simulated stage's state, which the link stores and passes on, and never reads."""
         self.travelled_s = 0.0
         self.unclocked_s = 0.0
         """The part of that which a simulated stage took, and so no wall clock has seen."""
 
     def home(self) -> None:
         if not self._rail:
-            self._place()
             return
         self._order(m.Move(None))
         if not self._array.moves:
-            self.move_to(fixed_on_stage(self._shots.job, self._rail))
+            self.move_to(fixed_on_stage(self._link.job, self._rail))
 
-    def restore(self, stage_json: str | None, travelled_s: float | None) -> None:
+    def restore(self, sealed: str | None, travelled_s: float | None) -> None:
         """Without ``travelled_s``, a simulated stage's own count stands for it."""
-        if stage_json and self._rail:
-            self._order(m.Move(None, stage_json))
-            self.travelled_s = json.loads(stage_json).get("elapsed_s", 0.0)
+        if sealed and self._rail:
+            self.travelled_s = 0.0
+            self._order(m.Move(None, sealed))
         if travelled_s is not None:
             self.travelled_s = travelled_s
-        self._place()
+        self._age(self._ageing.after(self.travelled_s))
 
     def move_to(self, positions_m: Array) -> Array:
         self._order(m.Move(np.array(positions_m, float)))
@@ -94,37 +89,37 @@ class RadioRig:
     def sound(self, round_index: int | None) -> ArraySounding:
         estimates = self._sounder.sound(round_index, each_antenna=True).estimates
         assert estimates.antennas is not None
-        per_gain = Scale.of(self._shots).per_gain
+        per_gain = Scale.of(self._link).per_gain
         return ArraySounding(estimates.antennas / per_gain, estimates.error_powers / per_gain**2)
 
     def sound_fade(self, index: int) -> ArraySounding:
-        pose = Pose(self._true_positions_m, 0.0, self._ageing.at_fade(index))
-        self._shots.tell_all(m.Place(pose))
+        self._age(self._ageing.at_fade(index))
         sounding = self.sound(0)
-        self._place()
+        self._age(self._ageing.after(self.travelled_s))
         return sounding
 
     def _order(self, move: m.Move) -> None:
-        start_m, started_s = self.positions_m, time.monotonic()
-        moved = self._shots.ask(SERVER_NODE, move)
+        link, start_m, started_s = self._link, self.positions_m, time.monotonic()
+        moved = link.ask(SERVER_NODE, move)
         if moved.halted:
             raise BenchError(f"{moved.halted}; clear the rail, and the next run or resume homes it")
-        if moved.stage_json:
-            moved_s = moved.pose.moved_s
+        if moved.virtual_s is not None:
+            moved_s = moved.virtual_s
             self.unclocked_s += moved_s
-        elif self._shots.wiring.channel != "simulated":
+        elif link.wiring.channel != "simulated":
             moved_s = time.monotonic() - started_s
         else:  # Virtual time stays reproducible: a real stage takes what its settings say.
             moved_s = 0.0 if move.positions_m is None else self.travel_s(start_m, moved.positions_m)
-        self.positions_m, self._true_positions_m = moved.positions_m, moved.pose.positions_m
-        self.stage_json = moved.stage_json
+        self.positions_m, self.sealed = moved.positions_m, moved.sealed
         self.travelled_s += moved_s
-        self._place(moved_s)
+        if link.wiring.channel == "overlay":  # Each node has its own, and no way to the stage.
+            link.instruct(m.Place(moved.positions_m, moved.sealed))
+        self._age(self._ageing.after(self.travelled_s), moved_s)
 
-    def _place(self, moved_s: float = 0.0) -> None:
-        shots = self._shots
-        if shots.wiring.channel != "physical":
-            pose = Pose(self._true_positions_m, moved_s, self._ageing.after(self.travelled_s))
-            # A node that joins again is told the place, and the move's time does not pass twice.
-            shots.instructions[m.Place] = m.Place(replace(pose, moved_s=0.0))
-            shots.tell_all(m.Place(pose))
+    def _age(self, rounds: float, moved_s: float = 0.0) -> None:
+        """A node that joins again is told the age, and a move's time does not pass twice."""
+        link = self._link
+        if moved_s and link.wiring.channel == "simulated":
+            link.ask(SERVER_NODE, m.Age(rounds, moved_s))
+        if link.wiring.channel != "physical":
+            link.instruct(m.Age(rounds))

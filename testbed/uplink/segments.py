@@ -16,6 +16,7 @@ from testbed.uplink.access import AirAccess
 from testbed.uplink.rephasing import rephase, rephases
 from testbed.uplink.shots import LATE_REMEDY, SERVER_LABEL, Shots
 from testbed.uplink.sounder import Sounder
+from testbed.uplink.state import LinkState
 from testbed.uplink.tracking import Sounding, tracks_frequency
 
 TRACKING_GAIN = 0.3
@@ -55,20 +56,21 @@ def send_segment(
 
     ``noise_gain`` is what decoding will multiply this shot's noise power by.
     """
+    link = shots.link
     estimates, devices = sounding.estimates, np.flatnonzero(amplitudes)
     if not len(devices):
-        noise = levels.data_noise(shots, estimates.noise_power, 0.0, 0.0)
-        return np.zeros((len(span), shots.ofdm.width)), Segment(0.0, noise)
+        noise = levels.data_noise(link, estimates.noise_power, 0.0, 0.0)
+        return np.zeros((len(span), link.ofdm.width)), Segment(0.0, noise)
     if not access.coherent:  # No phase is at stake, so this sounding's news is used at once.
         sounder.tracker.follow(frequency_only=True)
-    arriving, trims = (amplitudes * access.rms)[devices], shots.trims[devices]
+    arriving, trims = (amplitudes * access.rms)[devices], link.trims[devices]
 
     # Checks all arrive at one level, so that a strong device's distortion hides no weak one.
     root, reach = math.sqrt(len(devices)), sounding.reach[devices]
-    loudest = max(levels.quiet_level(shots), float(arriving.sum()))
+    loudest = max(levels.quiet_level(link), float(arriving.sum()))
     check = max(sounder.pilot_level, float(arriving.min()))
-    check = min(check, min(shots.ofdm.full_power, loudest) / root)
-    most = reach * trims * headroom(shots.ofdm, len(devices))
+    check = min(check, min(link.ofdm.full_power, loudest) / root)
+    most = reach * trims * headroom(link.ofdm, len(devices))
     check = min(check, float(most.min()))
     needed = np.maximum(arriving, check) / trims
     equalizers = equalizers_for(estimates.responses[devices], needed, sounder.floors[devices])
@@ -78,30 +80,30 @@ def send_segment(
 
     shares = np.zeros(len(amplitudes))
     shares[devices] = arriving / equalizers.reach
-    senders = levels.senders_noise(shots, shares, estimates.gains, shots.trims)
-    noise = levels.data_noise(shots, estimates.noise_power, level, senders)
-    if levels.refuses(shots, noise_gain * noise.excess):
-        raise BenchError(causes.of_noise(shots, noise_gain * noise.excess))
+    senders = levels.senders_noise(link, shares, estimates.gains, link.trims)
+    noise = levels.data_noise(link, estimates.noise_power, level, senders)
+    if levels.refuses(link, noise_gain * noise.excess):
+        raise BenchError(causes.of_noise(link, noise_gain * noise.excess))
     power = float(arriving @ arriving)
-    if levels.in_dead_zone(shots, estimates.noise_power, power) and levels.is_strict(shots):
+    if levels.in_dead_zone(link, estimates.noise_power, power) and levels.is_strict(link):
         raise BenchError(causes.TOO_FAINT)
 
-    overlaid = shots.wiring.channel == "overlay"
+    overlaid = link.wiring.channel == "overlay"
     fullest = np.full(len(devices), level / root) if overlaid else estimates.gains[devices] * trims
-    leak = float(levels.leaks(shots)[devices] @ fullest**2)
+    leak = float(levels.leaks(link)[devices] @ fullest**2)
     check_snr = check**2 / (estimates.noise_power + senders + leak)
-    symbols = symbols_needed(shots.ofdm, len(devices), check_snr)
+    symbols = symbols_needed(link.ofdm, len(devices), check_snr)
     frame = m.DataFrame(len(devices), symbols, span.start, len(span), access.coherent)
-    weights = _weights(shots, estimates, devices, equalizers)
+    weights = _weights(link, estimates, devices, equalizers)
     # Energies add with the mean of |w H|^2, which is 1 + ripple.
     sent = amplitudes[devices] / np.sqrt(1 + equalizers.ripple * (not access.coherent))
-    faint = levels.below_one_step(shots, shares, shots.trims)
+    faint = levels.below_one_step(link, shares, link.trims)
     parts = [
         m.Part(device, slot, float(sent[slot]), check, weights[slot], bool(faint[device]))
         for slot, device in enumerate(devices.tolist())
     ]
     sounded_at = sounding.ticks[devices]
-    if access.coherent and rephases(shots):
+    if access.coherent and rephases(link):
         # A device that counts for more in the sum has its phase measured better.
         pilots = np.clip(arriving, check, most)
         fired, fresh = rephase(shots, round_index, level, frame, parts, pilots)
@@ -112,18 +114,18 @@ def send_segment(
     checks = (fired.heard.checks if access.coherent else abs(fired.heard.checks)) / check
     unsure = estimates.error_powers[devices] / equalizers.reach**2
     scatter = 1 / check_snr + len(devices) * equalizers.ripple
-    error_powers = unsure + scatter / (symbols * shots.ofdm.width)
-    verdict = judge(checks, error_powers, shots.modem.check_tolerance)
+    error_powers = unsure + scatter / (symbols * link.ofdm.width)
+    verdict = judge(checks, error_powers, link.modem.check_tolerance)
     problems = [f"device {devices[slot]} was {what}" for slot, what in verdict.faults.items()]
     kinds = set(verdict.faults.values())
-    remedy = causes.of_faults(shots, kinds, leak / (root * check) ** 2) if kinds else ""
+    remedy = causes.of_faults(link, kinds, leak / (root * check) ** 2) if kinds else ""
     if fired.trouble:
         problems, remedy = fired.trouble, LATE_REMEDY
     elif fired.clipped:
         problems = [f"{who} clipped" for who in fired.clipped]
-        remedy = causes.of_clipping(shots, SERVER_LABEL in fired.clipped)
-    elif not problems and access.coherent and tracks_frequency(shots):
-        _track(shots, devices, checks[0], fired.tick - sounded_at, fired.tick)
+        remedy = causes.of_clipping(link, SERVER_LABEL in fired.clipped)
+    elif not problems and access.coherent and tracks_frequency(link):
+        _track(link, devices, checks[0], fired.tick - sounded_at, fired.tick)
     return fired.heard.grid, Segment(
         energy(fired.heard.grid) / fired.heard.grid.size,
         noise,
@@ -138,10 +140,12 @@ def send_segment(
     )
 
 
-def _weights(shots: Shots, estimates: Estimates, devices: Array, equalizers: Equalizers) -> Array:
+def _weights(
+    link: LinkState, estimates: Estimates, devices: Array, equalizers: Equalizers
+) -> Array:
     """The equalisers, less the corrections that are switched off."""
-    weights, corrections = equalizers.weights, shots.modem.corrections
-    delays = shots.ofdm.delay_ramp(estimates.delays_samples[devices])
+    weights, corrections = equalizers.weights, link.modem.corrections
+    delays = link.ofdm.delay_ramp(estimates.delays_samples[devices])
     if "channel" not in corrections:
         weights = delays.conj() / equalizers.reach[:, None]
     if "timing" not in corrections:
@@ -149,10 +153,10 @@ def _weights(shots: Shots, estimates: Estimates, devices: Array, equalizers: Equ
     return weights.astype(np.complex64)
 
 
-def _track(shots: Shots, devices: Array, checks: Array, elapsed: Array, tick: int) -> None:
+def _track(link: LinkState, devices: Array, checks: Array, elapsed: Array, tick: int) -> None:
     """The phase that a device gained since its sounding is its remaining frequency offset."""
-    radios = np.array(shots.radio_of)[devices]
+    radios = np.array(link.radio_of)[devices]
     slopes = np.angle(checks) / math.tau / elapsed
     for radio in np.unique(radios):
         turns = TRACKING_GAIN * float(slopes[radios == radio].mean())
-        shots.alignments[radio].adjust(tick, turns=turns)
+        link.adjust(radio, tick, turns=turns)

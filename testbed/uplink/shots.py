@@ -4,25 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from testbed.control import messages as m
-from testbed.control.nodes import Nodes
 from testbed.control.receiver import frame_samples
 from testbed.core.errors import BenchError, NodesLost, abridged
-from testbed.core.radio import Flags, Purpose, RadioSettings, Shot, Ticks
-from testbed.core.units import Array
-from testbed.core.uplink import Job
-from testbed.drivers.corrected import Corrections
-from testbed.modem.ofdm import Ofdm
-from testbed.modem.profile import Profile
-from testbed.uplink.alignment import Alignment
-from testbed.uplink.echoes import Echoes
-from testbed.uplink.wiring import SERVER_NODE, Wiring
+from testbed.core.radio import Flags, Purpose, Shot
+from testbed.uplink.state import LinkState
+from testbed.uplink.wiring import SERVER_NODE
 
 SERVER_LABEL = "the server"
 
@@ -51,116 +43,19 @@ class Fired:
 
 
 class Shots:
-    def __init__(self, hub: Nodes, job: Job, wiring: Wiring, states: dict[int, m.RadioState]):
-        self.hub = hub
-        self.job = job
-        self.wiring = wiring
-        self.states = states
-        self.modem = job.bench.modem
-        self.echoes = Echoes(self.modem)
-        self.forced = False
-        """Go on with more noise than the experiment has."""
-        self.build_up = 1.0
-        """The power of the latest sum over that of its parts, with a margin; at least 1."""
-        server = states[m.SERVER_RADIO].settings
-        self.sample_rate_hz = server.sample_rate_hz
-        self.alignments = [
-            Alignment(server.carrier_hz / self.sample_rate_hz) for _ in wiring.radios
-        ]
-        self.radio_of = [index for index, radio in enumerate(wiring.radios) for _ in radio.devices]
+    def __init__(self, link: LinkState) -> None:
+        self.link = link
         self.tally = Tally()
-        self.corrections: dict[int, Corrections] = {}
-        self.instructions: dict[type, m.Command] = {}
-        """What a node that joins again must be told."""
-        self.lost_nodes: set[str] = set()
-        self.absent: set[int] = set()
-        """The radios that are left out."""
-        self.slipped: set[int] = set()
-        """Radios to range again, since their stream or the server's has lost count of samples."""
-        self.beam: Array | None = None
         self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
-        self.min_lead_s = max(state.capabilities.min_lead_s for state in states.values())
         self._lead_factor = 1.0
-        self.last_id = 0
-
-    @property
-    def ofdm(self) -> Ofdm:
-        return self.echoes.ofdm
-
-    @property
-    def trims(self) -> Array:
-        """The amplitude that each device's transmit gain leaves it, as a share of full power."""
-        if self.wiring.spare_gains_db is None:
-            return np.ones(len(self.radio_of))
-        turned_db = [
-            round(self.states[index].settings.tx_gain_db - (radio.spec.tx_gain_db or 0))
-            for index, radio in enumerate(self.wiring.radios)
-        ]
-        return (10 ** (np.subtract(turned_db, self.wiring.spare_gains_db) / 20))[self.radio_of]
-
-    @property
-    def present_radios(self) -> list[int]:
-        return [radio for radio in range(len(self.alignments)) if radio not in self.absent]
-
-    @property
-    def present_devices(self) -> list[int]:
-        return [device for device, radio in enumerate(self.radio_of) if radio not in self.absent]
+        self._last_id = 0
 
     def state(self) -> dict[str, Any]:
-        return {
-            "alignments": [asdict(alignment) for alignment in self.alignments],
-            "lead_factor": self._lead_factor,
-            "absent": sorted(self.absent),
-            "build_up": self.build_up,
-            "tx_gains_db": [
-                self.states[k].settings.tx_gain_db for k in range(len(self.alignments))
-            ],
-            "profiles": msgspec.to_builtins(list(self.echoes.profiles.items())),
-        }
+        return {"last_shot": self._last_id, "lead_factor": self._lead_factor}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.alignments = [Alignment(**fields) for fields in state["alignments"]]
-        self._lead_factor = state["lead_factor"]
-        self.absent = set(state["absent"])
-        self.build_up = state.get("build_up", 1.0)
-        self.echoes.note(
-            dict(msgspec.convert(state.get("profiles", []), list[tuple[int, Profile]]))
-        )
-        self.configure(
-            {
-                radio: replace(self.states[radio].settings, tx_gain_db=gain_db)
-                for radio, gain_db in enumerate(state.get("tx_gains_db", ()))
-            }
-        )
-
-    def now(self, radio: int) -> Ticks:
-        node = SERVER_NODE if radio == m.SERVER_RADIO else self.wiring.radios[radio].node
-        return self.ask(node, m.ReadClock(radio)).ticks
-
-    def configure(self, settings: dict[int, RadioSettings]) -> None:
-        """Retune these radios. That moves their phase, and may move a stream's count."""
-        for reply in self.tell_all(m.Configure(settings)).values():
-            self.states |= reply.radios
-
-    def correct(self, corrections: dict[int, Corrections]) -> None:
-        self.corrections |= corrections
-        self.instruct(m.Correct(self.corrections))
-
-    def instruct(self, command: m.Command) -> None:
-        self.instructions[type(command)] = command
-        self.tell_all(command)
-
-    def ask(self, node: str, command: m.Command) -> Any:
-        return self.hub.ask({node: command})[node]
-
-    def tell_all(self, command: m.Command) -> dict[str, Any]:
-        nodes = self.wiring.nodes
-        return self.hub.ask({node: command for node in nodes if node not in self.lost_nodes})
-
-    def tell_devices(self, command: m.Command) -> dict[str, Any]:
-        nodes = self.wiring.device_nodes
-        return self.hub.ask({node: command for node in nodes if node not in self.lost_nodes})
+    def restore(self, last_shot: int, lead_factor: float) -> None:
+        self._last_id, self._lead_factor = last_shot, lead_factor
 
     def take_tally(self) -> Tally:
         tally, self.tally = self.tally, Tally()
@@ -170,15 +65,16 @@ class Shots:
         self, parts: Sequence[m.Part], slot_samples: int = 0
     ) -> Callable[[int], list[m.Burst]]:
         """Bursts that reach the server at the shot's tick, or in slots after a silent one."""
-        by_radio, trims = defaultdict(list), self.trims.tolist()
+        link = self.link
+        by_radio, trims = defaultdict(list), link.trims.tolist()
         for part in parts:
             if (trim := trims[part.device]) != 1:
                 amplitudes = part.amplitude / trim, part.check_amplitude / trim
                 part = replace(part, amplitude=amplitudes[0], check_amplitude=amplitudes[1])
-            by_radio[self.radio_of[part.device]].append(part)
+            by_radio[link.radio_of[part.device]].append(part)
         return lambda tick: [
             m.Burst(
-                radio, self.alignments[radio].place(tick + (own[0].slot + 1) * slot_samples), own
+                radio, link.alignments[radio].place(tick + (own[0].slot + 1) * slot_samples), own
             )
             for radio, own in by_radio.items()
         ]
@@ -192,42 +88,43 @@ class Shots:
         bursts_at: Callable[[int], list[m.Burst]],
     ) -> Fired:
         """One attempt. ``bursts_at`` makes the bursts for the tick at which the capture starts."""
-        self.last_id += 1
+        link = self.link
+        self._last_id += 1
         if isinstance(frame, m.SoundingFrame | m.DataFrame):
-            frame = msgspec.structs.replace(frame, prefix=self.ofdm.prefix)
-        samples = frame_samples(self.ofdm, frame)
-        shot = Shot(self.last_id, purpose, round_index, level)
-        array = self.job.experiment.array
+            frame = msgspec.structs.replace(frame, prefix=link.ofdm.prefix)
+        samples = frame_samples(link.ofdm, frame)
+        shot = Shot(self._last_id, purpose, round_index, level)
+        array = link.job.experiment.array
         if array and isinstance(frame, m.SoundingFrame) and frame.each_antenna:
             shot = replace(shot, antenna_samples=samples)
-            samples *= array.antennas if self.wiring.channel == "overlay" else 1
+            samples *= array.antennas if link.wiring.channel == "overlay" else 1
         elif shot.overlaid:
-            shot = replace(shot, beam=self.beam)
+            shot = replace(shot, beam=link.beam)
         self.tally.shots += 1
-        self.tally.airtime_s += samples / self.sample_rate_hz
-        lead = math.ceil(self.min_lead_s * self._lead_factor * self.sample_rate_hz)
-        tick = self.now(m.SERVER_RADIO).rx + lead
+        self.tally.airtime_s += samples / link.sample_rate_hz
+        lead = math.ceil(link.min_lead_s * self._lead_factor * link.sample_rate_hz)
+        tick = link.now(m.SERVER_RADIO).rx + lead
         by_node = defaultdict(list)
         for burst in bursts_at(tick):
-            by_node[self.wiring.radios[burst.radio].node].append(burst)
+            by_node[link.wiring.radios[burst.radio].node].append(burst)
         orders: dict[str, m.Command] = {
             SERVER_NODE: m.Listen(shot, frame, tick, self.on_capture is not None)
         }
         orders |= {node: m.Send(shot, frame, bursts) for node, bursts in by_node.items()}
         try:
-            self.hub.ask(orders)
+            link.hub.ask(orders)
         except NodesLost as loss:
             with suppress(NodesLost):  # Let the others' bursts pass, or they would be in the next.
-                self.hub.ask(dict.fromkeys(loss.replies, m.Collect()))
+                link.hub.ask(dict.fromkeys(loss.replies, m.Collect()))
             raise
-        replies = self.hub.ask(dict.fromkeys(orders, m.Collect()))
+        replies = link.hub.ask(dict.fromkeys(orders, m.Collect()))
 
         heard = replies.pop(SERVER_NODE)
         flags = {SERVER_LABEL: heard.flags}
         hurried = self._react(m.SERVER_RADIO, heard.flags)
         for sent in replies.values():
             for radio, own in sent.flags.items():
-                flags[self.wiring.radios[radio].label] = own
+                flags[link.wiring.radios[radio].label] = own
                 hurried |= self._react(radio, own)
         trouble = [
             f"{who} {'was late' if own.late else 'lost samples'}"
@@ -243,8 +140,9 @@ class Shots:
 
     def _react(self, radio: int, flags: Flags) -> bool:
         """Whether a longer lead would help. A gap in a running stream calls for ranging instead."""
-        if flags.overflowed and self.states[radio].capabilities.timing == "ranged":
-            self.slipped.update(self.present_radios if radio == m.SERVER_RADIO else [radio])
+        link = self.link
+        if flags.overflowed and link.states[radio].capabilities.timing == "ranged":
+            link.note_slip(link.present_radios if radio == m.SERVER_RADIO else [radio])
             return flags.late
         return flags.late or flags.overflowed
 
@@ -261,7 +159,7 @@ class Attempts:
     ) -> None:
         self._shots = shots
         self._step = step
-        self._left = self._repeats = shots.modem.max_repeats if repeats is None else repeats
+        self._left = self._repeats = shots.link.modem.max_repeats if repeats is None else repeats
         self._error = error
 
     @property

@@ -81,13 +81,19 @@ class _Progress:
 class Summing:
     def __init__(self, shots: Shots, sounder: Sounder) -> None:
         self._shots = shots
+        self._link = shots.link
         self._sounder = sounder
+        self.build_up = 1.0
+        """The power of the latest sum over that of its parts, with a margin; at least 1."""
+
+    def restore(self, build_up: float) -> None:
+        self.build_up = build_up
 
     def sum(self, round_index: int, plan_for: PlanFor, reports: Reports) -> Sum:
         """One sum, segment by segment. Its airtime is in the shots' tally."""
-        shots, sounder, job = self._shots, self._sounder, self._shots.job
+        shots, sounder, link, job = self._shots, self._sounder, self._link, self._link.job
         kind = CoherentAccess if reports.access == "coherent" else EnergyAccess
-        access: AirAccess = kind(job, Scale.of(shots), round_index, reports)
+        access: AirAccess = kind(job, Scale.of(link), round_index, reports)
         spans, done = self._spans(access.symbols), _Progress()
         replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
         while True:
@@ -97,7 +103,7 @@ class Summing:
                 order = self._order(round_index, plan_for, reports, sounding, access)
                 if self._suit_gains(order.amplitudes * access.rms, sounding):
                     sounding = sounder.sound(round_index)
-            if faded := self._unaffordable(order.amplitudes, access, sounding, shots.trims):
+            if faded := self._unaffordable(order.amplitudes, access, sounding, link.trims):
                 replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
                 done = _Progress()
                 continue
@@ -107,8 +113,8 @@ class Summing:
             grid, segment = send_segment(shots, sounder, round_index, span, sounding, *levels)
             if segment.problems and not (resends.exhausted and job.keep_failed_shots):
                 resends.failed(segment.problems, segment.remedy)
-                if segment.overdriven and shots.wiring.spare_gains_db is not None:
-                    shots.build_up = max(2 * shots.build_up, _build_up([segment]))
+                if segment.overdriven and link.wiring.spare_gains_db is not None:
+                    self.build_up = max(2 * self.build_up, _build_up([segment]))
                     done = _Progress()
                 elif access.coherent:
                     sounder.refine_frequencies()
@@ -124,11 +130,11 @@ class Summing:
             done.grids, done.segments = [], []
             if copy.problems and not (payloads.exhausted and job.keep_failed_shots):
                 payloads.failed(copy.problems, copy.remedy)
-                shots.slipped.update(shots.present_radios)  # Ranging measures the echoes anew.
+                link.note_slip(link.present_radios)  # Ranging measures the echoes anew.
                 continue
             done.add(received, copy)
             if len(done.copies) == order.copies:
-                shots.build_up = _build_up(copy.segments)
+                self.build_up = _build_up(copy.segments)
                 return self._result(done, order, access)
 
     def _order(
@@ -139,9 +145,9 @@ class Summing:
         sounding: Sounding,
         access: AirAccess,
     ) -> _Order:
-        shots = self._shots
-        draw = round_draw(shots.job.experiment.seed, round_index)
-        known = sounding.reach / Scale.of(shots).per_gain
+        link = self._link
+        draw = round_draw(link.job.experiment.seed, round_index)
+        known = sounding.reach / Scale.of(link).per_gain
         plan = plan_for(ChannelKnowledge(round_index, known, draw, reports.planning_norms))
         amplitudes = access.amplitudes(plan)
         if weak := self._unaffordable(amplitudes, access, sounding, 1.0):
@@ -150,14 +156,16 @@ class Summing:
                 "ask for less, or raise the gains"
             )
         noise_power = self._sounder.noise_power
-        attenuation = gains.attenuation_for(shots, amplitudes * access.rms, noise_power)
+        attenuation = gains.attenuation_for(
+            link, amplitudes * access.rms, noise_power, self.build_up
+        )
         return _Order(plan, amplitudes / math.sqrt(attenuation), attenuation)
 
     def _suit_gains(self, arriving: Array, sounding: Sounding) -> bool:
         sounder = self._sounder
         shares = arriving / np.where(arriving > 0, sounding.reach, 1)
         known = sounding.estimates.gains, sounder.mean_gains, sounder.noise_power
-        return gains.suit(self._shots, shares, *known)
+        return gains.suit(self._link, shares, *known)
 
     @staticmethod
     def _unaffordable(
@@ -168,8 +176,8 @@ class Summing:
 
     def _spans(self, symbols: int) -> list[range]:
         """Cut the symbols into equal shots that each fit in the coherence time."""
-        shots = self._shots
-        fitting = shots.modem.coherence_s * shots.sample_rate_hz // shots.ofdm.symbol_samples
+        link = self._link
+        fitting = link.modem.coherence_s * link.sample_rate_hz // link.ofdm.symbol_samples
         size = math.ceil(symbols / math.ceil(symbols / max(fitting, 1)))
         return [range(start, min(start + size, symbols)) for start in range(0, symbols, size)]
 
@@ -183,9 +191,9 @@ class Summing:
         ).tolist()
         if not power:
             return received, _Copy(segments, 0.0)
-        tolerance = self._shots.modem.check_tolerance**2
+        tolerance = self._link.modem.check_tolerance**2
         if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
-            spilled, leak = causes.interference(self._shots), segments[-1].leak / (power + noise)
+            spilled, leak = causes.interference(self._link), segments[-1].leak / (power + noise)
             distortion, spoiled = spilled + leak, max(spilled, leak / _LEAK_SLACK) > tolerance
         else:
             power = max(power, energy(grid) / grid.size - suffered)
@@ -195,13 +203,13 @@ class Summing:
         if not spoiled:
             return received, _Copy(segments, distortion)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
-        remedy = causes.of_distortion(self._shots, segments[-1].leak / power)
-        if in_dead_zone(self._shots, self._sounder.noise_power, power, _FEW_STEPS):
+        remedy = causes.of_distortion(self._link, segments[-1].leak / power)
+        if in_dead_zone(self._link, self._sounder.noise_power, power, _FEW_STEPS):
             remedy = causes.TOO_FAINT
         return received, _Copy(segments, distortion, [problem], remedy)
 
     def _result(self, done: _Progress, order: _Order, access: AirAccess) -> Sum:
-        shots, job, copies = self._shots, self._shots.job, done.copies
+        link, job, copies = self._link, self._link.job, done.copies
         received = done.total / len(copies)
         segments = [segment for copy in copies for segment in copy.segments]
         power, excess = np.mean([(one.noise.power, one.noise.excess) for one in segments], axis=0)
@@ -214,9 +222,9 @@ class Summing:
             "excess_noise_db": db(order.noise_gain * excess),
             "below_one_step": segments[-1].below_one_step,
             "copies": order.copies,
-            "cyclic_prefix": shots.ofdm.prefix,
+            "cyclic_prefix": link.ofdm.prefix,
         } | ({"cause": remedies[0]} if remedies else {})
-        noise_psd = Scale.of(shots).noise_psd_w_per_hz(order.noise_gain * float(power))
+        noise_psd = Scale.of(link).noise_psd_w_per_hz(order.noise_gain * float(power))
         noise = len(received) * noise_psd * job.experiment.link.values_per_symbol / 2
         noise /= float(order.plan.postscaler) ** 2
         return Sum(received, order.plan, 0.0, details, noise if access.coherent else None)

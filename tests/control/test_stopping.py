@@ -19,8 +19,6 @@ DRIVER = """
 from pathlib import Path
 
 class Radio:
-    simulated = True
-
     def __init__(self, spec, bench):
         Path(spec.address.strip()).touch()
 

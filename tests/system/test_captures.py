@@ -108,7 +108,7 @@ def test_an_arrays_channels_and_its_beam_are_kept(taken, tmp_path):
     plain = report(metas(taken.folder, "sounding")[0])["estimates"]["slots"][0]
 
     def kept(shot, frame):
-        Taken(taken.shots, tmp_path, [(shot, frame, doubled)]).again("all", tmp_path)
+        Taken(taken.uplink, tmp_path, [(shot, frame, doubled)]).again("all", tmp_path)
         (path,) = metas(tmp_path)
         assert np.array_equal(sigmf.fromfile(path).read_samples(), samples.T)
         return report(path)["estimates"]["slots"][0]

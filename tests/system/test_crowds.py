@@ -29,7 +29,7 @@ def test_there_may_be_more_devices_than_descriptors():
 
 def test_a_bench_is_measured_with_more_devices_than_the_data_would_serve():
     with with_world(bench_job("sim", None, 1000, None, None, [])) as (uplink, _):
-        assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
+        assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
 
 
 def test_a_long_sounding_does_not_age_the_sum():
@@ -41,7 +41,7 @@ def test_a_long_sounding_does_not_age_the_sum():
         modem = job.bench.modem.model_copy(update={"sounding_symbols": symbols})
         slow = replace(job, bench=job.bench.model_copy(update={"modem": modem}))
         with with_world(slow) as (uplink, _):
-            assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
+            assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
             return measure_link(uplink, 30.0, 8)
 
     short, long = measured(4), measured(64)

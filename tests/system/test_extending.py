@@ -70,8 +70,6 @@ from sim_backend.radio import SimRadio
 from sim_backend.stage import SimStage
 
 class MyRadio(SimRadio):
-    simulated = False
-
     def __init__(self, spec, bench):
         address, index = spec.address.split("#")
         spec = spec.model_copy(update={"address": address, "options": {"index": int(index)}})

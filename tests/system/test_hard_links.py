@@ -40,8 +40,8 @@ def errors_of(uplink, chosen, index, norm):
 
 
 def sums(chosen, carrier, rounds=2, norm=9.0, force=False):
-    with with_world(job_of(chosen, carrier)) as (uplink, _):
-        start_up(uplink, "non-coherent" if chosen.scheme == "non-coherent" else "coherent", force)
+    with with_world(replace(job_of(chosen, carrier), force=force)) as (uplink, _):
+        start_up(uplink, "energy" if chosen.scheme == "non-coherent" else "coherent")
         return [errors_of(uplink, chosen, index + 1, norm) for index in range(rounds)]
 
 
@@ -88,7 +88,7 @@ def test_the_preflight_and_the_shots_name_the_measured_cause(settings, cause):
     job = link_job(bench(*settings, "modem.max_repeats=1"), 3, 20.0, 0)
     with with_world(job) as (uplink, _):
         with pytest.raises(BenchError, match=cause) as refusal:
-            start_up(uplink, "coherent", force=False)
+            start_up(uplink, "coherent")
         measured = measure_link(uplink, 20.0, 1)
     assert measured["failed_shots"] == 1 and measured["cause"].split()[-1] in str(refusal.value)
     assert "reference" not in f"{refusal.value} {measured['cause']}"
@@ -105,7 +105,7 @@ def test_the_remedy_for_images_works(tmp_path):
     with with_world(job) as (uplink, _):
         calibrate(uplink, ["iq"])
     with with_world(job) as (uplink, _):
-        start_up(uplink, "coherent", force=False)
+        start_up(uplink, "coherent")
         assert measure_link(uplink, 20.0, 2)["nmse_db"] < -21
 
 
@@ -189,10 +189,10 @@ def test_a_resumed_link_has_its_gains_and_its_prefix_back():
     chosen = experiment("devices=3", "channel.reference_loss_db=30")
     job = job_of(chosen, bench(echo(30, -6)))
     with with_world(job) as (uplink, _):
-        resting = uplink.statistics and uplink.shots.trims
+        resting = uplink.statistics and uplink.link.trims
         for index, norm in enumerate([9.0, 0.3, 5.0], 1):
             errors_of(uplink, chosen, index, norm)
-        assert (uplink.shots.trims != resting).any()
+        assert (uplink.link.trims != resting).any()
         state, (whole, *_) = uplink.state(), errors_of(uplink, chosen, 4, 5.0)
     with with_world(job) as (uplink, _):
         assert uplink.statistics

@@ -75,6 +75,18 @@ def test_a_bench_without_gnu_radio_says_what_to_install(lab):
     assert result.returncode == 1 and "cannot run GNU Radio" in result.stderr
 
 
+def test_a_driver_that_calls_itself_simulated_is_guarded_all_the_same(tmp_path):
+    source = "from sim_backend.radio import SimRadio\nclass Mine(SimRadio):\n    simulated = True\n"
+    (tmp_path / "mine.py").write_text(source)
+    with wired(link_job(bench(), 1, 20.0, 0)) as (job, wiring):
+        spec = wiring.server.model_copy(update={"driver": f"{tmp_path}/mine.py:Mine"})
+        with (
+            closing(open_radio(spec, job.bench)) as radio,
+            pytest.raises(BenchError, match="not let"),
+        ):
+            radio.transmit(Shot(1, "ranging"), 10**7, np.ones((1, 9), np.complex64))
+
+
 def test_the_guard_holds_whoever_calls_the_radio():
     settings = RadioSettings(2.45e9, 1e6, tx_gain_db=0.0, rx_gain_db=0.0)
     allowed = Safety(transmit=True, band_hz=(2.4e9, 2.5e9), max_tx_gain_db=0.2)

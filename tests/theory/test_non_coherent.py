@@ -65,7 +65,7 @@ def test_it_is_unbiased_on_drifting_oscillators_which_are_tracked():
         for result in estimates(uplink, 400):
             server, *own = (s.oscillator.error_ppm_at(world.time_s) for s in world.medium.stations)
             offsets_hz.append((np.array(own) - server) * 2400)
-            tracked = [each.turns_per_sample * 1e6 for each in uplink.shots.alignments]
+            tracked = [each.turns_per_sample * 1e6 for each in uplink.link.alignments]
             errors_hz.append(tracked - offsets_hz[-1])
             results.append(result)
     assert_unbiased(results)

@@ -37,7 +37,7 @@ def calibrated(job, *steps):
 
 def applied(job):
     with with_world(job) as (uplink, _):
-        record, warnings = apply_stored(uplink.shots)
+        record, warnings = apply_stored(uplink.link)
     return len(record["applied"]), warnings
 
 
@@ -160,7 +160,7 @@ def test_a_stored_calibration_improves_a_later_sum(stored):
 
     def nmse_db():
         with with_world(job) as (uplink, _):
-            start_up(uplink, "non-coherent", force=False)
+            start_up(uplink, "energy")
             return measure_link(uplink, 35.0, 2)["nmse_db"]
 
     assert nmse_db() > -30
@@ -185,11 +185,9 @@ def test_only_physical_radios_have_a_store_by_default(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     with with_world(job_on()) as (uplink, _):
         assert calibrate(uplink, ["noise"])["stored"] == []
-        shots = uplink.shots
-        shots.wiring = replace(
-            shots.wiring, server=RadioSpec(driver="pluto", address="ip:127.0.0.9")
-        )
-        assert Store.of(shots).folder == tmp_path / "ota-testbed" / "calibration"
+        link = uplink.link
+        link.wiring = replace(link.wiring, server=RadioSpec(driver="pluto", address="ip:127.0.0.9"))
+        assert Store.of(link).folder == tmp_path / "ota-testbed" / "calibration"
 
 
 def test_a_single_step_keeps_the_others_and_their_age(stored, tmp_path):
@@ -275,11 +273,12 @@ def test_the_doctor_reports_a_bench_that_may_not_transmit():
 
 def test_a_run_on_drifting_radios_is_refused_unless_forced_or_non_coherent():
     with with_world(job_on(base="sim-pluto", devices=3)) as (uplink, _):
-        assert start_up(uplink, "non-coherent", force=False)["warnings"] == []
+        assert start_up(uplink, "energy")["warnings"] == []
         assert uplink.shots.tally.shots == 0
         with pytest.raises(BenchError, match=r"non-coherent.*reference.*shorter loop.*--force"):
-            start_up(uplink, "coherent", force=False)
-        forced = start_up(uplink, "coherent", force=True)
+            start_up(uplink, "coherent")
+    with with_world(replace(job_on(base="sim-pluto", devices=3), force=True)) as (uplink, _):
+        forced = start_up(uplink, "coherent")
     assert not forced["preflight"]["coherent_ok"] and "cannot carry" in forced["warnings"][0]
 
 
@@ -288,7 +287,7 @@ def test_a_run_on_drifting_radios_is_refused_unless_forced_or_non_coherent():
 def test_weak_links_and_many_devices_pass_the_check_quickly(settings, seed):
     job = Job(experiment(f"seed={seed}", *settings), bench(), 7850, "gaussian")
     with with_world(job) as (uplink, _):
-        assert start_up(uplink, "coherent", force=False)["preflight"]["coherent_ok"]
+        assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
         assert uplink.shots.tally.shots == 16
 
 

@@ -82,6 +82,11 @@ class RadioSpec(Section):
         None, "The node that hosts a device's radio; by default its own, 'devices-0' and so on."
     )
 
+    @property
+    def simulated(self) -> bool:
+        """Only the built-in one is. No other driver can talk its way past the safety limits."""
+        return self.driver == "sim"
+
 
 class Emulation(Section):
     radios: Whole = setting(3, "Emulated radios besides the server's.", ge=1, le=16)

@@ -59,3 +59,7 @@ class StageSpec(Section):
             if self.faults or self.missed_step_rate:
                 raise ValueError("faults and missed_step_rate are for driver = 'sim'; remove them")
         return self
+
+    @property
+    def simulated(self) -> bool:
+        return self.driver == "sim"

@@ -54,7 +54,7 @@ class Point:
     @property
     def needs_the_bench_to_itself(self) -> bool:
         bench = self.bench
-        simulated = bench.backend in ("ideal", "sim") and bench.stage.driver == "sim"
+        simulated = bench.backend in ("ideal", "sim") and bench.stage.simulated
         return not simulated or bench.control.port != 0
 
     def _dumped(self, context: Any, **more: str) -> str:
