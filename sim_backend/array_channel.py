@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from testbed.core import deployment
+from testbed.core.config import deployment
 from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
 from testbed.core.scheme import Trials

@@ -9,15 +9,15 @@ from sim_backend.identity import identity
 from sim_backend.world import FULL_SCALE_DBM, World
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
-from testbed.core.uplink import Job
-from testbed.core.watching import Watch
-from testbed.uplink.radio_uplink import RadioUplink, open_radio_uplink
-from testbed.uplink.wiring import Wiring, spread
+from testbed.core.run_config import RunConfig
+from testbed.link.radio_uplink import RadioUplink, open_radio_uplink
+from testbed.link.wiring import Wiring, spread
+from testbed.processes.watching import Watch
 
 
 class _Clockwork:
-    def __init__(self, job: Job, world: client.Client) -> None:
-        self._compute_s = job.bench.simulation.compute_s
+    def __init__(self, config: RunConfig, world: client.Client) -> None:
+        self._compute_s = config.bench.simulation.compute_s
         self._world = world
 
     def computed(self) -> None:
@@ -30,11 +30,11 @@ class _Clockwork:
         self._world.call(client.State(state))
 
 
-def sim_wiring(job: Job, address: str) -> Wiring:
-    tx_gain_db = link_budget.tx_full_scale_dbm(job) - FULL_SCALE_DBM
-    rx_gain_db = FULL_SCALE_DBM - link_budget.converter_full_scale_dbm(job)
-    spare_gains_db = link_budget.spare_gains_db(job)
-    seed, devices = job.experiment.seed, job.experiment.devices
+def sim_wiring(config: RunConfig, address: str) -> Wiring:
+    tx_gain_db = link_budget.tx_full_scale_dbm(config) - FULL_SCALE_DBM
+    rx_gain_db = FULL_SCALE_DBM - link_budget.converter_full_scale_dbm(config)
+    spare_gains_db = link_budget.spare_gains_db(config)
+    seed, devices = config.experiment.seed, config.experiment.devices
     server, *specs = (
         RadioSpec(
             driver="sim",
@@ -42,36 +42,42 @@ def sim_wiring(job: Job, address: str) -> Wiring:
             tx_gain_db=tx_gain_db - spare_db,
             rx_gain_db=rx_gain_db,
             options={"index": index},
-            identity=identity(seed, job.bench, index),
+            identity=identity(seed, config.bench, index),
         )
         for index, spare_db in enumerate((0, *spare_gains_db), client.SERVER)
     )
-    processes = job.bench.control.processes
+    processes = config.bench.control.processes
     radios = spread(specs, devices, max(processes, 1))
     return Wiring(server, radios, "simulated", spare_gains_db, in_process=not processes)
 
 
 @contextmanager
-def open_sim(job: Job) -> Iterator[RadioUplink]:
-    for fault in job.bench.simulation.faults:
-        if fault.device >= job.experiment.devices:
+def open_sim(config: RunConfig) -> Iterator[RadioUplink]:
+    for fault in config.bench.simulation.faults:
+        if fault.device >= config.experiment.devices:
             raise InputError(
                 f"simulation.faults: there is no device {fault.device}; "
-                f"choose from 0 to {job.experiment.devices - 1}"
+                f"choose from 0 to {config.experiment.devices - 1}"
             )
-    watch = Watch(job.bench.control.lease_s)
-    if job.bench.control.processes:
-        world: AbstractContextManager[str] = service.running_world(job.experiment, job.bench, watch)
+    watch = Watch(config.bench.control.lease_s)
+    if config.bench.control.processes:
+        world: AbstractContextManager[str] = service.running_world(
+            config.experiment, config.bench, watch
+        )
     else:
-        world = service.world_in_process(World(job.experiment, job.bench))
-    with world as address, open_on_world(job, address, watch) as uplink:
+        world = service.world_in_process(World(config.experiment, config.bench))
+    with world as address, open_on_world(config, address, watch) as uplink:
         yield uplink
 
 
 @contextmanager
-def open_on_world(job: Job, address: str, watch: Watch | None = None) -> Iterator[RadioUplink]:
+def open_on_world(
+    config: RunConfig, address: str, watch: Watch | None = None
+) -> Iterator[RadioUplink]:
     with (
-        closing(client.Client(address, job.bench.control.timeout_s)) as world,
-        open_radio_uplink(job, sim_wiring(job, address), _Clockwork(job, world), watch) as uplink,
+        closing(client.Client(address, config.bench.control.timeout_s)) as world,
+        open_radio_uplink(
+            config, sim_wiring(config, address), _Clockwork(config, world), watch
+        ) as uplink,
     ):
         yield uplink

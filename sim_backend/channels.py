@@ -2,9 +2,9 @@
 
 from sim_backend.array_channel import ArrayChannel
 from sim_backend.fading import BlockFading
+from testbed.antenna.mounting import fixed_positions
 from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
-from testbed.core.mounting import fixed_positions
 from testbed.core.units import Array
 
 

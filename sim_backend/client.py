@@ -1,4 +1,4 @@
-"""What a simulated radio may ask of the world's process, and its line to it."""
+"""What a simulated radio may ask of the world, and its connection to it."""
 
 import math
 import threading
@@ -11,7 +11,7 @@ import zmq
 from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
 from testbed.core.units import Array
-from testbed.core.wire import Codec, Message
+from testbed.net.wire import Codec, Message
 
 SERVER = 0
 _POLL_MS = 200
@@ -100,7 +100,7 @@ class Answer(Message, frozen=True, omit_defaults=True):
     state: dict[str, Any] | None = None
 
 
-class _Line:
+class _Connection:
     """A connection takes four descriptors, so all of a process's radios share one."""
 
     def __init__(self, address: str) -> None:
@@ -156,40 +156,42 @@ class _Calls:
         self.users.clear()
 
 
-_lines: dict[str, _Line | _Calls] = {}
-_lines_lock = threading.Lock()
+_connections: dict[str, _Connection | _Calls] = {}
+_connections_lock = threading.Lock()
 
 
 @contextmanager
 def answered_by(answer: Callable[[Request], Answer]) -> Iterator[str]:
     """An address at which this process's clients reach that function."""
     calls = _Calls(answer)
-    _lines[address := f"inproc://world-{id(calls):x}"] = calls
+    _connections[address := f"inproc://world-{id(calls):x}"] = calls
     try:
         yield address
     finally:
-        _lines.pop(address).close()
+        _connections.pop(address).close()
 
 
 class Client:
     def __init__(self, address: str, timeout_s: float) -> None:
         self._address = address
         self._timeout_s = timeout_s
-        with _lines_lock:
-            self._line = _lines[address] = _lines.get(address) or _Line(address)
-            self._line.users.add(self)
+        with _connections_lock:
+            self._connection = _connections[address] = _connections.get(address) or _Connection(
+                address
+            )
+            self._connection.users.add(self)
 
     def call(self, request: Request) -> Any:
         """Send a request and return its ``Answer``."""
-        if self not in self._line.users:
+        if self not in self._connection.users:
             raise BenchError("the simulated radio is closed")
-        answer = self._line.call(request, self._timeout_s)
+        answer = self._connection.call(request, self._timeout_s)
         if answer.error:
             raise BenchError(answer.error)
         return answer
 
     def close(self) -> None:
-        with _lines_lock:
-            if self._line.users == {self}:
-                _lines.pop(self._address).close()
-            self._line.users.discard(self)
+        with _connections_lock:
+            if self._connection.users == {self}:
+                _connections.pop(self._address).close()
+            self._connection.users.discard(self)

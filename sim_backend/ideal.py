@@ -14,6 +14,7 @@ from sim_backend.noise import gaussian_rows
 from testbed.antenna.steering import Steering
 from testbed.codings.encoder import Encoder
 from testbed.core.reports import Assignment, Reports
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import (
     ChannelKnowledge,
     Plan,
@@ -23,8 +24,8 @@ from testbed.core.scheme import (
     round_draws,
 )
 from testbed.core.seeds import complex_normal, generator
+from testbed.core.sums import Sum, weighted_sum
 from testbed.core.units import Array, db
-from testbed.core.uplink import Job, Sum, weighted_sum
 from testbed.learning.workloads import workload_for
 from testbed.modem.energy import EnergyLayout
 
@@ -38,17 +39,19 @@ class IdealUplink:
 
     radios = None
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._fading = BlockFading(job.experiment)
-        self.round_airtime_s = job.symbols / job.experiment.link.bandwidth_hz
-        self._symbols: Array = np.zeros((job.experiment.devices, 0), np.float32)
+    def __init__(self, config: RunConfig) -> None:
+        self._config = config
+        self._fading = BlockFading(config.experiment)
+        self.round_airtime_s = config.symbols / config.experiment.link.bandwidth_hz
+        self._symbols: Array = np.zeros((config.experiment.devices, 0), np.float32)
         self._airtime_s: float | None = 0.0
         """Unknown after a checkpoint that lacks it, until a round shows what each one takes."""
-        self._rig = IdealRig(job) if job.experiment.array else None
-        self.steering = self._rig and Steering(job, self._rig, known=self._rig.field)
+        self._rig = IdealRig(config) if config.experiment.array else None
+        self.steering = self._rig and Steering(config, self._rig, known=self._rig.field)
         unsteered = (self._fading.path_gains, None)
-        self.statistics = job.statistics(*(self.steering.start() if self.steering else unsteered))
+        self.statistics = config.statistics(
+            *(self.steering.start() if self.steering else unsteered)
+        )
 
     @property
     def elapsed_s(self) -> float:
@@ -81,7 +84,7 @@ class IdealUplink:
             aim = self.steering.aim(round_index, self.statistics, counts)
             plan_for, details = aim.told_to(plan_for), aim.details
         channels = self._coefficients(round_index, Trials())[0]
-        draw = round_draw(self._job.experiment.seed, round_index)
+        draw = round_draw(self._config.experiment.seed, round_index)
         plan = plan_for(ChannelKnowledge(round_index, abs(channels), draw, reports.planning_norms))
         if reports.access == "energy":
             result = self._energy_sum(round_index, plan, reports, channels)
@@ -94,8 +97,8 @@ class IdealUplink:
 
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
         gains = np.abs(self._coefficients(round_index, trials))
-        draws = round_draws(self._job.experiment.seed, round_index, trials)
-        noise = self._noise(round_index, trials, self._job.dimension)
+        draws = round_draws(self._config.experiment.seed, round_index, trials)
+        noise = self._noise(round_index, trials, self._config.dimension)
         return ChannelKnowledge(round_index, gains, draws), noise
 
     def state(self) -> dict[str, Any]:
@@ -111,15 +114,15 @@ class IdealUplink:
             self.steering.restore(state["steering"])
 
     def _coherent_sum(self, round_index: int, plan: Plan, length: int) -> Sum:
-        link = self._job.experiment.link
+        link = self._config.experiment.link
         noise = self._noise(round_index, Trials(), length)[0] * float(1 / plan.postscaler)
         airtime_s = -(-length // link.values_per_symbol) / link.bandwidth_hz
         return Sum(weighted_sum(plan.weights, self._symbols) + noise, plan, airtime_s)
 
     def _energy_sum(self, round_index: int, plan: Plan, reports: Reports, channels: Array) -> Sum:
         """With known gains and unknown phases. The largest symbols go out at full power."""
-        seed, link = self._job.experiment.seed, self._job.experiment.link
-        layout = EnergyLayout(self._job.bench.modem.subcarriers, reports.length, round_index)
+        seed, link = self._config.experiment.seed, self._config.experiment.link
+        layout = EnergyLayout(self._config.bench.modem.subcarriers, reports.length, round_index)
         sending, size = np.flatnonzero(plan.prescalers), math.prod(layout.shape)
         largest = float(reports.symbol_norms[sending].max(initial=0)) / math.sqrt(reports.length)
         grid = complex_normal(generator(seed, "ideal energy noise", round_index), size)
@@ -136,15 +139,17 @@ class IdealUplink:
         return self._fading.of_trials(round_index, trials)
 
     def _noise(self, round_index: int, trials: Trials, length: int) -> Array:
-        link = self._job.experiment.link
+        link = self._config.experiment.link
         rms = math.sqrt(link.noise_psd_w_per_hz * link.values_per_symbol / 2)
-        rng = trials.generator(self._job.experiment.seed, "ideal noise", round_index)
+        rng = trials.generator(self._config.experiment.seed, "ideal noise", round_index)
         return gaussian_rows(rng, trials.count, length, rms)
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return Encoder(self._job, workload_for(self._job), range(self._job.experiment.devices))
+        return Encoder(
+            self._config, workload_for(self._config), range(self._config.experiment.devices)
+        )
 
 
-def open_ideal(job: Job) -> AbstractContextManager[IdealUplink]:
-    return nullcontext(IdealUplink(job))
+def open_ideal(config: RunConfig) -> AbstractContextManager[IdealUplink]:
+    return nullcontext(IdealUplink(config))

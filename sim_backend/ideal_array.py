@@ -6,32 +6,33 @@ import numpy as np
 
 from sim_backend.array_channel import ArrayChannel
 from sim_backend.stage import SimStage
+from testbed.antenna.ageing import Ageing
+from testbed.antenna.mounting import fixed_positions
 from testbed.antenna.problem import Field
-from testbed.core.array_rig import Ageing, ArraySounding
+from testbed.core.array_rig import ArraySounding
 from testbed.core.config.array import wavelength_m
 from testbed.core.errors import InputError
-from testbed.core.mounting import fixed_positions
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import Trials
 from testbed.core.units import Array
-from testbed.core.uplink import Job
 
 
 class IdealRig:
-    def __init__(self, job: Job) -> None:
-        experiment, spec = job.experiment, job.bench.stage
+    def __init__(self, config: RunConfig) -> None:
+        experiment, spec = config.experiment, config.bench.stage
         assert experiment.array is not None
         if not spec.simulated:
             raise InputError(
-                f"stage.driver: bench '{job.bench.name}' has no antennas for a real stage to "
+                f"stage.driver: bench '{config.bench.name}' has no antennas for a real stage to "
                 "carry; use driver = 'sim'"
             )
-        self.channel = ArrayChannel(experiment, job.carrier_hz)
+        self.channel = ArrayChannel(experiment, config.carrier_hz)
         self._ageing = Ageing(experiment)
-        self._wavelength_m = wavelength_m(job.carrier_hz)
+        self._wavelength_m = wavelength_m(config.carrier_hz)
         self._fixed_m = fixed_positions(experiment.array.antennas, self._wavelength_m)
         self.stage: SimStage | None = None
         if experiment.array.moves:
-            self.stage = SimStage(spec, experiment.array.rail(job.carrier_hz), experiment.seed)
+            self.stage = SimStage(spec, experiment.array.rail(config.carrier_hz), experiment.seed)
             self.stage.home()
 
     @property

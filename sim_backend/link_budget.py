@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from testbed.core import deployment
+from testbed.core.config import deployment
+from testbed.core.run_config import RunConfig
 from testbed.core.units import db, dbm
-from testbed.core.uplink import Job
 
 _NOISE_OVER_ROUNDING_DB = 12.0
 """The converter then adds 0.27 dB."""
@@ -14,31 +14,31 @@ _LEAST_ROOM_DB = 18.0
 _ONE_DEVICE_BELOW_DB = 6.0
 
 
-def tx_full_scale_dbm(job: Job) -> float:
+def tx_full_scale_dbm(config: RunConfig) -> float:
     """The modem's full power then puts E_s on each subcarrier."""
-    power_w = job.experiment.link.symbol_energy_j * job.sample_rate_hz
-    return dbm(power_w) + job.bench.modem.backoff_db
+    power_w = config.experiment.link.symbol_energy_j * config.sample_rate_hz
+    return dbm(power_w) + config.bench.modem.backoff_db
 
 
-def rx_full_scale_dbm(job: Job) -> float:
+def rx_full_scale_dbm(config: RunConfig) -> float:
     """Room for all devices at full power. Gradients may add in phase; test vectors do not."""
-    link = job.experiment.link
-    gains = deployment.path_gains(job.experiment)
-    total = np.sqrt(gains).sum() ** 2 if job.payload != "gaussian" else gains.sum()
+    link = config.experiment.link
+    gains = deployment.path_gains(config.experiment)
+    total = np.sqrt(gains).sum() ** 2 if config.payload != "gaussian" else gains.sum()
     energy_j = link.symbol_energy_j * max(total, 4 * gains.max()) + 4 * link.noise_psd_w_per_hz
-    return dbm(energy_j * job.sample_rate_hz) + job.bench.modem.backoff_db
+    return dbm(energy_j * config.sample_rate_hz) + config.bench.modem.backoff_db
 
 
-def converter_full_scale_dbm(job: Job) -> float:
+def converter_full_scale_dbm(config: RunConfig) -> float:
     """That room, but no more than keeps the noise well above the converter's rounding."""
-    rounding_db = db(4.0 ** (1 - job.bench.simulation.converter_bits) / 6)
-    noise_dbm = dbm(job.experiment.link.noise_psd_w_per_hz * job.sample_rate_hz)
+    rounding_db = db(4.0 ** (1 - config.bench.simulation.converter_bits) / 6)
+    noise_dbm = dbm(config.experiment.link.noise_psd_w_per_hz * config.sample_rate_hz)
     room_db = max(-rounding_db - _NOISE_OVER_ROUNDING_DB, _LEAST_ROOM_DB)
-    return min(rx_full_scale_dbm(job), noise_dbm + room_db)
+    return min(rx_full_scale_dbm(config), noise_dbm + room_db)
 
 
-def spare_gains_db(job: Job) -> tuple[int, ...]:
+def spare_gains_db(config: RunConfig) -> tuple[int, ...]:
     """How far each device starts turned down, so that its preamble does not clip the server."""
-    over_db = tx_full_scale_dbm(job) - converter_full_scale_dbm(job) + _ONE_DEVICE_BELOW_DB
-    gains = deployment.path_gains(job.experiment)
+    over_db = tx_full_scale_dbm(config) - converter_full_scale_dbm(config) + _ONE_DEVICE_BELOW_DB
+    gains = deployment.path_gains(config.experiment)
     return tuple(max(math.ceil(over_db + db(gain)), 0) for gain in gains)

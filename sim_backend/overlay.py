@@ -20,10 +20,10 @@ from testbed.core.radio import (
     RadioSettings,
     Shot,
 )
+from testbed.core.run_config import RunConfig
 from testbed.core.seeds import complex_normal, generator
 from testbed.core.units import Array, amplitude, watts
-from testbed.core.uplink import Job
-from testbed.core.wrapper import RadioWrapper
+from testbed.drivers.wrapper import RadioWrapper
 
 
 class OverlayRadio(RadioWrapper):
@@ -37,14 +37,14 @@ class OverlayRadio(RadioWrapper):
     back to back, and the server's capture is cut up into as many channels.
     """
 
-    def __init__(self, radio: Radio, job: Job, devices: Sequence[int]) -> None:
+    def __init__(self, radio: Radio, config: RunConfig, devices: Sequence[int]) -> None:
         super().__init__(radio)
-        self._job = job
+        self._config = config
         self._devices = list(devices)
-        self._channels = Channels(job.experiment, job.bench.carrier_hz)
-        self._full_scale_dbm = link_budget.rx_full_scale_dbm(job)
-        self._digital_gain = amplitude(link_budget.tx_full_scale_dbm(job) - self._full_scale_dbm)
-        self._full_power = amplitude(-job.bench.modem.backoff_db)
+        self._channels = Channels(config.experiment, config.bench.carrier_hz)
+        self._full_scale_dbm = link_budget.rx_full_scale_dbm(config)
+        self._digital_gain = amplitude(link_budget.tx_full_scale_dbm(config) - self._full_scale_dbm)
+        self._full_power = amplitude(-config.bench.modem.backoff_db)
         self._rx_gain_db = 0.0
         self._levels: OverlayLevels | None = None
         self._awaited = Shot(0, "ranging")
@@ -87,14 +87,14 @@ class OverlayRadio(RadioWrapper):
         self._radio.receive(shot, tick, count * self._copies(shot))
 
     def wait_received(self) -> Capture:
-        capture, shot, job = self._radio.wait_received(), self._awaited, self._job
+        capture, shot, config = self._radio.wait_received(), self._awaited, self._config
         if not shot.overlaid:
             return capture
         samples = capture.samples[0].reshape(self._copies(shot), -1)
         gain = self._common_gain(shot)
-        noise_w = job.experiment.link.noise_psd_w_per_hz * job.sample_rate_hz
+        noise_w = config.experiment.link.noise_psd_w_per_hz * config.sample_rate_hz
         lacking = noise_w / watts(self._full_scale_dbm) - self._measured().noise_power / gain**2
-        rng = generator(job.experiment.seed, "overlay noise", shot.id)
+        rng = generator(config.experiment.seed, "overlay noise", shot.id)
         noise = complex_normal(rng, samples.size).reshape(samples.shape)
         return Capture(samples / gain + noise * math.sqrt(max(lacking, 0)), capture.flags)
 

@@ -30,9 +30,9 @@ from sim_backend.world import World
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
-from testbed.core.processes import child, end_with_parent
-from testbed.core.watching import Watch
-from testbed.core.wire import Codec
+from testbed.net.wire import Codec
+from testbed.processes.children import child, end_with_parent
+from testbed.processes.watching import Watch
 
 _POLL_MS = 200
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from testbed.calibration.doctor import examine_open
-from testbed.calibration.steps import calibrate
-from testbed.control.messages import SERVER_RADIO
 from testbed.core.units import db
-from testbed.experiment.link_test import link_job, measure_link
+from testbed.net.messages import SERVER_RADIO
+from testbed.tools.calibration.steps import calibrate
+from testbed.tools.doctor import examine_open
+from testbed.tools.link_test import link_test_config, measure_link
 from tests.support import with_world
 
 LIMITS = {"ppm": 0.05, "delay_samples": 0.1, "gain_db": 0.2, "dc_dbc": -50, "image_dbc": -50}
@@ -17,8 +17,8 @@ _LINK_TEST_SPARES_DB = 6.0
 
 def calibration_errors(bench, devices, seed, snr_db=20.0):
     """For each of ``LIMITS``, the worst error over the radios. Full power arrives at ``snr_db``."""
-    job = link_job(bench, devices, snr_db - _LINK_TEST_SPARES_DB, seed)
-    with with_world(job) as (uplink, world):
+    config = link_test_config(bench, devices, snr_db - _LINK_TEST_SPARES_DB, seed)
+    with with_world(config) as (uplink, world):
         report = calibrate(uplink, ["iq", "oscillator", "link"])
     link, (server, *stations) = uplink.link, world.medium.stations
     origins = [port.origin for port in world._ports]
@@ -36,7 +36,7 @@ def calibration_errors(bench, devices, seed, snr_db=20.0):
         gain_db = (
             station.tx.tuning.full_scale_dbm
             + station.tx.gain_error_db
-            - job.experiment.channel.path_loss_db[index]
+            - config.experiment.channel.path_loss_db[index]
             + server.rx.gain_error_db
             - server.rx.tuning.full_scale_dbm
         )
@@ -57,8 +57,8 @@ def calibration_errors(bench, devices, seed, snr_db=20.0):
 
 
 def doctor_and_link_test(bench, devices, snr_db, shots, seed):
-    job = link_job(bench, devices, snr_db, seed)
-    with with_world(job) as (uplink, _):
-        report = examine_open(job, uplink, snr_db, [])
-    with with_world(job) as (uplink, _):
+    config = link_test_config(bench, devices, snr_db, seed)
+    with with_world(config) as (uplink, _):
+        report = examine_open(config, uplink, snr_db, [])
+    with with_world(config) as (uplink, _):
         return report, measure_link(uplink, snr_db, shots)

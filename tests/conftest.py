@@ -7,8 +7,8 @@ import pytest
 from hypothesis import settings
 
 from testbed.core.errors import BenchError
-from testbed.core.processes import collect_less
 from testbed.drivers.host import find_interpreter
+from testbed.processes.children import collect_less
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -52,7 +52,7 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def no_plot_in_this_process():
     """It takes longer than a short run. Runs by the command still draw theirs."""
-    with patch("testbed.experiment.training.plot_run", lambda *_: None):
+    with patch("testbed.experiment.run.plot_run", lambda *_: None):
         yield
 
 

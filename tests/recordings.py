@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from testbed.experiment.inspection.findings import examine
-from testbed.experiment.inspection.levels import as_samples
 from testbed.records.recording import open_recording
+from testbed.tools.inspection.findings import examine
+from testbed.tools.inspection.levels import as_samples
 
 REAL = Path(__file__).parents[2] / "shared" / "data" / "recordings"
 

@@ -28,8 +28,8 @@ from testbed.core.config.bench import Modem
 from testbed.core.config.simulation import Simulation
 from testbed.core.reports import Assignment
 from testbed.drivers.host import find_interpreter
-from testbed.experiment.catalog import assignments, load_bench, load_experiment
-from testbed.uplink.lab import lab_wiring
+from testbed.link.lab import lab_wiring
+from testbed.settings.catalog import assignments, load_bench, load_experiment
 
 COMMAND = [sys.executable, "-m", "testbed"]
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
@@ -94,11 +94,11 @@ def in_process(name="sim", changes=None):
 
 
 @contextmanager
-def with_world(job):
+def with_world(config):
     """The uplink of ``sim``, and the world beneath, whose truth a test may read or tamper with."""
-    world = World(job.experiment, job.bench)
-    job = replace(job, bench=testbed.load_bench(job.bench, {"control.processes": 0}))
-    with world_in_process(world) as address, open_on_world(job, address) as uplink:
+    world = World(config.experiment, config.bench)
+    config = replace(config, bench=testbed.load_bench(config.bench, {"control.processes": 0}))
+    with world_in_process(world) as address, open_on_world(config, address) as uplink:
         yield uplink, world
 
 
@@ -145,17 +145,17 @@ def named_bench(name):
 
 
 @contextmanager
-def wired(job):
-    """The job as its nodes would get it, and its radios, with whatever serves them running."""
-    if job.bench.backend == "sim":
-        with running_world(job.experiment, job.bench) as address:
-            yield job, sim_wiring(job, address)
-    elif job.bench.backend == "radios":
-        yield job, lab_wiring(job)
+def wired(config):
+    """The config as its nodes would get it, and its radios, with whatever serves them running."""
+    if config.bench.backend == "sim":
+        with running_world(config.experiment, config.bench) as address:
+            yield config, sim_wiring(config, address)
+    elif config.bench.backend == "radios":
+        yield config, lab_wiring(config)
     else:
-        with running_rack(job.bench, job.experiment.seed) as listed:
-            job = replace(job, bench=listed)
-            yield job, lab_wiring(job)
+        with running_rack(config.bench, config.experiment.seed) as listed:
+            config = replace(config, bench=listed)
+            yield config, lab_wiring(config)
 
 
 def tuned_medium(

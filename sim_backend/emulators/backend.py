@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from sim_backend.emulators.process import running_rack
-from testbed.core.uplink import Job
-from testbed.core.watching import Watch
-from testbed.uplink.lab import open_lab
-from testbed.uplink.radio_uplink import RadioUplink
+from testbed.core.run_config import RunConfig
+from testbed.link.lab import open_lab
+from testbed.link.radio_uplink import RadioUplink
+from testbed.processes.watching import Watch
 
 
 @contextmanager
-def open_emulated(job: Job) -> Iterator[RadioUplink]:
-    watch = Watch(job.bench.control.lease_s)
+def open_emulated(config: RunConfig) -> Iterator[RadioUplink]:
+    watch = Watch(config.bench.control.lease_s)
     with (
-        running_rack(job.bench, job.experiment.seed, watch) as bench,
-        open_lab(replace(job, bench=bench), watch) as uplink,
+        running_rack(config.bench, config.experiment.seed, watch) as bench,
+        open_lab(replace(config, bench=bench), watch) as uplink,
     ):
         yield uplink

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from sim_backend.emulators.rack import serve
 from testbed.core.config.bench import Bench
 from testbed.core.errors import BenchError, InputError, UserFacingError
-from testbed.core.processes import child, end_with_parent
-from testbed.core.watching import Watch
+from testbed.processes.children import child, end_with_parent
+from testbed.processes.watching import Watch
 
 
 @contextmanager

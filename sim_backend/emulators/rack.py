@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sim_backend.emulators.air import Air, Emulator
 from sim_backend.emulators.n210 import N210Emulator
 from sim_backend.emulators.pluto import PlutoEmulator
+from sim_backend.emulators.real_time import Emulator, RealTimeMedium
 from sim_backend.identity import identity
 from testbed.core.config.bench import Bench, RadioSpec, Safety
 from testbed.core.errors import BenchError
@@ -21,7 +21,7 @@ class _Model:
     """The gains put three radios at full power near -20 dBFS, through the rack's cables."""
 
     driver: str
-    emulator: Callable[[Air, int, str], Emulator]
+    emulator: Callable[[RealTimeMedium, int, str], Emulator]
     tx_gain_db: float
     rx_gain_db: float
     server_options: dict[str, Any]
@@ -39,7 +39,7 @@ _MODELS = {
 @dataclass(frozen=True)
 class Rack:
     bench: Bench
-    air: Air
+    air: RealTimeMedium
     emulators: list[Emulator]
     """The server's first."""
 
@@ -48,7 +48,7 @@ class Rack:
 def serve(bench: Bench, seed: int) -> Iterator[Rack]:
     """Serve an emulated bench's radios from threads of this process."""
     model, emulation = _MODELS[bench.backend], bench.emulation
-    air = Air(seed, emulation.radios + 1, bench, emulation.slowdown)
+    air = RealTimeMedium(seed, emulation.radios + 1, bench, emulation.slowdown)
     with ExitStack() as stack:
         emulators = [
             stack.enter_context(closing(_start(model, air, station)))
@@ -76,7 +76,7 @@ def serve(bench: Bench, seed: int) -> Iterator[Rack]:
         yield Rack(bench.model_copy(update=changes), air, emulators)
 
 
-def _start(model: _Model, air: Air, station: int) -> Emulator:
+def _start(model: _Model, air: RealTimeMedium, station: int) -> Emulator:
     """The protocols fix the ports, so each radio takes a loopback address that no other has."""
     choose = random.SystemRandom().randint
     for _ in range(_ADDRESS_TRIES):

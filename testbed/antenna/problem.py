@@ -58,7 +58,7 @@ def beam_gains(channels: Array, beam: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Objective:
+class DesignCost:
     """r as a function of the users' power gains, ``[..., users]``."""
 
     sample_counts: Array
@@ -117,7 +117,7 @@ class Design:
 class Problem:
     """The antennas stand at ``positions_m``. They may move only if the field is known."""
 
-    objective: Objective
+    objective: DesignCost
     rail: Rail
     positions_m: Array
     channels: Array
@@ -148,7 +148,7 @@ class Problem:
         return self.judged(design.positions_m if self.field else self.positions_m, design.beam)
 
 
-def movable(objective: Objective, rail: Rail, field: Field) -> Problem:
+def movable(objective: DesignCost, rail: Rail, field: Field) -> Problem:
     """The antennas start half a wavelength apart, or as near to that as the rail allows."""
     widest_m = rail.length_m / max(rail.carriages - 1, 1)
     gap_m = max(min(field.wavelength_m / 2, widest_m), rail.min_spacing_m)

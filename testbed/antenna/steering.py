@@ -10,15 +10,15 @@ import numpy as np
 from testbed.antenna.averaging import averaged
 from testbed.antenna.fades import sound_fades
 from testbed.antenna.fitting import Fit, fit_scan
-from testbed.antenna.problem import Design, Field, Objective, Problem, beam_gains
+from testbed.antenna.problem import Design, DesignCost, Field, Problem, beam_gains
 from testbed.antenna.scan import Scan, scan, stops_m
 from testbed.antenna.solvers import Solver
 from testbed.core.array_rig import ArrayRig, ArraySounding
 from testbed.core.config.array import wavelength_m
-from testbed.core.declarations import declared_by
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import LinkStatistics, PlanFor
 from testbed.core.units import Array
-from testbed.core.uplink import Job
+from testbed.plugins.declarations import declared_by
 
 _WARM_EFFORT = 0.15
 """Of the first solve's effort, for the later ones, which start from the last design."""
@@ -52,16 +52,19 @@ class Steering:
 
     def __init__(
         self,
-        job: Job,
+        config: RunConfig,
         rig: ArrayRig,
         known: Callable[[int | None], Field] | None = None,
     ) -> None:
-        experiment = job.experiment
+        experiment = config.experiment
         assert experiment.array is not None
         self._array = array = experiment.array
         self._rig, self._known, self._seed = rig, known, experiment.seed
-        self._rician_k = job.assumed_rician_k
-        self._rail, self._wavelength_m = array.rail(job.carrier_hz), wavelength_m(job.carrier_hz)
+        self._rician_k = config.assumed_rician_k
+        self._rail, self._wavelength_m = (
+            array.rail(config.carrier_hz),
+            wavelength_m(config.carrier_hz),
+        )
         self._solver = Solver(array.solver, array.effort, array.dc_threshold)
         self._moves = array.moves
         self.steers = declared_by(experiment.scheme).steers
@@ -105,7 +108,7 @@ class Steering:
         if self.steers:
             counts = np.ones(len(link.path_gains)) if counts is None else counts
             present = counts > 0
-            objective = Objective(counts[present].astype(float), link.noise_to_power)
+            objective = DesignCost(counts[present].astype(float), link.noise_to_power)
             design, moved_s = self._redesign(round_index, objective, present)
             selected = present.copy()
             selected[present] = design.selected
@@ -155,7 +158,7 @@ class Steering:
         return self._statistics
 
     def _redesign(
-        self, round_index: int, objective: Objective, present: Array
+        self, round_index: int, objective: DesignCost, present: Array
     ) -> tuple[Design, float]:
         """The design for those present and the positions really reached, and the travel time."""
         last = self._design and replace(self._design, selected=self._design.selected[present])
@@ -259,9 +262,9 @@ class Steering:
         return gains, float(np.median(steady / (scattered + _LEAST_GAIN)))
 
     def _for_all(self, modes: Array) -> Problem:
-        return self._held(Objective(np.ones(len(modes)), 1.0), modes)
+        return self._held(DesignCost(np.ones(len(modes)), 1.0), modes)
 
-    def _held(self, objective: Objective, modes: Array) -> Problem:
+    def _held(self, objective: DesignCost, modes: Array) -> Problem:
         return Problem(objective, self._rail, self.positions_m, modes)
 
     def _move(self, positions_m: Array) -> float:

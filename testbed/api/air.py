@@ -15,12 +15,12 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import MAX_DEVICES
 from testbed.core.errors import BenchError, InputError
 from testbed.core.reports import Assignment
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import Scheme
 from testbed.core.units import Array, from_db
-from testbed.core.uplink import Job
-from testbed.experiment.unread import require_read
+from testbed.link.uplink import Uplink, open_uplink
 from testbed.schemes.non_coherent import NonCoherent
-from testbed.uplink.protocol import Uplink, open_uplink
+from testbed.settings.unread import require_read
 
 _MAX_VALUES = 200_000_000
 
@@ -28,12 +28,12 @@ _MAX_VALUES = 200_000_000
 class Air:
     """An open bench. ``open_air`` makes it."""
 
-    def __init__(self, job: Job, uplink: Uplink, scheme: Scheme) -> None:
+    def __init__(self, config: RunConfig, uplink: Uplink, scheme: Scheme) -> None:
         self._uplink: Uplink | None = uplink
         self._scheme = scheme
-        self._coding = coding_of(job.experiment.scheme, scheme.transport)
-        self._job = job
-        self._shape = job.experiment.devices, job.dimension
+        self._coding = coding_of(config.experiment.scheme, scheme.transport)
+        self._config = config
+        self._shape = config.experiment.devices, config.dimension
         self._sums = 0
         self.airtime_s = 0.0
         """Of all sums so far, with their pilots."""
@@ -59,7 +59,7 @@ class Air:
         reports = self._uplink.prepare(Assignment(index, sent, coding=coding.source))
         result = self._uplink.sum(index, self._scheme.plan, reports)
         self.airtime_s += result.airtime_s
-        estimate = coding.decode(result.received, result.plan.weights, self._job.context(index))
+        estimate = coding.decode(result.received, result.plan.weights, self._config.context(index))
         as_mean = coding.access == "energy"
         return estimate.astype(float) * scale * (len(rows) if as_mean else 1)
 
@@ -80,8 +80,8 @@ def open_air(
     Radios without a shared clock need ``coherent=False``, whose sums are unbiased but noisy.
     ``force`` is a run's ``--force``.
     """
-    from testbed.calibration.startup import start_up
-    from testbed.experiment.link_test import EqualArrival, link_job
+    from testbed.tools.calibration.startup import start_up
+    from testbed.tools.link_test import EqualArrival, link_test_config
 
     limits = {
         "devices": (devices, 1, MAX_DEVICES),
@@ -93,18 +93,18 @@ def open_air(
         if not low <= value <= high:
             raise InputError(f"{name} must be from {low} to {high}, not {value}")
     chosen = load_bench(bench)
-    job = link_job(chosen, int(devices), float(snr_db), int(seed))
-    require_read([(job.experiment, chosen)])
-    job = replace(
-        job, dimension=int(dimension), payload="given", keep_failed_shots=False, force=force
+    config = link_test_config(chosen, int(devices), float(snr_db), int(seed))
+    require_read([(config.experiment, chosen)])
+    config = replace(
+        config, dimension=int(dimension), payload="given", keep_failed_shots=False, force=force
     )
-    with open_uplink(job) as uplink:
+    with open_uplink(config) as uplink:
         for text in start_up(uplink, "coherent" if coherent else "energy")["warnings"]:
             warnings.warn(text, RuntimeWarning, stacklevel=3)
         link = uplink.statistics
         arrival = math.sqrt(from_db(snr_db) * link.noise_psd_w_per_hz)
         scheme: Scheme = EqualArrival(arrival) if coherent else NonCoherent(link)
-        air = Air(job, uplink, scheme)
+        air = Air(config, uplink, scheme)
         try:
             yield air
         finally:

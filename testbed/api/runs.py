@@ -19,8 +19,8 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.units import Array
-from testbed.experiment.unread import require_read
 from testbed.records.run_folder import RunFolder
+from testbed.settings.unread import require_read
 
 _LISTS = ("absent", "below_one_step", "events", "loss_lacks", "repeats")
 _BLOCK_ROUNDS = 4096
@@ -52,7 +52,7 @@ def run(
     force: bool = False,
 ) -> Result:
     """Train, as ``testbed run`` does. A run that finishes keeps its folder only with ``out``."""
-    from testbed.experiment.training import run_experiment
+    from testbed.experiment.run import run_experiment
 
     chosen, carrier = load_experiment(experiment), load_bench(bench)
     require_read([(chosen, carrier)])

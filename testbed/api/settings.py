@@ -10,7 +10,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.parsing import require_shallow
 from testbed.core.config.reading import nested
-from testbed.experiment import catalog
+from testbed.settings import catalog
 
 Source = str | os.PathLike[str]
 Changes = Mapping[str, Any]

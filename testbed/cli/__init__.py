@@ -33,7 +33,7 @@ from testbed.cli import (
     sweep,
 )
 from testbed.core.errors import UserFacingError, printable
-from testbed.core.processes import collect_less, unwind_on_termination
+from testbed.processes.children import collect_less, unwind_on_termination
 
 app = typer.Typer(
     no_args_is_help=True,

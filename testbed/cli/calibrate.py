@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.job_options import Devices, ForExperiment, LinkSnr, OtherSeed
+from testbed.cli.bench_options import Devices, ForExperiment, LinkSnr, OtherSeed
 from testbed.cli.options import BenchName, Json, Settings
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import BenchError, InputError, suggest
 
 _REPORT = "calibration.json"
 
@@ -35,23 +35,24 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Measure a bench's radios, and store the results for runs."""
-    from testbed.calibration import steps
-    from testbed.calibration.table import tables
-    from testbed.core import plugins
-    from testbed.experiment.bench_job import bench_job
+    from testbed.link.uplink import open_uplink
     from testbed.records.run_folder import claim, require_unused, write_json
-    from testbed.uplink.protocol import open_uplink
+    from testbed.tools.bench_config import bench_config
+    from testbed.tools.calibration import steps
+    from testbed.tools.calibration.table import tables
 
     chosen = [name.strip().lower() for text in step or steps.STEPS for name in text.split(",")]
     for name in chosen:
         if name not in steps.STEPS:
-            raise InputError(f"--step '{name}' is unknown; {plugins.suggest(name, steps.STEPS)}")
+            raise InputError(f"--step '{name}' is unknown; {suggest(name, steps.STEPS)}")
     if out:
         require_unused(out)
-    job = bench_job(bench, experiment, devices, snr_db, seed, settings or ())
-    with open_uplink(job) as uplink:
+    config = bench_config(bench, experiment, devices, snr_db, seed, settings or ())
+    with open_uplink(config) as uplink:
         if not uplink.radios:
-            raise InputError(f"the bench '{job.bench.name}' has no radios; choose one such as sim")
+            raise InputError(
+                f"the bench '{config.bench.name}' has no radios; choose one such as sim"
+            )
         try:
             report = steps.calibrate(
                 uplink.radios, chosen, lambda name: print(f"measuring: {name}", file=sys.stderr)
@@ -61,9 +62,9 @@ def calibrate(
     for warning in report["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if not as_json:
-        print(f"{tables(report)}\nBench: {job.bench.label}")
+        print(f"{tables(report)}\nBench: {config.bench.label}")
     if out:
-        from testbed.calibration.plots import plot_calibration
+        from testbed.tools.calibration.plots import plot_calibration
 
         claim(out, _REPORT)
         write_json(out / _REPORT, report)

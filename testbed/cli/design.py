@@ -38,8 +38,10 @@ def prescalers(
     as_json: Json = False,
 ) -> None:
     """Design pre-scalers, and give their convergence bound term by term."""
-    from testbed.experiment import catalog, design_files, designing
-    from testbed.experiment.unread import require_read
+    from testbed.settings import catalog
+    from testbed.settings.unread import require_read
+    from testbed.tools.design import files as design_files
+    from testbed.tools.design import prescalers as designing
 
     gains_from = str(calibration or source)
     if _is_case_file(source):
@@ -74,7 +76,7 @@ def prescalers(
 
 def _is_case_file(source: str) -> bool:
     """Any file but a TOML one, so that a pipe serves too."""
-    from testbed.experiment.catalog import builtin_experiments
+    from testbed.settings.catalog import builtin_experiments
 
     path = Path(source)
     if source.lower() in builtin_experiments() or path.suffix.lower() == ".toml":

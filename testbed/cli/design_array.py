@@ -32,8 +32,8 @@ def array(
     """Design antenna positions, a beam and a selection of users."""
     from testbed.antenna.solvers import Solver
     from testbed.core.config.array import MAX_EFFORT, MIN_EFFORT, SolverName
-    from testbed.core.plugins import suggest
-    from testbed.experiment.array_files import design_array
+    from testbed.core.errors import suggest
+    from testbed.tools.design.array import design_array
 
     name, names = solver.strip().lower(), get_args(SolverName)
     if name not in names:

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from testbed.cli.job_options import Devices, ForExperiment, LinkSnr, OtherSeed
+from testbed.cli.bench_options import Devices, ForExperiment, LinkSnr, OtherSeed
 from testbed.cli.options import BenchName, Json, Settings
 
 _USUAL_SNR_DB = 20.0
@@ -22,12 +22,12 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Say what a bench can do, and what would let it do more."""
-    from testbed.calibration.doctor import examine
-    from testbed.experiment.bench_job import bench_job
+    from testbed.tools.bench_config import bench_config
+    from testbed.tools.doctor import examine
 
-    job = bench_job(bench, experiment, devices, snr_db, seed, settings or ())
-    report = examine(job, _USUAL_SNR_DB if snr_db is None else snr_db)
-    print(json.dumps(report) if as_json else f"{_describe(report)}\nBench: {job.bench.label}")
+    config = bench_config(bench, experiment, devices, snr_db, seed, settings or ())
+    report = examine(config, _USUAL_SNR_DB if snr_db is None else snr_db)
+    print(json.dumps(report) if as_json else f"{_describe(report)}\nBench: {config.bench.label}")
     for check in report["checks"]:
         if check["status"] == "failed":
             print(f"error: {check['finding']}; {check['remedy']}", file=sys.stderr)

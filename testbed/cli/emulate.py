@@ -22,7 +22,7 @@ def emulate(
     as_json: Json = False,
 ) -> None:
     """Serve emulated radios on loopback, for any program, until Ctrl-C."""
-    from testbed.core import plugins
+    from testbed import plugins
     from testbed.core.config.writing import commented_toml
 
     serve = plugins.load("emulators", kind.lower())

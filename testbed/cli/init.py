@@ -17,7 +17,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write a commented experiment.toml and bench.toml to edit."""
-    from testbed.experiment.starting_files import starting_files
+    from testbed.settings.starting_files import starting_files
 
     files = starting_files(experiment, bench)
     texts = {folder / name: text for name, text in files.texts.items()}

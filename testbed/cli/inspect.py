@@ -44,10 +44,10 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show a recording's level, clipping, DC and spectrum, and a shot's estimates."""
-    from testbed.experiment.inspection.findings import examine
-    from testbed.experiment.inspection.plot import check_plot_path, plot_findings
-    from testbed.experiment.inspection.text import as_text, printable
     from testbed.records.recording import open_recording
+    from testbed.tools.inspection.findings import examine
+    from testbed.tools.inspection.plot import check_plot_path, plot_findings
+    from testbed.tools.inspection.text import as_text, printable
 
     for flag, value in (("--full-scale", full_scale), ("--sample-rate-hz", sample_rate_hz)):
         if value is not None and not 1e-6 <= value <= 1e12:

@@ -21,8 +21,8 @@ def keys(
 
     A name that has a .key keeps it. One whose .key was deleted gets a new pair.
     """
-    from testbed.control.keys import PUBLIC, SECRET, make_keys
     from testbed.core.config.control import CONTROLLER, node_name
+    from testbed.net.keys import PUBLIC, SECRET, make_keys
 
     try:
         names = [n if n == CONTROLLER else node_name(n) for n in map(str.lower, nodes or ())]

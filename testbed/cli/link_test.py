@@ -30,10 +30,10 @@ def link_test(
 ) -> None:
     """Measure how well a bench adds Gaussian vectors."""
     from testbed.core.config.experiment import Experiment
-    from testbed.experiment.link_test import link_test as measure
-    from testbed.experiment.unread import require_read
+    from testbed.link.capture_choice import choose_captures
     from testbed.records.run_folder import require_unused
-    from testbed.uplink.capture_choice import choose_captures
+    from testbed.settings.unread import require_read
+    from testbed.tools.link_test import link_test as measure
 
     if math.isnan(snr_db):
         raise InputError("--snr-db must be a number from -20 to 60")

@@ -7,8 +7,8 @@ from testbed.cli.options import Json
 
 def list_names(as_json: Json = False) -> None:
     """Name the experiments, benches, schemes, backends, drivers and stages that are installed."""
-    from testbed.core import plugins
-    from testbed.experiment.catalog import builtin_experiments, example_benches
+    from testbed import plugins
+    from testbed.settings.catalog import builtin_experiments, example_benches
 
     groups: tuple[plugins.Group, ...] = ("benches", "schemes", "backends", "drivers", "stages")
     names = {"experiments": list(builtin_experiments())}

@@ -55,10 +55,10 @@ def node(
     ] = False,
 ) -> None:
     """Start one of a bench's control.manual_nodes by hand, on this or another computer."""
-    from testbed.control.keys import ClientKeys
-    from testbed.control.line import Address
     from testbed.core.config.control import node_name
-    from testbed.core.imports import restrict
+    from testbed.net.connection import Address
+    from testbed.net.keys import ClientKeys
+    from testbed.plugins.imports import restrict
 
     try:
         name = node_name(name.strip().lower())
@@ -69,10 +69,10 @@ def node(
         raise InputError(f"--data-folder {data_folder}: there is no such folder")
     restrict(allow or ())
 
-    from testbed.control.agent import Agent
-    from testbed.control.grants import Grants
-    from testbed.control.limits import NO_TRANSMIT, Limits
-    from testbed.control.node import serve
+    from testbed.node.agent import Agent
+    from testbed.node.grants import Grants
+    from testbed.node.limits import NO_TRANSMIT, Limits
+    from testbed.node.process import serve
 
     limits = Limits.read(safety) if safety else None
     grants = Grants(allow_radio or (), allow_stage or (), allow_download or (), allow_gradients)

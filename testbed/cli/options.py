@@ -33,7 +33,7 @@ Settings = Annotated[
 
 def bench_alone(source: str, settings: Sequence[str] | None) -> "Bench":
     """The bench for a verb that takes no experiment."""
-    from testbed.experiment.catalog import assignments, load_bench
+    from testbed.settings.catalog import assignments, load_bench
 
     others, changes = assignments(settings or ())
     if others:

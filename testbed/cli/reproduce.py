@@ -22,10 +22,10 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Redraw a paper's figures, and put each of its claims beside what is measured."""
-    from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
     from testbed.experiment.reproduce.claims import counts, write_claims
-    from testbed.experiment.unread import require_read
     from testbed.records.run_folder import require_unused
+    from testbed.settings.catalog import Layer, assignments, load_bench, load_experiment
+    from testbed.settings.unread import require_read
 
     changes, bench_changes = assignments(settings or ())
     if bench_changes:

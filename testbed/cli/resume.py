@@ -17,7 +17,7 @@ def resume(
 ) -> None:
     """Finish a run that was stopped or killed, from its last finished round."""
     from testbed.cli.progress import round_progress
-    from testbed.experiment.training import StoredRun
+    from testbed.experiment.run import StoredRun
 
     with closing(StoredRun(folder)) as run, resumable(folder):
         label = f"{run.experiment.scheme} on {run.bench.name}"

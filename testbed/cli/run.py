@@ -46,8 +46,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Train a model over a bench."""
-    from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
-    from testbed.experiment.unread import require_read
+    from testbed.settings.catalog import Layer, assignments, load_bench, load_experiment
+    from testbed.settings.unread import require_read
 
     changes, bench_changes = assignments(settings or ())
     flags = {"scheme": scheme, "rounds": rounds, "seed": seed}
@@ -64,7 +64,7 @@ def run(
     out = out or _new_folder(chosen.name)
 
     from testbed.cli.progress import round_progress
-    from testbed.experiment.training import run_experiment
+    from testbed.experiment.run import run_experiment
     from testbed.experiment.trials import run_trials
 
     if trials and capture:

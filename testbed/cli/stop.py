@@ -13,8 +13,8 @@ from testbed.cli.options import Json, Settings, bench_alone
 from testbed.core.errors import BenchError, InputError, UserFacingError, one_line, printable
 
 if TYPE_CHECKING:
-    from testbed.control.line import Address
     from testbed.core.config.bench import Bench, RadioSpec
+    from testbed.net.connection import Address
 
 Step = Callable[[], str]
 _NO_RUN = "No run of {} is going on this computer; for one elsewhere, give --controller."
@@ -39,9 +39,9 @@ def stop(
     as_json: Json = False,
 ) -> None:
     """Silence every radio and stop every stage of your runs on this computer, and end them."""
-    from testbed.control.keys import ClientKeys
-    from testbed.control.line import Address
-    from testbed.control.stopping import foreign_runs, label, local_runs
+    from testbed.net.connection import Address
+    from testbed.net.keys import ClientKeys
+    from testbed.net.stopping import foreign_runs, label, local_runs
 
     if (controller and bench) or (keys and not controller) or (settings and not bench):
         raise InputError("give --controller with its --keys, or --bench with its --set, or neither")
@@ -75,9 +75,9 @@ def stop(
 
 def _steps_for(source: str, settings: list[str] | None) -> list[Step]:
     """Stop the runs of this file or on its radios, and turn down the radios that no run holds."""
-    from testbed.control import marks
-    from testbed.control.stopping import foreign_runs, local_runs
-    from testbed.experiment.catalog import builtin_benches
+    from testbed.net import marks
+    from testbed.net.stopping import foreign_runs, local_runs
+    from testbed.settings.catalog import builtin_benches
 
     files = [] if source.lower() in builtin_benches() else [Path(source).absolute()]
     started = [run for file in files for run in local_runs(marks.file_mark(file))]
@@ -103,7 +103,7 @@ def _steps_for(source: str, settings: list[str] | None) -> list[Step]:
 
 
 def _stop(run: "Address") -> str:
-    from testbed.control.stopping import label, stop_run
+    from testbed.net.stopping import label, stop_run
 
     report = stop_run(run)
     silent = one_line(", ".join(report.silenced)) or "none"
@@ -117,13 +117,13 @@ def _stop(run: "Address") -> str:
 
 
 def _refuse(run: "Address") -> str:
-    from testbed.control.stopping import label
+    from testbed.net.stopping import label
 
     raise BenchError(f"the run at {label(run)} is another user's; ask them, or root")
 
 
 def _silence(spec: "RadioSpec", bench: "Bench") -> str:
-    from testbed.control.stopping import silence_radio
+    from testbed.drivers.opening import silence_radio
 
     silence_radio(spec, bench)
     return f"Turned down {spec.address}."

@@ -10,14 +10,14 @@ from testbed.codings.memory import MemoryFolder
 from testbed.core.coding import ANALOG, Encoded, Sender
 from testbed.core.errors import InputError
 from testbed.core.reports import Assignment, Outcome, Reports
+from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
-from testbed.core.uplink import Job
 from testbed.learning.workloads import Workload, make_vectors
 
 
 class Encoder:
-    def __init__(self, job: Job, workload: Workload, devices: Sequence[int]) -> None:
-        self._job = job
+    def __init__(self, config: RunConfig, workload: Workload, devices: Sequence[int]) -> None:
+        self._config = config
         self._workload = workload
         self._devices = devices
         self._coding = coding_at(ANALOG)
@@ -27,7 +27,7 @@ class Encoder:
         """The symbols, ``[devices, length]``, and what may be said of them over the network."""
         if work.coding != self._coding.source:
             self._coding = coding_at(work.coding)
-        coding, devices, context = self._coding, self._devices, self._job.context(work.round)
+        coding, devices, context = self._coding, self._devices, self._config.context(work.round)
         vectors, losses, norms = make_vectors(self._workload, devices, work.round, work.model)
         rows, checked = list(vectors), devices[work.round % len(devices)]
         encoded = [
@@ -55,7 +55,7 @@ class Encoder:
         assert self._unkept
         work, encoded = self._unkept
         assert work.outcome
-        folder = MemoryFolder(self._job.folder, work.outcome.run_id)
+        folder = MemoryFolder(self._config.folder, work.outcome.run_id)
         for device, one in zip(self._devices, encoded, strict=True):
             if one.memory:
                 folder.write(device, work.round, one.memory, int(work.outcome.rounds[device]))
@@ -63,7 +63,7 @@ class Encoder:
     def _sender(self, device: int, outcome: Outcome | None) -> Sender:
         if outcome is None:
             return Sender(device)
-        folder, kept_in = MemoryFolder(self._job.folder, outcome.run_id), outcome.rounds[device]
+        folder, kept_in = MemoryFolder(self._config.folder, outcome.run_id), outcome.rounds[device]
         memory = folder.read(device, int(kept_in)) if kept_in else {}
         return Sender(device, memory, float(outcome.weights[device]))
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from testbed.codings.analog import Analog
 from testbed.codings.energy_pairs import EnergyPairs
-from testbed.core import imports
 from testbed.core.coding import Access, Coding, CodingContext, CodingSource, Encoded, Sender, State
-from testbed.core.declarations import declared_by
 from testbed.core.errors import InputError
-from testbed.core.stateless import Twins, alike, lent, read_only, updated
 from testbed.core.units import Array, energy
+from testbed.plugins import imports
+from testbed.plugins.declarations import declared_by
+from testbed.plugins.stateless import Twins, alike, lent, read_only, updated
 
 BUILT_IN: dict[str, Coding] = {
     "coherent": Analog(),

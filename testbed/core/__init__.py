@@ -1,1 +1,1 @@
-"""Interfaces, configuration, units and errors: what every other layer may import."""
+"""Protocols, configuration, units and errors: what every other layer may import."""

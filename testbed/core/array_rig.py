@@ -1,11 +1,8 @@
 """The ArrayRig interface: a stage, and a way to hear the devices on each of its antennas."""
 
-import math
 from dataclasses import dataclass
 from typing import Protocol
 
-from testbed.core.config.experiment import Experiment
-from testbed.core.declarations import declared_by
 from testbed.core.units import Array
 
 
@@ -37,21 +34,3 @@ class ArrayRig(Protocol):
 
     def sound_fade(self, index: int) -> ArraySounding:
         """A survey in one of a simulated channel's independent fades, none of them a round's."""
-
-
-class Ageing:
-    """How far a simulated channel runs ahead of the round's number, in rounds."""
-
-    def __init__(self, experiment: Experiment) -> None:
-        assert experiment.array is not None
-        self._array, self._steers = experiment.array, declared_by(experiment.scheme).steers
-
-    def after(self, travel_s: float) -> float:
-        """An array that is aimed once starts on a whole round. Half a round more would put each
-        fade between two draws, and so make independent rounds alike."""
-        rounds = travel_s / self._array.round_s
-        return rounds if self._steers else float(math.floor(rounds))
-
-    def at_fade(self, index: int) -> float:
-        """Before the first round."""
-        return float(-(index + 1) * self._array.coherence_rounds)

@@ -1,12 +1,20 @@
 """Errors that a user sees as a short message and an exit status, never as a traceback."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 
 def abridged(items: Sequence[str], most: int) -> str:
     """The first few, and how many more there are."""
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for an unknown name."""
+    choices = list(choices)
+    close = get_close_matches(word.lower(), choices, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(choices)}"
 
 
 def printable(text: str) -> str:

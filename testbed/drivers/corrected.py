@@ -6,7 +6,7 @@ import numpy as np
 
 from testbed.core.radio import Capture, Radio, Shot
 from testbed.core.units import Array
-from testbed.core.wrapper import RadioWrapper
+from testbed.drivers.wrapper import RadioWrapper
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,15 @@ import hashlib
 import os
 import shlex
 
-from testbed.core import imports, plugins
-from testbed.core.config.bench import Bench, RadioSpec
+from testbed import plugins
+from testbed.core.config.bench import Bench, RadioSpec, Safety
 from testbed.core.errors import InputError
 from testbed.core.radio import Capabilities, Radio, RadioSettings
-from testbed.core.uplink import Job
+from testbed.core.run_config import RunConfig
 from testbed.drivers.host import INTERPRETER_VARIABLE
+from testbed.drivers.locks import locked
 from testbed.drivers.safety import GuardedRadio
+from testbed.plugins import imports
 
 
 def open_radio(spec: RadioSpec, bench: Bench) -> Radio:
@@ -18,6 +20,12 @@ def open_radio(spec: RadioSpec, bench: Bench) -> Radio:
     _require_trusted_interpreter(spec)
     radio = plugins.load("drivers", spec.driver)(spec, bench)
     return radio if spec.simulated else GuardedRadio(radio, spec, bench.safety)
+
+
+def silence_radio(spec: RadioSpec, bench: Bench) -> None:
+    """Opening a radio turns it down, whatever a program that was killed has left running."""
+    with locked(spec.address):
+        open_radio(spec, bench.model_copy(update={"safety": Safety()})).close()
 
 
 def permits(spec: RadioSpec) -> list[str]:
@@ -38,10 +46,10 @@ def _require_trusted_interpreter(spec: RadioSpec) -> None:
         )
 
 
-def settings_for(spec: RadioSpec, job: Job, capabilities: Capabilities) -> RadioSettings:
+def settings_for(spec: RadioSpec, config: RunConfig, capabilities: Capabilities) -> RadioSettings:
     return RadioSettings(
-        job.carrier_hz,
-        job.sample_rate_hz,
+        config.carrier_hz,
+        config.sample_rate_hz,
         capabilities.tx_gain_db[0] if spec.tx_gain_db is None else spec.tx_gain_db,
         capabilities.rx_gain_db[0] if spec.rx_gain_db is None else spec.rx_gain_db,
     )

@@ -4,7 +4,7 @@ from testbed.core.config.bench import RadioSpec, Safety
 from testbed.core.errors import BenchError
 from testbed.core.radio import Radio, RadioSettings, Shot
 from testbed.core.units import Array
-from testbed.core.wrapper import RadioWrapper
+from testbed.drivers.wrapper import RadioWrapper
 
 
 def require_permission(safety: Safety) -> None:

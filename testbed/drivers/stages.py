@@ -1,6 +1,6 @@
 """Opening the stage that a bench describes."""
 
-from testbed.core import plugins
+from testbed import plugins
 from testbed.core.config.stage import StageSpec
 from testbed.core.stage import Rail, Stage
 

@@ -1,1 +1,1 @@
-"""Running experiments and link tests on any bench."""
+"""The round loop, and the runs, trials, sweeps and reproductions that are built on it."""

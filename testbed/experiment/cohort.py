@@ -6,33 +6,38 @@ from typing import Any
 import numpy as np
 
 from testbed.codings.guarded import GuardedCoding
-from testbed.core.declarations import declared_by
 from testbed.core.errors import BenchError
 from testbed.core.reports import Assignment, Outcome, Reports
+from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
-from testbed.core.uplink import Job
 from testbed.experiment.divergence import divergence
 from testbed.experiment.holdings import Holdings
 from testbed.learning.task import Task
-from testbed.uplink.protocol import Uplink
+from testbed.link.uplink import Uplink
+from testbed.plugins.declarations import declared_by
 
 
 class Cohort:
     def __init__(
-        self, job: Job, task: Task, uplink: Uplink, holdings: Holdings, coding: GuardedCoding
+        self,
+        config: RunConfig,
+        task: Task,
+        uplink: Uplink,
+        holdings: Holdings,
+        coding: GuardedCoding,
     ) -> None:
-        devices = job.experiment.devices
-        self._job = job
+        devices = config.experiment.devices
+        self._config = config
         self._task = task
         self._uplink = uplink
         self._holdings = holdings
         self._coding = coding
-        self._by_samples = declared_by(job.experiment.scheme).steers
+        self._by_samples = declared_by(config.experiment.scheme).steers
         self._broken: set[int] = set()
         self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
         self.present: Array = np.ones(devices, bool)
         """Those that are there, and whose gradients are finite."""
-        self.audited = job.bench.audited
+        self.audited = config.bench.audited
         self.events: list[str] = []
         """Since the last commit."""
 
@@ -100,10 +105,10 @@ class Cohort:
 
     def _do_without_vectors(self) -> None:
         """Only an audit that nobody asked for gives way."""
-        experiment = self._job.experiment
+        experiment = self._config.experiment
         needs = {
             f"the scheme {experiment.scheme}": self._coding.access == "exact",
-            "the bench's audit = true": self._job.bench.audit,
+            "the bench's audit = true": self._config.bench.audit,
             "max_aggregation_nmse_db": experiment.thresholds.max_aggregation_nmse_db is not None,
         }
         for who in (who for who, needed in needs.items() if needed):

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from testbed.core import imports
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import flattened, validate
+from testbed.core.config.references import is_reference
 from testbed.core.errors import InputError
 from testbed.experiment.inputs import Digests, changed_inputs, code_of, recorded_digests
 from testbed.records.checkpoint import Checkpoint
@@ -107,5 +107,5 @@ def _implied(stored: Record, bench: Bench) -> Record:
 
 
 def _only_moved(old: str, new: str) -> bool:
-    both = all(map(imports.is_reference, (old, new)))
+    both = all(map(is_reference, (old, new)))
     return both and old.rpartition(":")[2] == new.rpartition(":")[2]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from testbed.core import imports
 from testbed.core.config.experiment import Experiment
 from testbed.learning.datasets import Dataset
+from testbed.plugins import imports
 
 Digests = dict[str, str]
 

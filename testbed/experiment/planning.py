@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from testbed.codings.guarded import coding_of
-from testbed.core import imports
 from testbed.core.coding import State
 from testbed.core.config.experiment import Experiment
-from testbed.core.declarations import declared_by
+from testbed.core.config.references import is_reference
 from testbed.core.errors import InputError
 from testbed.core.reports import Reports
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan
-from testbed.core.stateless import alike
 from testbed.core.units import Array
-from testbed.experiment.gradient_bound import fitted_bounds
+from testbed.plugins.declarations import declared_by
+from testbed.plugins.stateless import alike
 from testbed.records.checkpoint import within
+from testbed.schemes.gradient_bound import fitted_bounds
 from testbed.schemes.planner import KEEPS_STATE, Planner, as_arrays, make_scheme
 
 _ROUNDING = 1e-5
@@ -59,7 +59,7 @@ class Planning:
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:
         plan = self._planner.plan(knowledge := replace(knowledge, state=self.state))
-        if imports.is_reference(self._name):
+        if is_reference(self._name):
             groups = {"link": vars(self.link), "known": vars(knowledge), "state": self.state}
             self.planned = {
                 f"{group}.{name}": np.array(value, order="C")

@@ -9,19 +9,20 @@ import numpy as np
 
 from testbed.core.errors import BenchError, InputError
 from testbed.core.reports import Reports
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, round_draw
+from testbed.core.sums import DevicesChanged, Sum, weighted_sum
 from testbed.core.units import Array, energy
-from testbed.core.uplink import DevicesChanged, Job, Sum, weighted_sum
 from testbed.experiment.cohort import Cohort
 from testbed.experiment.divergence import DIVERGED, divergence
-from testbed.experiment.gradient_bound import clipped_share
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.planning import Planning
 from testbed.experiment.totals import Audit, Totals
-from testbed.learning.objective import Objective
+from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.task import Task
+from testbed.link.uplink import Uplink
 from testbed.records.checkpoint import Checkpoint
-from testbed.uplink.protocol import Uplink
+from testbed.schemes.gradient_bound import clipped_share
 
 Record = dict[str, Any]
 
@@ -29,20 +30,20 @@ _SPARE_TRIES = 10
 
 
 class Training:
-    def __init__(self, job: Job, task: Task, uplink: Uplink, holdings: Holdings) -> None:
-        experiment, objective = job.experiment, Objective(task)
+    def __init__(self, config: RunConfig, task: Task, uplink: Uplink, holdings: Holdings) -> None:
+        experiment, objective = config.experiment, ConvexLoss(task)
         link = replace(
             uplink.statistics,
             step_size=experiment.learning.step_size,
             kappa=lambda: objective.kappa,
         )
-        self._job = job
+        self._config = config
         self._task = task
         self._uplink = uplink
         self._holdings = holdings
         self._planning = Planning(experiment, link)
         self._coding = self._planning.coding
-        self._cohort = Cohort(job, task, uplink, holdings, self._coding)
+        self._cohort = Cohort(config, task, uplink, holdings, self._coding)
         self._optimizer = task.server_optimizer(experiment.learning)
         self._prepared: Reports | None = None
         self._earlier_s = 0.0
@@ -55,7 +56,7 @@ class Training:
     def run_round(self) -> Record:
         """One round. Nothing of it lasts before the commit, so it may be started again."""
         index = self.totals.rounds + 1
-        for _ in range(self._job.experiment.devices + _SPARE_TRIES):
+        for _ in range(self._config.experiment.devices + _SPARE_TRIES):
             reports, self._prepared = self._prepared or self.prepare(), None
             try:
                 result = self._sum(index, reports)
@@ -66,7 +67,7 @@ class Training:
         else:
             raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
         weights = result.plan.weights
-        estimate = self._coding.decode(result.received, weights, self._job.context(index))
+        estimate = self._coding.decode(result.received, weights, self._config.context(index))
         self.model = self._optimizer.step(self.model, estimate)
         fields = self._count(index, reports, result, estimate)
         self._planning.commit(result.plan)
@@ -80,7 +81,7 @@ class Training:
         counts = self._holdings.sample_counts()
         self._planning.adapt(reports, cohort.present, counts, totals.gradient_bound)
         totals.gradient_bound = self._planning.link.gradient_bound
-        totals.withheld |= self._job.bench.audited and not cohort.audited
+        totals.withheld |= self._config.bench.audited and not cohort.audited
         self.loss = cohort.loss(index, self.model, reports)
         totals.first_loss = totals.first_loss or max(self.loss["loss"], 1.0)
         if self.loss["loss"] > DIVERGED * totals.first_loss:
@@ -93,7 +94,7 @@ class Training:
         Each must be stored before the next is asked for: the nodes then drop older memory.
         """
         started, task, planning = time.monotonic() - self._earlier_s, self._task, self._planning
-        for index in range(self.totals.rounds + 1, self._job.experiment.rounds + 1):
+        for index in range(self.totals.rounds + 1, self._config.experiment.rounds + 1):
             fields = self.run_round()
             self.travel_s, uplink_state = self._uplink.travel_s, self._uplink.state()
             self.prepare()
@@ -110,7 +111,7 @@ class Training:
             )
 
     def restore(self, checkpoint: Checkpoint, force: bool) -> None:
-        if len(checkpoint.record["weights"]) != self._job.experiment.devices:
+        if len(checkpoint.record["weights"]) != self._config.experiment.devices:
             raise InputError(
                 "the checkpoint is of another number of devices; "
                 "undo the changes to the run's experiment.toml"
@@ -133,7 +134,7 @@ class Training:
         if reports.access != "exact":
             counts = self._holdings.sample_counts() * self._cohort.present
             return self._uplink.sum(index, planning.plan, reports, counts)
-        draw, gains = round_draw(self._job.experiment.seed, index), np.ones(len(reports.norms))
+        draw, gains = round_draw(self._config.experiment.seed, index), np.ones(len(reports.norms))
         plan = planning.plan(ChannelKnowledge(index, gains, draw, reports.planning_norms))
         symbols = reports.vectors if reports.symbols is None else reports.symbols
         assert symbols is not None
@@ -141,7 +142,7 @@ class Training:
 
     def _count(self, index: int, reports: Reports, result: Sum, estimate: Array) -> Record:
         cohort, present = self._cohort, self._cohort.present
-        bound = self._job.experiment.learning.gradient_bound
+        bound = self._config.experiment.learning.gradient_bound
         audit = self._audit(index, reports, result, estimate) if cohort.audited else None
         clipped = clipped_share(reports.norms[present], bound)
         return self.totals.add(result, audit, present, clipped) | {
@@ -160,7 +161,7 @@ class Training:
         if reports.symbols is None:
             return Audit(estimate, mean, weighted_sum(weights, reports.vectors), noise)
         sent = weighted_sum(weights, reports.symbols)
-        planned = self._coding.decode(sent, weights, self._job.context(index))
+        planned = self._coding.decode(sent, weights, self._config.context(index))
         if noise:
             noise *= energy(estimate - planned) / max(energy(result.received - sent), noise)
         return Audit(estimate, mean, planned, noise)

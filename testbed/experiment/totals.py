@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from testbed.core.sums import Sum
 from testbed.core.units import Array, db, energy, from_db
-from testbed.core.uplink import Sum
 
 NOTHING_SENT = "No device sent in any round, so nothing was learnt."
 _NOTABLE_NOISE_DB = 1.0

@@ -12,23 +12,23 @@ from pathlib import Path
 
 import numpy as np
 
-from testbed.core import imports
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.scheme import Trials
 from testbed.core.units import Array
-from testbed.experiment.batched import BatchedTraining, Setting, open_setting
 from testbed.experiment.confidence import mean_and_interval
 from testbed.experiment.divergence import DIVERGED, divergence
-from testbed.experiment.gradient_bound import clipped_share
+from testbed.experiment.fast_path import BatchedTraining, TrialSetup, open_trial_setup
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.inputs import input_digests
+from testbed.experiment.run import Record, describe_run
 from testbed.experiment.thresholds import failed_thresholds, require_measurable
 from testbed.experiment.totals import NOTHING_SENT
-from testbed.experiment.training import Record, describe_run
+from testbed.plugins import imports
 from testbed.records.run_folder import RunFolder, model_sha256, require_unused
 from testbed.records.run_plot import plot_run
 from testbed.records.tables import write_csv
+from testbed.schemes.gradient_bound import clipped_share
 
 _BLOCK_TRIALS = 64
 
@@ -36,15 +36,15 @@ _BLOCK_TRIALS = 64
 class _Ensemble:
     """Any number of trials, in blocks that fit the processor's cache and advance together."""
 
-    def __init__(self, setting: Setting, trials: int) -> None:
-        self._experiment = experiment = setting.experiment
-        self._task = setting.task
-        setting.data.require_room(trials)
-        variant = setting.variant(experiment.scheme, experiment.learning.step_size)
-        self._start_s = setting.uplink.elapsed_s
-        self._round_airtime_s = setting.uplink.round_airtime_s * variant.on_air
+    def __init__(self, setup: TrialSetup, trials: int) -> None:
+        self._experiment = experiment = setup.experiment
+        self._task = setup.task
+        setup.data.require_room(trials)
+        variant = setup.variant(experiment.scheme, experiment.learning.step_size)
+        self._start_s = setup.uplink.elapsed_s
+        self._round_airtime_s = setup.uplink.round_airtime_s * variant.on_air
         self.blocks = [
-            BatchedTraining(setting, [variant], Trials(min(_BLOCK_TRIALS, trials - first), block))
+            BatchedTraining(setup, [variant], Trials(min(_BLOCK_TRIALS, trials - first), block))
             for block, first in enumerate(range(0, trials, _BLOCK_TRIALS))
         ]
         self.losses = self.accuracies = np.zeros(trials)
@@ -93,24 +93,24 @@ def run_trials(
         closing(RunFolder(out)) as folder,
         folder.noting_failure(),
         imports.pinned(),
-        open_setting(experiment, bench) as setting,
+        open_trial_setup(experiment, bench) as setup,
     ):
-        return _train(setting, bench, trials, folder, on_round)
+        return _train(setup, bench, trials, folder, on_round)
 
 
 def _train(
-    setting: Setting,
+    setup: TrialSetup,
     bench: Bench,
     trials: int,
     folder: RunFolder,
     on_round: Callable[[Record], None],
 ) -> Record:
-    experiment, ensemble = setting.experiment, _Ensemble(setting, trials)
-    task = setting.task
+    experiment, ensemble = setup.experiment, _Ensemble(setup, trials)
+    task = setup.task
     task.dataset.require_apart()
     holdings, inputs = Holdings(task), input_digests(experiment, task.dataset)
     holdings.note(task.holdings(range(experiment.devices)))
-    description = describe_run(task, bench, setting.uplink, holdings, inputs)
+    description = describe_run(task, bench, setup.uplink, holdings, inputs)
     description["trials"] = trials
     folder.start(experiment, bench, description)
     for record in ensemble.rounds():
@@ -127,7 +127,7 @@ def _train(
         "wall_s": record["wall_s"],
         "airtime_s": record["airtime_s"],
         "elapsed_s": record["elapsed_s"],
-        "travel_s": setting.uplink.travel_s,
+        "travel_s": setup.uplink.travel_s,
         "participation": ensemble.participation.tolist(),
         "gradient_bound": record["gradient_bound"],
         "clipped_share": ensemble.clipped_share,

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from testbed.core import imports
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 from testbed.learning.seeding import fixed_draws, seeded_python, seeded_torch
 from testbed.learning.splits import WORDS, AbsentError, SplitName, require_within_limits
+from testbed.plugins import imports
 
 _RETURN = "return (inputs, labels), or a torch Dataset or DataLoader of such pairs"
 

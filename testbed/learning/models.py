@@ -11,11 +11,11 @@ from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
 
-from testbed.core import imports
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.learning import buffers
 from testbed.learning.seeding import fixed_draws
+from testbed.plugins import imports
 
 MAX_PARAMETERS = 20_000_000
 PROBE_SAMPLES = 2

@@ -13,10 +13,10 @@ from torch.nn.utils import vector_to_parameters
 
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
-from testbed.core.imports import blamed
 from testbed.core.units import Array
 from testbed.learning import buffers
 from testbed.learning.statistics import Norm, Statistics
+from testbed.plugins.imports import blamed
 
 
 class Network:

@@ -12,7 +12,6 @@ from torch import nn
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
-from testbed.core.imports import blamed, fingerprints
 from testbed.core.reports import Holding
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
@@ -31,6 +30,7 @@ from testbed.learning.partition import (
 )
 from testbed.learning.seeding import seeded_python, seeded_torch
 from testbed.learning.splits import Split
+from testbed.plugins.imports import blamed, fingerprints
 
 MAX_VALUES_A_ROUND = 200_000_000
 """Devices times parameters: a round holds every device's vector."""

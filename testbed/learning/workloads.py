@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from testbed.core.reports import Holding
+from testbed.core.run_config import RunConfig
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
-from testbed.core.uplink import Job
 
 
 class Workload(Protocol):
@@ -22,12 +22,12 @@ class Workload(Protocol):
 class GaussianVectors:
     """Independent N(0, 1) values, for measuring a link."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, config: RunConfig) -> None:
+        self._config = config
 
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
-        rng = generator(self._job.experiment.seed, "test vector", round_index, device)
-        return rng.standard_normal(self._job.dimension, dtype=np.float32), 0.0
+        rng = generator(self._config.experiment.seed, "test vector", round_index, device)
+        return rng.standard_normal(self._config.dimension, dtype=np.float32), 0.0
 
     def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
         return ()
@@ -41,14 +41,14 @@ class GivenVectors:
         return ()
 
 
-def workload_for(job: Job) -> Workload:
-    if job.payload == "given":
+def workload_for(config: RunConfig) -> Workload:
+    if config.payload == "given":
         return GivenVectors()
-    if job.payload == "gaussian":
-        return GaussianVectors(job)
+    if config.payload == "gaussian":
+        return GaussianVectors(config)
     from testbed.learning.task import Task
 
-    return Task(job.experiment, on_device=True)
+    return Task(config.experiment, on_device=True)
 
 
 def make_vectors(

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from testbed.core.config.bench import Modem
-from testbed.core.fourier import fft, ifft
 from testbed.core.seeds import generator
 from testbed.core.units import Array, amplitude, phasors
+from testbed.modem.fourier import fft, ifft
 
 _QPSK = np.exp(1j * np.pi * (np.arange(4) + 0.5) / 2).astype(np.complex64)
 

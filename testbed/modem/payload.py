@@ -12,9 +12,9 @@ import math
 
 import numpy as np
 
-from testbed.core.fourier import fast_length, fft, ifft
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
+from testbed.modem.fourier import fast_length, fft, ifft
 from testbed.modem.ofdm import pilots
 
 # A transform whose length has a large prime factor takes four times as long. Past this many

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from testbed.core.fourier import fast_length, fft
 from testbed.core.units import Array
+from testbed.modem.fourier import fast_length, fft
 
 _OVERSAMPLING = 8
 

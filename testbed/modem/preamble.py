@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.core.fourier import fast_length, fft, ifft
 from testbed.core.units import Array, energy, phasors
+from testbed.modem.fourier import fast_length, fft, ifft
 from testbed.modem.ofdm import Ofdm, pilots
 from testbed.modem.peaks import strongest_tone
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.core.fourier import fft, ifft
 from testbed.core.units import Array, from_db, phasors
+from testbed.modem.fourier import fft, ifft
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import Detection
 

@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from testbed.core.fourier import fft
 from testbed.core.units import Array, energy
+from testbed.modem.fourier import fft
 from testbed.modem.ofdm import Ofdm, pilots
 from testbed.modem.peaks import strongest_tone
 

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from testbed.antenna.problem import Objective
+from testbed.antenna.problem import DesignCost
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transport
 from testbed.core.units import Array
 
@@ -28,7 +28,7 @@ class Joint:
         self._statistics = statistics
         counts = statistics.sample_counts
         counts = np.ones(len(statistics.path_gains)) if counts is None else counts
-        self._objective = Objective(counts, statistics.noise_to_power)
+        self._objective = DesignCost(counts, statistics.noise_to_power)
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:
         statistics, gains = self._statistics, knowledge.gains.astype(float)

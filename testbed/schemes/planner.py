@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from testbed.core import plugins
+from testbed import plugins
 from testbed.core.coding import Access, State
 from testbed.core.errors import InputError
-from testbed.core.imports import blamed
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
-from testbed.core.stateless import Twins, alike, lent, updated
 from testbed.core.units import Array
+from testbed.plugins.imports import blamed
+from testbed.plugins.stateless import Twins, alike, lent, updated
 from testbed.schemes.limit import excesses
 
 KEEPS_STATE = (

@@ -10,8 +10,8 @@ from testbed.codings.encoder import require_one_length
 from testbed.codings.guarded import GuardedCoding
 from testbed.core.coding import Coding, CodingContext, CodingSource, Sender
 from testbed.core.seeds import generator
+from testbed.core.sums import weighted_sum
 from testbed.core.units import Array
-from testbed.core.uplink import weighted_sum
 
 _DEVICES = 4
 _ROUNDS = 24

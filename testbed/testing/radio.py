@@ -13,13 +13,13 @@ import pytest
 from testbed.core.config.bench import Bench
 from testbed.core.errors import BenchError
 from testbed.core.radio import Shot
-from testbed.core.uplink import Job
+from testbed.core.run_config import RunConfig
 from testbed.drivers.opening import open_radio, settings_for
-from testbed.experiment.link_test import link_job
+from testbed.link.lab import lab_wiring
+from testbed.link.wiring import Wiring
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import PREAMBLE_SAMPLES, find_bursts, preamble
-from testbed.uplink.lab import lab_wiring
-from testbed.uplink.wiring import Wiring
+from testbed.tools.link_test import link_test_config
 
 _SHOT_IDS = count(1)
 
@@ -27,18 +27,18 @@ _SHOT_IDS = count(1)
 class Pair:
     """A device's radio, and the server's listening to it."""
 
-    def __init__(self, job: Job, wiring: Wiring, stack: ExitStack) -> None:
+    def __init__(self, config: RunConfig, wiring: Wiring, stack: ExitStack) -> None:
         specs = (wiring.radios[0].spec, wiring.server)
-        self.radios = [stack.enter_context(closing(open_radio(s, job.bench))) for s in specs]
+        self.radios = [stack.enter_context(closing(open_radio(s, config.bench))) for s in specs]
         self.sender, self.listener = self.radios
         self.settings = [
-            settings_for(spec, job, radio.capabilities)
+            settings_for(spec, config, radio.capabilities)
             for spec, radio in zip(specs, self.radios, strict=True)
         ]
         self.applied = [r.configure(s) for r, s in zip(self.radios, self.settings, strict=True)]
-        self.ofdm = Ofdm(job.bench.modem)
-        self.rate = job.sample_rate_hz
-        self.free = job.bench.clock == "free"
+        self.ofdm = Ofdm(config.bench.modem)
+        self.rate = config.sample_rate_hz
+        self.free = config.bench.clock == "free"
         ends = [radio.capabilities for radio in self.radios]
         self.lead = math.ceil(2 * max(end.min_lead_s for end in ends) * self.rate)
         self.search = math.ceil((sum(end.tick_uncertainty_s for end in ends) + 0.05) * self.rate)
@@ -78,13 +78,13 @@ class RadioContract:
 
     @pytest.fixture(scope="class")
     @classmethod
-    def wired(cls, bench: Bench) -> tuple[Job, Wiring]:
-        job = link_job(bench, 1, 20.0, 0)
-        return job, lab_wiring(job)
+    def wired(cls, bench: Bench) -> tuple[RunConfig, Wiring]:
+        config = link_test_config(bench, 1, 20.0, 0)
+        return config, lab_wiring(config)
 
     @pytest.fixture(scope="class")
     @classmethod
-    def pair(cls, wired: tuple[Job, Wiring]) -> Iterator[Pair]:
+    def pair(cls, wired: tuple[RunConfig, Wiring]) -> Iterator[Pair]:
         with ExitStack() as stack:
             yield Pair(*wired, stack)
 

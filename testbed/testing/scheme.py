@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from testbed.codings.guarded import BUILT_IN
-from testbed.core import deployment
 from testbed.core.coding import State
+from testbed.core.config import deployment
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.seeds import generator
-from testbed.core.stateless import alike, lent, updated
-from testbed.core.uplink import Job
+from testbed.plugins.stateless import alike, lent, updated
 from testbed.schemes.planner import Planner, as_arrays
 
 MakeScheme = Callable[[LinkStatistics], Scheme]
@@ -35,9 +35,9 @@ class SchemeContract:
 
     @pytest.fixture
     def link(self) -> LinkStatistics:
-        job = Job(Experiment(), Bench(), _DIMENSION)
-        statistics = job.statistics(deployment.path_gains(job.experiment), 0.0)
-        counts = 10 * np.arange(1, job.experiment.devices + 1)
+        config = RunConfig(Experiment(), Bench(), _DIMENSION)
+        statistics = config.statistics(deployment.path_gains(config.experiment), 0.0)
+        counts = 10 * np.arange(1, config.experiment.devices + 1)
         return replace(statistics, gradient_bound=10.0, kappa=lambda: 0.5, sample_counts=counts)
 
     @pytest.fixture

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from testbed.core.units import db, energy
 from testbed.learning.task import Task
+from testbed.link.uplink import open_uplink
 from testbed.schemes.joint import Joint
-from testbed.uplink.protocol import open_uplink
-from tests.antenna.rigs import array_job
+from tests.antenna.rigs import array_config
 from tests.support import carried
 
 
 def error_db(on, rounds, *settings):
     """Of the received sum against the mean gradient, over some rounds at the initial model."""
-    job = array_job(*settings, on=on)
-    model, error, signal = Task(job.experiment).initial_model, 0.0, 0.0
-    with open_uplink(replace(job, dimension=len(model))) as uplink:
+    config = array_config(*settings, on=on)
+    model, error, signal = Task(config.experiment).initial_model, 0.0, 0.0
+    with open_uplink(replace(config, dimension=len(model))) as uplink:
         scheme = Joint(uplink.statistics)
         for index in range(1, rounds + 1):
             result = carried(uplink, index, scheme, model)

@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from sim_backend.ideal_array import IdealRig
-from testbed.antenna.problem import Field, Objective, movable
+from testbed.antenna.problem import DesignCost, Field, movable
 from testbed.core.array_rig import ArraySounding
+from testbed.core.run_config import RunConfig
 from testbed.core.seeds import complex_normal, generator
 from testbed.core.stage import Rail
-from testbed.core.uplink import Job
 from tests.support import bench, experiment
 
 INSTANCES = Path(__file__).parents[1] / "reference" / "array"
 WAVELENGTH_M = 0.125
 
 
-def array_job(*settings, on="ideal"):
-    return Job(experiment(*settings, base="movable-antenna"), bench(base=on), 7850)
+def array_config(*settings, on="ideal"):
+    return RunConfig(experiment(*settings, base="movable-antenna"), bench(base=on), 7850)
 
 
 def random_problem(seed, users=12, antennas=3, paths=3, noise=1e-10, equal=False):
@@ -30,7 +30,7 @@ def random_problem(seed, users=12, antennas=3, paths=3, noise=1e-10, equal=False
     field = Field(draws * np.sqrt(gains / paths)[:, None, None], cosines, WAVELENGTH_M)
     counts = np.full(users, 270.0) if equal else rng.integers(50, 600, users).astype(float)
     rail = Rail(antennas, antennas * WAVELENGTH_M, WAVELENGTH_M / 2)
-    return movable(Objective(counts, noise / 1e-3), rail, field)
+    return movable(DesignCost(counts, noise / 1e-3), rail, field)
 
 
 def score(path, design):
@@ -59,9 +59,9 @@ class DriftingRig(IdealRig):
     """Soundings as radios give them: noisy, each device turned by its drift, through unequal
     receive chains. The noise is that of 768 pilots at full power."""
 
-    def __init__(self, job):
-        super().__init__(job)
-        experiment = job.experiment
+    def __init__(self, config):
+        super().__init__(config)
+        experiment = config.experiment
         self._rng = rng = generator(experiment.seed, "drifting rig")
         count, link = experiment.array.antennas, experiment.link
         self.chains = rng.uniform(0.8, 1.25, count) * np.exp(2j * np.pi * rng.random(count))

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from sim_backend.stage import SimStage
+from testbed.antenna.mounting import fixed_on_stage, stage_rail
 from testbed.antenna.solvers import Solver
 from testbed.antenna.steering import Steering
 from testbed.core.config.array import wavelength_m
 from testbed.core.errors import InputError
-from testbed.core.mounting import fixed_on_stage, stage_rail
 from testbed.core.scheme import Trials
-from testbed.experiment.array_files import design_array
+from testbed.link.uplink import open_uplink
 from testbed.schemes.joint import Joint
-from testbed.uplink.protocol import open_uplink
-from tests.antenna.rigs import INSTANCES, DriftingRig, array_job
+from testbed.tools.design.array import design_array
+from tests.antenna.rigs import INSTANCES, DriftingRig, array_config
 from tests.support import bench, carried
 
 HALF_M = wavelength_m(2.4e9) / 2
@@ -37,8 +37,8 @@ SWEPT = [
 
 
 def summed(on, settings, bench_settings=(), state=None):
-    job = replace(array_job(*SMALL, *settings), bench=bench(*bench_settings, base=on))
-    with open_uplink(replace(job, payload="gaussian", dimension=64)) as uplink:
+    config = replace(array_config(*SMALL, *settings), bench=bench(*bench_settings, base=on))
+    with open_uplink(replace(config, payload="gaussian", dimension=64)) as uplink:
         scheme = Joint(uplink.statistics)
         if state:
             uplink.restore(state)
@@ -81,9 +81,9 @@ def test_without_a_scan_many_fades_give_the_average_gains_and_k(k_db):
     fading = ["channel.fading=rayleigh"]
     if k_db is not None:
         fading = ["channel.fading=rician", f"channel.rician_k_db={k_db}"]
-    job = array_job("array.effort=0.05", "scheme=zero-bias", "array.movable=false", *fading)
-    rig = DriftingRig(job)
-    steering = Steering(job, rig)
+    config = array_config("array.effort=0.05", "scheme=zero-bias", "array.movable=false", *fading)
+    rig = DriftingRig(config)
+    steering = Steering(config, rig)
     gains, rician_k = steering.start()
     fades = rig.through(steering.beam * rig.chains.conj(), 1, Trials(4000))
     off_db = 10 * np.log10(np.mean(abs(fades) ** 2, axis=0) / gains)
@@ -96,29 +96,31 @@ def test_on_sim_fixed_pre_scalers_learn_their_gains_with_no_travel():
     settings = "devices=2", "array.antennas=2", "scheme=zero-bias", "channel.fading=rayleigh"
     gains = []
     for on in ("sim", "ideal"):
-        job = array_job(*SMALL, *settings, "array.movable=false", on=on)
-        with open_uplink(replace(job, payload="gaussian")) as uplink:
+        config = array_config(*SMALL, *settings, "array.movable=false", on=on)
+        with open_uplink(replace(config, payload="gaussian")) as uplink:
             gains.append(uplink.statistics.path_gains)
             assert uplink.travel_s == 0
     assert abs(10 * np.log10(gains[0].min() / gains[1].min())) < 1.5
 
 
-def lab_job(*stage):
+def lab_config(*stage):
     real = "driver=grbl", "port=/dev/null", "carriages=3", "length_m=0.5", "home_pitch_m=0.04"
     lab = bench(*(f"stage.{one}" for one in (*real, *stage)), base="emulated-usrp")
-    job = array_job(*SMALL, "array.movable=false", "array.spacing_wavelengths=1")
-    return replace(job, bench=lab.model_copy(update={"channel": "physical"}))
+    config = array_config(*SMALL, "array.movable=false", "array.spacing_wavelengths=1")
+    return replace(config, bench=lab.model_copy(update={"channel": "physical"}))
 
 
 @pytest.mark.parametrize("stage", ["backlash_m=0.01", "max_slip_m=0.005", "home_pitch_m=0.0625"])
 def test_a_real_stage_that_carries_them_goes_by_its_own_limits(stage):
-    job = lab_job(stage)
-    rail = stage_rail(job)
-    moved = SimStage(job.bench.stage, rail, 0)
+    config = lab_config(stage)
+    rail = stage_rail(config)
+    moved = SimStage(config.bench.stage, rail, 0)
     moved.home()
-    np.testing.assert_allclose(np.diff(moved.move_to(fixed_on_stage(job, rail))), HALF_M, rtol=0.01)
-    overlaid = job.bench.model_copy(update={"channel": "overlay"})
-    assert stage_rail(replace(job, bench=overlaid)) is None
+    np.testing.assert_allclose(
+        np.diff(moved.move_to(fixed_on_stage(config, rail))), HALF_M, rtol=0.01
+    )
+    overlaid = config.bench.model_copy(update={"channel": "overlay"})
+    assert stage_rail(replace(config, bench=overlaid)) is None
 
 
 @pytest.mark.parametrize(
@@ -130,6 +132,6 @@ def test_a_real_stage_that_carries_them_goes_by_its_own_limits(stage):
     ],
 )
 def test_a_real_stage_that_cannot_place_them_says_why(stage, cause):
-    job = lab_job(stage)
+    config = lab_config(stage)
     with pytest.raises(InputError, match=cause):
-        fixed_on_stage(job, stage_rail(job))
+        fixed_on_stage(config, stage_rail(config))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from testbed.antenna.problem import Objective
+from testbed.antenna.problem import DesignCost
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics
 from testbed.schemes.joint import Joint, loss_bound
 
@@ -51,7 +51,7 @@ def test_the_loss_bound_holds_for_a_noisy_descent_with_a_user_left_out():
         noise = rng.normal(size=models.shape) * np.sqrt(0.05) / plan.postscaler[:, None]
         models = models - np.einsum("tu,tud->td", plan.weights, gradients) - noise
         gaps.append(np.mean(np.sum((models - optimum) ** 2, axis=1)) / 2)
-    selected, r = Objective(counts, STATISTICS.noise_to_power).select(GAINS**2)
+    selected, r = DesignCost(counts, STATISTICS.noise_to_power).select(GAINS**2)
     alpha_1 = 2 * np.sum((centres - optimum) ** 2, axis=1).max()
     bound = loss_bound(np.full(10, r), first, 1.0, 1.0, alpha_1, 2.0)
     assert not selected.all() and (gaps <= bound).all() and bound[-1] < 30 * gaps[-1]

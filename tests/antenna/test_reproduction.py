@@ -13,7 +13,7 @@ from testbed.experiment.reproduce import movable_antenna
 from testbed.experiment.reproduce.movable_antenna import _at_paper_size
 from testbed.experiment.reproduce.movable_antenna.study import Results, Study
 from testbed.experiment.reproduce.movable_antenna.verdicts import judge
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
 from tests.support import bench, experiment, rounds_of, sets
 
 TINY = (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
 from tests.antenna.moving import errors_db
 from tests.support import (
     bench,

@@ -9,12 +9,12 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from testbed.antenna.problem import Field, Objective, beam_gains, made_feasible, movable
+from testbed.antenna.problem import DesignCost, Field, beam_gains, made_feasible, movable
 from testbed.antenna.solvers import Solver
 from testbed.core.config.array import SolverName
 from testbed.core.errors import InputError
 from testbed.core.stage import Rail
-from testbed.experiment.array_files import design_array
+from testbed.tools.design.array import design_array
 from tests.antenna.rigs import INSTANCES, WAVELENGTH_M, random_problem, score
 from tests.support import cli, cli_json
 
@@ -42,7 +42,7 @@ def test_selection_equals_exhaustive_search(seed):
         return 4 * (1 - kept / counts.sum()) ** 2 + noise * worst / kept**2
 
     subsets = [c for size in range(1, 9) for c in itertools.combinations(range(8), size)]
-    selected, value = Objective(counts, noise).select(gains)
+    selected, value = DesignCost(counts, noise).select(gains)
     assert tuple(np.flatnonzero(selected)) == min(subsets, key=r)
     assert value == pytest.approx(min(map(r, subsets)))
 
@@ -80,7 +80,7 @@ def test_a_fifth_of_the_default_effort_comes_within_3_per_cent_of_the_best_known
 def test_two_users_in_line_of_sight_both_get_the_full_array_gain():
     """Antennas lambda / (cos a - cos b) apart see both users alike, so each gains N."""
     field = Field(np.ones((2, 1, 1), complex), np.array([[0.7], [-0.1]]), WAVELENGTH_M)
-    problem = movable(Objective(np.ones(2), 1e-3), Rail(3, 0.5, 0.0625), field)
+    problem = movable(DesignCost(np.ones(2), 1e-3), Rail(3, 0.5, 0.0625), field)
     design = Solver(effort=0.1).solve(problem, 0)
     assert design.r == pytest.approx(1e-3 / 4 / 3, rel=1e-4)
     np.testing.assert_allclose(np.diff(design.positions_m) % 0.15625 % 0.156, 0, atol=1e-3)

@@ -8,21 +8,21 @@ import pytest
 from scipy.special import j0
 
 from sim_backend.array_channel import ArrayChannel
+from testbed import plugins
 from testbed.antenna.averaging import averaged
 from testbed.antenna.fitting import fit_scan
-from testbed.antenna.problem import Objective
+from testbed.antenna.problem import DesignCost
 from testbed.antenna.scan import scan, stops_m
 from testbed.antenna.scan_plot import plot_scan
 from testbed.antenna.steering import Steering
-from testbed.core import plugins
 from testbed.core.config.array import wavelength_m
 from testbed.core.errors import InputError
 from testbed.core.scheme import ChannelKnowledge, Trials
 from testbed.core.stage import NotHomed
+from testbed.link.uplink import open_uplink
 from testbed.schemes.joint import Joint
 from testbed.schemes.planner import Planner
-from testbed.uplink.protocol import open_uplink
-from tests.antenna.rigs import DriftingRig, array_job
+from tests.antenna.rigs import DriftingRig, array_config
 from tests.support import bench, carried
 
 HASTY = "array.effort=0.05"
@@ -30,7 +30,7 @@ WAVELENGTH_M = wavelength_m(2.4e9)
 
 
 def scanned(*settings):
-    rig = DriftingRig(array_job(*settings))
+    rig = DriftingRig(array_config(*settings))
     made = scan(rig, stops_m(rig.stage.rail, WAVELENGTH_M / 4), 1)
     return rig, made, fit_scan(made, WAVELENGTH_M)
 
@@ -42,15 +42,15 @@ def errors_db(fitted, true):
 
 
 def steered(*settings, known=False):
-    job = array_job(HASTY, *settings)
-    rig = DriftingRig(job)
-    steering = Steering(job, rig, known=rig.field if known else None)
-    statistics = job.statistics(*steering.start())
+    config = array_config(HASTY, *settings)
+    rig = DriftingRig(config)
+    steering = Steering(config, rig, known=rig.field if known else None)
+    statistics = config.statistics(*steering.start())
     return rig, steering, statistics
 
 
 def test_many_paths_have_the_path_gain_and_clarkes_correlation():
-    channel = ArrayChannel(array_job("devices=1000", "array.paths=20").experiment)
+    channel = ArrayChannel(array_config("devices=1000", "array.paths=20").experiment)
     positions_m = WAVELENGTH_M * np.array([0, 0.1, 0.38, 0.6, 1.1])
     h = channel.coefficients(1, positions_m) / np.sqrt(channel.path_gains)[:, None]
     correlation = np.mean(h * h[:, :1].conj(), axis=0)
@@ -58,8 +58,8 @@ def test_many_paths_have_the_path_gain_and_clarkes_correlation():
 
 
 def test_fades_keep_their_power_and_last_for_the_coherence_rounds():
-    job = array_job("devices=1000", "channel.fading=rayleigh", "array.coherence_rounds=8")
-    channel = ArrayChannel(job.experiment)
+    config = array_config("devices=1000", "channel.fading=rayleigh", "array.coherence_rounds=8")
+    channel = ArrayChannel(config.experiment)
     fades = [channel.amplitudes(index) / channel.amplitudes(None) for index in (8, 9, 12, 16)]
     np.testing.assert_allclose([np.mean(abs(fade) ** 2) for fade in fades], 1, atol=0.06)
     likeness = [np.mean(fade * fades[0].conj()).real for fade in fades[1:]]
@@ -97,7 +97,7 @@ def test_moving_by_a_fit_keeps_most_of_what_moving_by_the_truth_gains():
         aim = steering.aim(1, statistics)
         gains = rig.true_gains(aim.beam, 1)
         weights = aim.told_to(Joint(statistics).plan)(ChannelKnowledge(1, np.sqrt(gains))).weights
-        objective = Objective(np.ones(len(gains)), statistics.noise_to_power)
+        objective = DesignCost(np.ones(len(gains)), statistics.noise_to_power)
         return 10 * np.log10(objective.value(gains, weights > 0))
 
     fixed, fitted, true = np.mean(
@@ -127,8 +127,8 @@ def test_a_beam_chosen_from_statistics_delivers_the_average_gains_that_it_promis
 
 def test_zero_bias_behind_the_array_is_unbiased_and_gains_from_moving():
     def weights(*settings):
-        job = array_job(HASTY, "scheme=zero-bias", "channel.fading=rayleigh", *settings)
-        with open_uplink(replace(job, dimension=2)) as uplink:
+        config = array_config(HASTY, "scheme=zero-bias", "channel.fading=rayleigh", *settings)
+        with open_uplink(replace(config, dimension=2)) as uplink:
             scheme = plugins.load("schemes", "zero-bias")(uplink.statistics)
             return scheme.plan(uplink.realize(1, Trials(4000))[0]).weights, scheme.postscaler
 
@@ -140,12 +140,12 @@ def test_zero_bias_behind_the_array_is_unbiased_and_gains_from_moving():
 @pytest.mark.parametrize("solver", ["default", "pdd", "select-all", "dc", "rma", "aps", "mrt"])
 def test_a_restored_bench_continues_bit_for_bit(solver):
     settings = "devices=5", "array.antennas=2", "channel.fading=rician", "array.round_s=100"
-    job = replace(array_job(HASTY, f"array.solver={solver}", *settings), payload="gaussian")
+    config = replace(array_config(HASTY, f"array.solver={solver}", *settings), payload="gaussian")
 
     def joint(uplink, index):
         return carried(uplink, index, Joint(uplink.statistics))
 
-    with open_uplink(job) as first, open_uplink(job) as second:
+    with open_uplink(config) as first, open_uplink(config) as second:
         joint(first, 1)
         second.restore(json.loads(json.dumps(first.state(), allow_nan=False)))
         ours, theirs = joint(first, 2), joint(second, 2)
@@ -155,10 +155,13 @@ def test_a_restored_bench_continues_bit_for_bit(solver):
 
 def test_a_stall_ends_the_run_and_an_impossible_geometry_is_refused():
     stalling = bench("stage.faults=[{kind='stall', move=1}]", base="ideal")
-    with open_uplink(replace(array_job(HASTY), bench=stalling)) as uplink, pytest.raises(NotHomed):
+    with (
+        open_uplink(replace(array_config(HASTY), bench=stalling)) as uplink,
+        pytest.raises(NotHomed),
+    ):
         carried(uplink, 1, Joint(uplink.statistics), np.zeros(7850))
     with pytest.raises(InputError, match="leaves no room"):
-        array_job("array.antennas=13")
+        array_config("array.antennas=13")
 
 
 @pytest.mark.parametrize("solver", ["default", "select-all"])
@@ -174,7 +177,7 @@ def test_a_device_that_drops_out_is_left_out_until_it_returns(solver):
 
 
 def test_soundings_of_a_still_channel_average_until_it_changes():
-    rig, belief = DriftingRig(array_job()), None
+    rig, belief = DriftingRig(array_config()), None
     for _ in range(16):
         belief = averaged(belief, sounding := rig.sound(None))
     true = rig.channel.coefficients(None, rig.positions_m) * rig.chains

@@ -12,11 +12,11 @@ from sim_backend.backend import sim_wiring
 from sim_backend.service import world_in_process
 from sim_backend.world import World
 from testbed.core.scheme import Trials
+from testbed.link.radio_uplink import open_radio_uplink
+from testbed.link.uplink import open_uplink
 from testbed.schemes.joint import Joint
-from testbed.uplink.protocol import open_uplink
-from testbed.uplink.radio_uplink import open_radio_uplink
 from tests import support
-from tests.antenna.rigs import array_job
+from tests.antenna.rigs import array_config
 from tests.support import bench
 
 SMALL = "devices=3", "array.antennas=2", "array.region_wavelengths=2", "array.effort=0.05"
@@ -24,16 +24,16 @@ LASTS_10_S = "channel.fading=rayleigh", "array.coherence_rounds=10"
 BENCHES = pytest.mark.parametrize("on", ["ideal", "sim"])
 
 
-def job_at(speed_m_s, *settings, on="ideal"):
+def config_at(speed_m_s, *settings, on="ideal"):
     moving = bench(f"stage.speed_m_s={speed_m_s}", base=on)
-    return replace(array_job(*SMALL, *settings), bench=moving, payload="gaussian", dimension=64)
+    return replace(array_config(*SMALL, *settings), bench=moving, payload="gaussian", dimension=64)
 
 
 @contextmanager
-def on_the_wall_clock(job):
+def on_the_wall_clock(config):
     with (
-        world_in_process(World(job.experiment, job.bench)) as address,
-        open_radio_uplink(job, sim_wiring(job, address)) as uplink,
+        world_in_process(World(config.experiment, config.bench)) as address,
+        open_radio_uplink(config, sim_wiring(config, address)) as uplink,
     ):
         yield uplink
 
@@ -52,10 +52,10 @@ def carried(uplink, index, scheme=None):
 def test_a_sum_meets_the_channel_as_it_is_after_the_travel(on):
     """``rma`` moves whatever that takes."""
     settings = "array.solver=rma", "devices=6", "link.tx_power_dbm=30"
-    job = job_at(0.002, *LASTS_10_S, *settings, on=on)
+    config = config_at(0.002, *LASTS_10_S, *settings, on=on)
     if on == "sim":
-        job = replace(job, bench=bench("stage.speed_m_s=0.002", "simulation.gain_error_db=0"))
-    with open_uplink(job) as uplink:
+        config = replace(config, bench=bench("stage.speed_m_s=0.002", "simulation.gain_error_db=0"))
+    with open_uplink(config) as uplink:
         scheme = Listening(uplink.statistics)
         before_s = uplink.travel_s
         details = carried(uplink, 1, scheme).details
@@ -63,7 +63,7 @@ def test_a_sum_meets_the_channel_as_it_is_after_the_travel(on):
     assert details["travel_s"] == pytest.approx(after_s - before_s) and details["travel_s"] > 20
 
     def off_db(time):
-        channels = ArrayChannel(job.experiment).coefficients(time, details["positions_m"])
+        channels = ArrayChannel(config.experiment).coefficients(time, details["positions_m"])
         return np.median(np.abs(20 * np.log10(scheme.gains / np.abs(channels @ beam.conj()))))
 
     assert off_db(1 + after_s) < 0.3 and min(off_db(1), off_db(1 + before_s)) > 2
@@ -79,21 +79,21 @@ def test_a_sum_meets_the_channel_as_it_is_after_the_travel(on):
     ],
 )
 def test_the_first_move_is_made_only_if_its_gain_outlasts_it(speed_m_s, channel, moves):
-    with open_uplink(job_at(speed_m_s, *channel, "devices=12")) as uplink:
+    with open_uplink(config_at(speed_m_s, *channel, "devices=12")) as uplink:
         assert (carried(uplink, 1).details["travel_s"] > 0) == moves
 
 
 def test_travel_before_the_first_round_leaves_the_rounds_fades_independent():
     settings = "channel.fading=rayleigh", "scheme=zero-bias"
-    with open_uplink(job_at(0.2, *settings)) as uplink:
+    with open_uplink(config_at(0.2, *settings)) as uplink:
         travel_s = uplink.travel_s
-    with open_uplink(job_at(0.2, *settings, f"array.round_s={travel_s / 1.5}")) as uplink:
+    with open_uplink(config_at(0.2, *settings, f"array.round_s={travel_s / 1.5}")) as uplink:
         first, second = (uplink.realize(k, Trials(4000))[0].gains[:, 0] ** 2 for k in (1, 2))
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.06
 
 
 def test_ideal_counts_airtime_and_travel():
-    with open_uplink(job_at(0.01)) as uplink:
+    with open_uplink(config_at(0.01)) as uplink:
         sums = [carried(uplink, index) for index in (1, 2)]
         moved_m = np.abs(sums[0].details["positions_m"] - np.array([0, 0.0625])).max()
         homing_s, settling_s = 0.1, 0.1
@@ -102,7 +102,7 @@ def test_ideal_counts_airtime_and_travel():
 
 
 def test_sim_counts_the_scan_and_the_loops_too():
-    with open_uplink(job_at(0.01, on="sim")) as uplink:
+    with open_uplink(config_at(0.01, on="sim")) as uplink:
         airtime_s = carried(uplink, 1).airtime_s
         assert uplink.travel_s > 1.5 * 0.125 / 0.01
         rest_s = uplink.elapsed_s - uplink.travel_s
@@ -112,8 +112,8 @@ def test_sim_counts_the_scan_and_the_loops_too():
 @BENCHES
 @pytest.mark.parametrize("stored_by", ["this release", "one that kept no times"])
 def test_a_resumed_bench_goes_on_with_the_same_times_and_channel(on, stored_by):
-    job = job_at(0.01, *LASTS_10_S, "array.solver=rma", on=on)
-    with open_uplink(job) as first, open_uplink(job) as second:
+    config = config_at(0.01, *LASTS_10_S, "array.solver=rma", on=on)
+    with open_uplink(config) as first, open_uplink(config) as second:
         carried(first, 1)
         state = json.loads(json.dumps(first.state(), allow_nan=False))
         if stored_by != "this release":
@@ -128,8 +128,8 @@ def test_a_resumed_bench_goes_on_with_the_same_times_and_channel(on, stored_by):
 
 
 def test_on_the_wall_clock_virtual_travel_is_added_and_a_resume_adds_up():
-    job = job_at(0.0001, "scheme=zero-bias", on="sim")
-    with on_the_wall_clock(job) as first, on_the_wall_clock(job) as second:
+    config = config_at(0.0001, "scheme=zero-bias", on="sim")
+    with on_the_wall_clock(config) as first, on_the_wall_clock(config) as second:
         assert np.array_equal(first.statistics.path_gains, second.statistics.path_gains)
         state = first.state()
         second.restore(state)

@@ -9,7 +9,7 @@ import numpy as np
 
 from testbed.antenna.solvers import Solver
 from testbed.core.config.array import SolverName
-from testbed.experiment.array_files import design_array
+from testbed.tools.design.array import design_array
 from tests.antenna.rigs import INSTANCES, random_problem, score
 
 

@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 import zmq
 
-from testbed.control import messages as m
-from testbed.control.hub import Hub, open_hub
-from testbed.core.wire import Codec
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
+from testbed.net import messages as m
+from testbed.net.hub import Hub, open_hub
+from testbed.net.wire import Codec
 from tests.control.rig import endpoint, manual, running
 from tests.support import bench, experiment
 

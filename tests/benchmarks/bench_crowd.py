@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from testbed.core.units import db, from_db
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
 from tests.support import bench, experiment
 
 ROUNDS = 6

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
 from tests.support import bench, experiment
 
 

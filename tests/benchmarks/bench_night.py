@@ -5,7 +5,7 @@ import random
 import psutil
 
 import testbed
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
 from tests.killing import killed_and_resumed
 from tests.system.test_dropouts import CLEAR
 

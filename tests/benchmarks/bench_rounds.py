@@ -2,7 +2,7 @@
 
 import psutil
 
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
 from tests.support import bench, experiment
 
 

@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from testbed.core.scheme import Trials
-from testbed.experiment.batched import BatchedTraining, open_setting
+from testbed.experiment.fast_path import BatchedTraining, open_trial_setup
 from tests.plain_loop import plain_loop
 from tests.support import bench, experiment
 
@@ -22,8 +22,8 @@ def clocks():
     return np.array([time.perf_counter(), time.process_time()])
 
 
-def batched(setting, variant, trials, rounds):
-    training = BatchedTraining(setting, [variant], trials)
+def batched(setup, variant, trials, rounds):
+    training = BatchedTraining(setup, [variant], trials)
     for _ in range(rounds):
         training.step()
     return (training.models.flat()[0],)
@@ -31,12 +31,12 @@ def batched(setting, variant, trials, rounds):
 
 def test_64_batched_trials_run_15_times_as_fast_as_a_plain_loop():
     seconds, models = {plain_loop: [], batched: []}, {}
-    with open_setting(experiment(), bench(base="ideal")) as setting:
-        variant = setting.variant("zero-bias", 0.05)
+    with open_trial_setup(experiment(), bench(base="ideal")) as setup:
+        variant = setup.variant("zero-bias", 0.05)
         for _ in range(REPEATS):
             for method, taken in seconds.items():
                 started = clocks()
-                models[method] = method(setting, variant, TRIALS, ROUNDS)[0]
+                models[method] = method(setup, variant, TRIALS, ROUNDS)[0]
                 taken.append(clocks() - started)
     plain, fast = (TRIALS.count * ROUNDS / np.median(taken, axis=0) for taken in seconds.values())
     ratio, cpu_ratio = fast / plain

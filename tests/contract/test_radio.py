@@ -2,8 +2,8 @@
 
 import pytest
 
-from testbed.experiment.link_test import link_job
 from testbed.testing.radio import RadioContract
+from testbed.tools.link_test import link_test_config
 from tests import support
 
 
@@ -11,5 +11,5 @@ class TestRadio(RadioContract):
     @pytest.fixture(scope="class")
     @classmethod
     def wired(cls, bench_name):
-        with support.wired(link_job(support.named_bench(bench_name), 1, 20.0, 0)) as both:
+        with support.wired(link_test_config(support.named_bench(bench_name), 1, 20.0, 0)) as both:
             yield both

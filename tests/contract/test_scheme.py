@@ -1,6 +1,6 @@
 import pytest
 
-from testbed.core import plugins
+from testbed import plugins
 from testbed.testing.scheme import SchemeContract
 
 

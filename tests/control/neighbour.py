@@ -10,10 +10,10 @@ import pytest
 import zmq
 
 from testbed import __version__, cli
-from testbed.control import session as s
-from testbed.control.hub import open_hub
 from testbed.core.config.control import Control
-from testbed.core.wire import Codec
+from testbed.net import session as s
+from testbed.net.hub import open_hub
+from testbed.net.wire import Codec
 from tests.control.rig import TERMS, running
 
 FIRST, SECOND = 54321, 54322
@@ -51,7 +51,7 @@ def listen(endpoint):
 def control(settings, key):
     with open_hub(Control.model_validate_json(settings), ["a"], bench=key) as hub:
         print("joined", flush=True)
-        while not hub.roster.closed:
+        while not hub.membership.closed:
             time.sleep(0.02)
 
 

@@ -9,13 +9,13 @@ import sys
 import time
 from pathlib import Path
 
-from testbed.control import messages as m
-from testbed.control.keys import ClientKeys
-from testbed.control.line import Address
-from testbed.control.node import serve
 from testbed.core.errors import BenchError, InputError
-from testbed.core.processes import unwind_on_termination
 from testbed.core.radio import Ticks
+from testbed.net import messages as m
+from testbed.net.connection import Address
+from testbed.net.keys import ClientKeys
+from testbed.node.process import serve
+from testbed.processes.children import unwind_on_termination
 
 LEASE_S = 3.0
 FAIL, BAD_INPUT, BUG, THINK, HANG, STICK = range(-6, 0)

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import zmq
 
-from testbed.control.line import Address
-from testbed.control.messages import Reply
-from testbed.control.node import serve
-from testbed.core.wire import Codec
+from testbed.net.connection import Address
+from testbed.net.messages import Reply
+from testbed.net.wire import Codec
+from testbed.node.process import serve
 
 
 class Replayer:

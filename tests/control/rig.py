@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from testbed import __version__
-from testbed.control import session as s
-from testbed.control.line import Address, Line
 from testbed.core.config.control import Control
+from testbed.net import session as s
+from testbed.net.connection import Address, Connection
 from tests.control.puppet import LEASE_S
 from tests.drivers.usrp_rig import unused_host
 from tests.drivers.waiting import eventually
@@ -67,7 +67,7 @@ def puppet(folder, name, control, stay=False, inside=()):
 @contextmanager
 def dialled(control, keys=None, terms=TERMS):
     """A connection on which the test speaks for a node, message by message."""
-    with closing(Line(Address(endpoint(control), keys), terms)) as line:
+    with closing(Connection(Address(endpoint(control), keys), terms)) as line:
         eventually(lambda: (line.dropped(), line.up or line.objection)[1])
         yield line
 

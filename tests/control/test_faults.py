@@ -10,12 +10,12 @@ import numpy as np
 import psutil
 import pytest
 
-from testbed.control import messages as m
-from testbed.control.hub import open_hub
-from testbed.control.stopping import local_runs, stop_run
 from testbed.core.config.control import Control
 from testbed.core.errors import BenchError, InputError, NodesLost
 from testbed.core.reports import Assignment
+from testbed.net import messages as m
+from testbed.net.hub import open_hub
+from testbed.net.stopping import local_runs, stop_run
 from tests.control import puppet as does
 from tests.control.puppet import LEASE_S, hold_the_interpreter
 from tests.control.rig import manual, puppet, running
@@ -23,8 +23,8 @@ from tests.drivers.waiting import ended, eventually
 
 CONTROLLER = """
 import sys
-from testbed.control.hub import open_hub
-from testbed.control.messages import ReadClock
+from testbed.net.hub import open_hub
+from testbed.net.messages import ReadClock
 from testbed.core.config.control import Control
 
 with open_hub(Control.model_validate_json(sys.argv[1]), sys.argv[3:]) as hub:

@@ -13,10 +13,10 @@ import pytest
 
 import testbed
 from sim_backend.service import running_world
-from testbed.control.hub import open_hub
 from testbed.core.config.control import Control
 from testbed.core.errors import BenchError
-from testbed.core.watching import Watch
+from testbed.net.hub import open_hub
+from testbed.processes.watching import Watch
 from tests.control.rig import running
 from tests.drivers.waiting import ended, eventually
 from tests.killing import lines_in

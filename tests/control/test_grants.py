@@ -13,14 +13,14 @@ import pytest
 
 from sim_backend.backend import sim_wiring
 from sim_backend.service import running_world
-from testbed.control import messages as m
-from testbed.control.agent import Agent
-from testbed.control.grants import Grants
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
 from testbed.core.reports import Assignment
-from testbed.core.uplink import Job
-from testbed.uplink.protocol import open_uplink
+from testbed.core.run_config import RunConfig
+from testbed.link.uplink import open_uplink
+from testbed.net import messages as m
+from testbed.node.agent import Agent
+from testbed.node.grants import Grants
 from tests.control.rig import endpoint, manual, running
 from tests.support import COMMAND, bench, experiment
 
@@ -31,9 +31,9 @@ MODEL = np.zeros(DIMENSION, np.float32)
 
 @pytest.fixture(scope="module")
 def radio():
-    job = Job(experiment("devices=1"), bench(), DIMENSION)
-    with running_world(job.experiment, job.bench) as address:
-        yield sim_wiring(job, address).radios[0].spec
+    config = RunConfig(experiment("devices=1"), bench(), DIMENSION)
+    with running_world(config.experiment, config.bench) as address:
+        yield sim_wiring(config, address).radios[0].spec
 
 
 @pytest.fixture
@@ -63,9 +63,12 @@ def missing_flags(grants, *arguments, **options):
 def test_a_sample_comes_back_from_a_node_only_if_its_operator_allows_it(flags, secret, tmp_path):
     control = manual("devices-0")
     chosen = experiment(*ONE_SAMPLE, "data.source=npz", "data.file=/elsewhere/own.npz")
-    job = Job(chosen, bench().model_copy(update={"control": control}), DIMENSION)
+    config = RunConfig(chosen, bench().model_copy(update={"control": control}), DIMENSION)
     node = ["node", "devices-0", "--controller", endpoint(control), "--data-folder", tmp_path]
-    with running([*COMMAND, *node, *flags], stderr=subprocess.DEVNULL), open_uplink(job) as uplink:
+    with (
+        running([*COMMAND, *node, *flags], stderr=subprocess.DEVNULL),
+        open_uplink(config) as uplink,
+    ):
         reports = uplink.prepare(Assignment(1, MODEL, True))
     assert reports.losses == pytest.approx([np.log(10)])
     if not flags:

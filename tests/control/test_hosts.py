@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from testbed.control import session as s
-from testbed.control.keys import ClientKeys, make_keys, new_secret
 from testbed.core.config.control import Control
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
+from testbed.net import session as s
+from testbed.net.keys import ClientKeys, make_keys, new_secret
 from tests.control.namespaces import three_computers
 from tests.control.rig import dialled, greeted, running
 from tests.drivers.waiting import eventually
@@ -31,11 +31,11 @@ lease_s = {LEASE_S}
 
 def misbehave(folder):
     """As wrongly set up computers would, on the cable that the server uses."""
-    door = Control(listen="10.0.1.1", port=5555, keys=str(folder))
+    listener = Control(listen="10.0.1.1", port=5555, keys=str(folder))
     spare = ClientKeys.read(folder, "spare")
-    with dialled(door, ClientKeys(spare.controller, new_secret()), s.Terms()) as line:
+    with dialled(listener, ClientKeys(spare.controller, new_secret()), s.Terms()) as line:
         assert line.objection
-    with dialled(door, spare, s.Terms()) as line:
+    with dialled(listener, spare, s.Terms()) as line:
         assert "its key is that of 'spare'" in greeted(line, "server").reason
         line.send(0, [b"\xc1"])
         for _ in range(2):

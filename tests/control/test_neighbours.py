@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 import pytest
 import zmq
 
-from testbed.control import session as s
-from testbed.control.hub import open_hub
-from testbed.control.line import Address, Line
-from testbed.control.stopping import label, local_runs, stop_run
 from testbed.core.config.control import Control
+from testbed.net import session as s
+from testbed.net.connection import Address, Connection
+from testbed.net.hub import open_hub
+from testbed.net.stopping import label, local_runs, stop_run
 from tests.control.neighbour import FIRST, SECOND, needs_root, neighbour
 from tests.control.rig import TERMS, dialled, endpoint, greeted, heard, manual
 from tests.drivers.waiting import eventually
@@ -33,7 +33,7 @@ def test_another_user_cannot_end_a_default_run(tmp_path):
         status, said = outcome(FIRST, "command", "stop", "--controller", port)
         assert status == 1 and "another user (uid 0)" in said
         assert hub.refusals[f"another user of this computer (uid {FIRST})"]
-        assert not hub.roster.closed and not hub.lost
+        assert not hub.membership.closed and not hub.lost
         assert stop_run(Address(port)).silenced == ["a"]
 
 
@@ -76,7 +76,7 @@ def test_a_node_says_nothing_to_a_port_that_another_user_has_taken():
 
 def test_a_busy_node_does_not_follow_its_port_to_another_user():
     control = manual("a")
-    with closing(Line(Address(endpoint(control)), TERMS)) as line:
+    with closing(Connection(Address(endpoint(control)), TERMS)) as line:
         with zmq.Context() as context, context.socket(zmq.ROUTER) as own:
             own.bind(endpoint(control))
             eventually(lambda: (line.dropped(), line.up)[1])

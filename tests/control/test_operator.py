@@ -12,12 +12,12 @@ from typer.testing import CliRunner
 
 import firmware_configs
 from testbed.cli import app
-from testbed.control import keys
-from testbed.control.claims import claimed
-from testbed.control.limits import NO_TRANSMIT, Limits
-from testbed.control.messages import Setup
 from testbed.core.config.bench import Bench, Safety
 from testbed.core.errors import BenchError, InputError
+from testbed.drivers.locks import locked
+from testbed.net import keys
+from testbed.net.messages import Setup
+from testbed.node.limits import NO_TRANSMIT, Limits
 from tests.support import bench
 
 
@@ -109,12 +109,12 @@ def test_a_node_holds_the_controller_to_its_own_limits(tmp_path):
 
 def test_one_holder_at_a_time(tmp_path):
     refusal = pytest.raises(BenchError, match="held by another run")
-    with claimed(f"ip:{tmp_path}"), claimed(f"{tmp_path}/b"), refusal, claimed(f"IP:{tmp_path}"):
+    with locked(f"ip:{tmp_path}"), locked(f"{tmp_path}/b"), refusal, locked(f"IP:{tmp_path}"):
         pass
-    with claimed(f"ip:{tmp_path}"):
+    with locked(f"ip:{tmp_path}"):
         pass
-    with claimed(f"type=b200,serial={tmp_path}"), pytest.raises(BenchError, match="held by"):
-        claimed(f"serial={tmp_path}, type=b200").__enter__()
+    with locked(f"type=b200,serial={tmp_path}"), pytest.raises(BenchError, match="held by"):
+        locked(f"serial={tmp_path}, type=b200").__enter__()
 
 
 def test_the_service_starts_a_node_that_stays():

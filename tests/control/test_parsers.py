@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from zmq.utils import z85
 
-from testbed.control import messages as m
-from testbed.control import session as s
-from testbed.control.keys import parse_key
-from testbed.control.line import Address
 from testbed.core.errors import InputError
 from testbed.core.reports import Assignment
-from testbed.core.wire import Codec, Malformed
+from testbed.net import messages as m
+from testbed.net import session as s
+from testbed.net.connection import Address
+from testbed.net.keys import parse_key
+from testbed.net.wire import Codec, Malformed
 
 MODELS = arrays.arrays(
     st.sampled_from(["<f4", "<f8", "<c8", "<c16", "<i8", "|b1"]),

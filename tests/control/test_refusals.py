@@ -11,17 +11,17 @@ import numpy as np
 import pytest
 import zmq
 
-from testbed.control import messages as m
-from testbed.control import session as s
-from testbed.control.door import Door
-from testbed.control.hub import open_hub
-from testbed.control.keys import ClientKeys, make_keys, new_secret
-from testbed.control.line import Address, Line
-from testbed.control.stopping import stop_run
 from testbed.core.errors import BenchError, InputError, NodesLost
 from testbed.core.radio import Ticks
 from testbed.core.reports import Assignment
-from testbed.core.wire import Codec
+from testbed.net import messages as m
+from testbed.net import session as s
+from testbed.net.connection import Address, Connection
+from testbed.net.hub import open_hub
+from testbed.net.keys import ClientKeys, make_keys, new_secret
+from testbed.net.listener import Listener
+from testbed.net.stopping import stop_run
+from testbed.net.wire import Codec
 from tests.control.puppet import LEASE_S
 from tests.control.rig import ask_one, dialled, endpoint, greeted, heard, manual, puppet
 from tests.drivers.waiting import eventually
@@ -142,15 +142,15 @@ def test_a_bad_answer_costs_its_node_the_session(frames, cause):
 def test_without_its_authenticator_the_door_admits_nobody(keyed, tmp_path):
     unknown = ClientKeys(ClientKeys.read(tmp_path / "keys", "a").controller, new_secret())
     with ExitStack() as stack:
-        door = Door(stack, keyed, "")
-        door._authenticator.unbind("inproc://zeromq.zap.01")
-        line = Line(Address(endpoint(keyed), unknown), door.terms)
+        listener = Listener(stack, keyed, "")
+        listener._zap.unbind("inproc://zeromq.zap.01")
+        line = Connection(Address(endpoint(keyed), unknown), listener.terms)
         stack.callback(line.close)
         # ZeroMQ itself lets this key in.
         eventually(lambda: (line.dropped(), line.up)[1])
         line.tell(s.Stop())
-        eventually(lambda: door.receive(wait=True) or door.refusals)
-        assert list(door.refusals) == ["a key that was not checked"]
+        eventually(lambda: listener.receive(wait=True) or listener.refusals)
+        assert list(listener.refusals) == ["a key that was not checked"]
 
 
 @contextmanager

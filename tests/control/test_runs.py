@@ -8,13 +8,13 @@ from typer.testing import CliRunner
 
 from sim_backend.emulators.rack import serve
 from testbed.cli import app
-from testbed.control.stopping import local_runs
 from testbed.core.config.control import DEFAULT_LEASE_S
 from testbed.core.config.writing import commented_toml
 from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings
 from testbed.drivers.opening import open_radio
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
+from testbed.net.stopping import local_runs
 from tests.control.rig import running
 from tests.control.silence import seconds_to_silence, silent
 from tests.drivers.waiting import ended, eventually
@@ -50,7 +50,7 @@ def test_stop_ends_a_run_and_says_who_is_silent(tmp_path):
     with running(command, stderr=subprocess.PIPE) as run:
         eventually(lambda: len(children_of(run)) == 3, 120)
         family = children_of(run)
-        nodes = [each for each in family if "testbed.control.node" in " ".join(each.cmdline())]
+        nodes = [each for each in family if "testbed.node.process" in " ".join(each.cmdline())]
         # A node starts its fifth thread, which keeps the lease, once it has joined.
         eventually(lambda: all(node.num_threads() >= 5 for node in nodes), 120)
         assert "Silent nodes: server, devices-0." in stop("--bench", "sim", *named)

@@ -7,12 +7,12 @@ import pytest
 from typer.testing import CliRunner
 
 from testbed.cli import app
-from testbed.control.hub import open_hub
-from testbed.control.marks import bench_key
 from testbed.core.errors import BenchError, InputError
 from testbed.core.reports import Assignment
-from testbed.core.uplink import Job
-from testbed.uplink.protocol import open_uplink
+from testbed.core.run_config import RunConfig
+from testbed.link.uplink import open_uplink
+from testbed.net.hub import open_hub
+from testbed.net.marks import bench_key
 from tests.support import bench, experiment
 
 DRIVER = """
@@ -54,7 +54,7 @@ def lab(tmp_path):
 def going(path, *settings):
     chosen = bench(*settings, base=str(path))
     with open_hub(chosen.control, [], bench=bench_key(chosen, str(path))) as hub:
-        yield hub.roster
+        yield hub.membership
 
 
 def test_a_bench_of_the_same_name_has_its_own_radios_turned_down_instead(lab, tmp_path):
@@ -101,8 +101,8 @@ def test_a_simulated_run_is_stopped_by_its_own_file_alone(tmp_path):
     for path in (ours, theirs):
         path.parent.mkdir()
         path.write_text(f"base = 'sim'\nname = '{tmp_path}'")
-    job = Job(experiment("devices=2"), bench(base=str(ours)), 100, "gaussian")
-    with open_uplink(job) as uplink:
+    config = RunConfig(experiment("devices=2"), bench(base=str(ours)), 100, "gaussian")
+    with open_uplink(config) as uplink:
         assert "No run of" in stop("--bench", theirs)
         assert "No run of" in stop("--bench", "sim", "--set", f"bench.name={tmp_path}")
         assert "Silent nodes: server, devices-0." in stop("--bench", ours)

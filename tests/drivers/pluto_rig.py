@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import correlate
 
-from sim_backend.emulators.air import Air
 from sim_backend.emulators.pluto import PlutoEmulator
+from sim_backend.emulators.real_time import RealTimeMedium
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.radio import Flags, RadioSettings, Shot
 from testbed.drivers.pluto import PlutoRadio
@@ -42,7 +42,7 @@ class Rig:
     def __init__(self, stack, count, bench):
         self._stack = stack
         self.bench = bench
-        self.air = Air(seed=5, radios=count, bench=bench)
+        self.air = RealTimeMedium(seed=5, radios=count, bench=bench)
         network = f"127.{os.getpid() >> 8 & 0xFF}.{os.getpid() & 0xFF}"
         self.emulators = [PlutoEmulator(self.air, i, f"{network}.{i + 2}") for i in range(count)]
         for emulator in self.emulators:

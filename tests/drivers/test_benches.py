@@ -13,9 +13,9 @@ from sim_backend.emulators.rack import serve
 from testbed.core.config.writing import commented_toml
 from testbed.core.errors import BenchError
 from testbed.core.units import db, energy
-from testbed.experiment.link_test import EqualArrival, link_job
-from testbed.experiment.training import run_experiment
-from testbed.uplink.lab import open_lab
+from testbed.experiment.run import run_experiment
+from testbed.link.lab import open_lab
+from testbed.tools.link_test import EqualArrival, link_test_config
 from tests.support import (
     COMMAND,
     bench,
@@ -133,8 +133,10 @@ def summer(uplink):
     return right_sum
 
 
-def job_on(rack):
-    return replace(link_job(rack.bench, len(rack.bench.radios), 20.0, 0), keep_failed_shots=False)
+def config_on(rack):
+    return replace(
+        link_test_config(rack.bench, len(rack.bench.radios), 20.0, 0), keep_failed_shots=False
+    )
 
 
 def assert_silent(emulators):
@@ -149,7 +151,7 @@ def assert_silent(emulators):
 def test_passing_faults_end_in_a_repeat_and_a_vanished_radio_in_an_error(name):
     with serve(named_bench(name), 0) as rack:
         server, first, second, third = rack.emulators
-        with open_lab(job_on(rack)) as uplink:
+        with open_lab(config_on(rack)) as uplink:
             right_sum = summer(uplink)
             right_sum()
             faults = [(first, "late", 1), (second, "slip", 1), (third, "slip", 900)]
@@ -172,7 +174,7 @@ def test_passing_faults_end_in_a_repeat_and_a_vanished_radio_in_an_error(name):
 def test_a_radio_that_cannot_be_set_up_stops_the_run(name, fault, message):
     with serve(small(name, 2), 0) as rack:
         rack.emulators[2].inject(fault)
-        with pytest.raises(BenchError, match=message), open_lab(job_on(rack)):
+        with pytest.raises(BenchError, match=message), open_lab(config_on(rack)):
             pass
         assert_silent(rack.emulators)
 
@@ -180,7 +182,7 @@ def test_a_radio_that_cannot_be_set_up_stops_the_run(name, fault, message):
 @pytest.mark.parametrize("name", BENCHES)
 def test_a_reference_lost_between_sounding_and_data_stops_the_run(name):
     with serve(small(name, 2), 0) as rack:
-        with open_lab(job_on(rack)) as uplink, pytest.raises(BenchError, match=r"devices?.1"):
+        with open_lab(config_on(rack)) as uplink, pytest.raises(BenchError, match=r"devices?.1"):
             right_sum = summer(uplink)
             right_sum(lambda: rack.emulators[2].inject("unlock"))
             right_sum()

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from sim_backend.emulators.air import Emission
+from sim_backend.emulators.real_time import Emission
 from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings
 from tests.drivers.pluto_rig import RATE_HZ, SETTINGS, SHOT, rig
@@ -20,8 +20,10 @@ both_paths = pytest.mark.parametrize("streaming", ["gr-iio", "pyadi"])
 
 TRANSMIT_UNTIL_KILLED = """
 import sys, numpy as np
-from testbed.core.config.bench import Bench, RadioSpec
-from testbed.core.radio import RadioSettings, Shot
+from testbed.core.config.bench import Bench
+from testbed.core.config.bench import RadioSpec
+from testbed.core.radio import RadioSettings
+from testbed.core.radio import Shot
 from testbed.drivers.pluto import PlutoRadio
 
 radio = PlutoRadio(RadioSpec.model_validate_json(sys.argv[1]), Bench())

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sim_backend.emulators.air import CABLE_LOSS_DB
 from sim_backend.emulators.n210.registers import RX_FULL_SCALE_DBM, TX_FULL_SCALE_DBM
+from sim_backend.emulators.real_time import CABLE_LOSS_DB
 from testbed.core.errors import BenchError
 from testbed.core.radio import Flags
 from tests.drivers.usrp_rig import LEAD, SETTINGS, SHOT, Rig, burst

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from sim_backend.emulators.air import Air
 from sim_backend.emulators.n210 import N210Emulator
+from sim_backend.emulators.real_time import RealTimeMedium
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.errors import BenchError, InputError
 from testbed.drivers.usrp_firmware import firmware_files
@@ -86,7 +86,7 @@ def test_the_network_script_gives_the_host_another_address_on_the_subnet(radio, 
 
 
 def test_an_emulator_needs_a_loopback_address_of_its_own():
-    air, host = Air(1, 2, Bench()), unused_host()
+    air, host = RealTimeMedium(1, 2, Bench()), unused_host()
     with pytest.raises(InputError, match="loopback"):
         N210Emulator(air, 0, "radio")
     first = N210Emulator(air, 0, host)

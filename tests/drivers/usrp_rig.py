@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from sim_backend.emulators.air import Air
 from sim_backend.emulators.n210 import N210Emulator
+from sim_backend.emulators.real_time import RealTimeMedium
 from testbed.core.config.bench import Bench, RadioSpec, Safety
 from testbed.core.config.simulation import Simulation
 from testbed.core.radio import RadioSettings, Shot
@@ -46,7 +46,7 @@ class Rig:
 
     def __init__(self, *options, bench=BENCH, slowdown=1.0):
         self.bench = bench
-        self.air = Air(1, len(options), bench, slowdown)
+        self.air = RealTimeMedium(1, len(options), bench, slowdown)
         self.emulators = [N210Emulator(self.air, i, unused_host()) for i in range(len(options))]
         self.specs = [
             RadioSpec(driver="usrp", address=emulator.address, options=table)

@@ -1,6 +1,6 @@
 """A first sum on any bench. ``pytest --bench lab.toml`` runs this on a lab's own radios."""
 
-from testbed.experiment.link_test import link_test
+from testbed.tools.link_test import link_test
 from tests.support import named_bench
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from testbed import plugins
 from testbed.cli import app
-from testbed.core import plugins
 from testbed.core.errors import BenchError, InputError
-from testbed.experiment.batched import open_setting
+from testbed.experiment.fast_path import open_trial_setup
 from testbed.experiment.reproduce import biased_ota
 from testbed.experiment.reproduce.biased_ota.comparison import SCHEMES, Curve, Effort, compare
 from tests.support import bench, cli_json, experiment, sets
@@ -83,8 +83,8 @@ def test_a_curve_crosses_between_its_points():
 
 
 def test_both_proposed_schemes_need_at_most_half_of_vanillas_airtime():
-    with open_setting(experiment(), bench(base="ideal")) as setting:
-        result = compare(setting, replace(biased_ota.QUICK, accuracy_tests=2))
+    with open_trial_setup(experiment(), bench(base="ideal")) as setup:
+        result = compare(setup, replace(biased_ota.QUICK, accuracy_tests=2))
     for name in ("min-variance", "zero-bias"):
         assert max(result.airtime_share(name, "mean"), result.airtime_share(name, "median")) <= 0.5
     assert result.step_sizes[0] < result.outcomes["vanilla"].step_size < result.step_sizes[-1]

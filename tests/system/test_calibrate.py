@@ -5,10 +5,10 @@ import json
 import pytest
 
 from sim_backend.emulators.process import running_rack
-from testbed.calibration.steps import calibrate
-from testbed.experiment.design_files import read_path_gains
-from testbed.experiment.link_test import link_job
-from testbed.uplink.protocol import open_uplink
+from testbed.link.uplink import open_uplink
+from testbed.tools.calibration.steps import calibrate
+from testbed.tools.design.files import read_path_gains
+from testbed.tools.link_test import link_test_config
 from tests.support import IN_PROCESS, bench, cli, cli_json, sets
 
 
@@ -68,7 +68,7 @@ def test_xo_correction_brings_an_emulated_pluto_to_the_server():
         options = spec.options | {"xo_correction_hz": xo_correction_hz}
         radios = (spec.model_copy(update={"options": options}),)
         with open_uplink(
-            link_job(listed.model_copy(update={"radios": radios}), 1, 20.0, 0)
+            link_test_config(listed.model_copy(update={"radios": radios}), 1, 20.0, 0)
         ) as uplink:
             return calibrate(uplink, ["oscillator"])["radios"][0]["oscillator"]
 

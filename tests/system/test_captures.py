@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 import sigmf
 
-from testbed.control import messages as m
 from testbed.core.errors import BenchError, InputError
 from testbed.core.radio import Flags, Shot
-from testbed.experiment.inspection.estimates import describe
-from testbed.experiment.inspection.plot import plot_findings
-from testbed.experiment.inspection.text import as_text
-from testbed.experiment.link_test import link_job, measure_link
-from testbed.uplink.capture_choice import choose_captures
-from testbed.uplink.captures import capturing
-from testbed.uplink.protocol import open_uplink
+from testbed.link.capture_choice import choose_captures
+from testbed.link.captures import capturing
+from testbed.link.uplink import open_uplink
+from testbed.net import messages as m
+from testbed.tools.inspection.estimates import describe
+from testbed.tools.inspection.plot import plot_findings
+from testbed.tools.inspection.text import as_text
+from testbed.tools.link_test import link_test_config, measure_link
 from tests.recordings import findings, report
 from tests.support import bench
 
@@ -49,7 +49,7 @@ class Taken:
 def taken(tmp_path_factory):
     folder, fired = tmp_path_factory.mktemp("run") / "captures", []
     with (
-        open_uplink(link_job(BENCH, 3, 20, 0)) as uplink,
+        open_uplink(link_test_config(BENCH, 3, 20, 0)) as uplink,
         capturing(uplink, choose_captures("all", BENCH), folder) as captures,
     ):
         keep = uplink.shots.on_capture

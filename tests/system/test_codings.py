@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 
 import testbed
-from testbed.control import messages as m
-from testbed.control.agent import Agent
-from testbed.control.grants import Grants
 from testbed.core.coding import CodingSource
-from testbed.core.imports import fingerprints
 from testbed.core.reports import Assignment, Outcome
-from testbed.core.uplink import Job
-from testbed.core.wire import Codec, Malformed
+from testbed.core.run_config import RunConfig
 from testbed.learning.task import Task
+from testbed.net import messages as m
+from testbed.net.wire import Codec, Malformed
+from testbed.node.agent import Agent
+from testbed.node.grants import Grants
+from testbed.plugins.imports import fingerprints
 from testbed.schemes.non_coherent import NonCoherent
 from testbed.testing import CodingContract, SchemeContract
 from tests.support import EXAMPLES, bench, experiment, in_process, wired
@@ -137,11 +137,11 @@ def test_a_function_may_make_a_scheme_of_any_built_in_transport():
 
 def test_a_node_started_by_hand_keeps_memory_in_its_own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "own"))
-    job = Job(experiment("devices=1"), bench(), 7850)
-    files = job.experiment.model_dump_json(), job.bench.model_dump_json()
+    config = RunConfig(experiment("devices=1"), bench(), 7850)
+    files = config.experiment.model_dump_json(), config.bench.model_dump_json()
     source = CodingSource(FEEDBACK, fingerprints({"scheme": FEEDBACK})["scheme"])
     outcome = Outcome("0123456789abcdef", np.zeros(1, int), np.zeros(1))
-    with wired(job) as (_, wiring), closing(Agent(grants=Grants())) as agent:
+    with wired(config) as (_, wiring), closing(Agent(grants=Grants())) as agent:
         order = m.RadioOrder(0, wiring.radios[0].spec.model_dump_json(), [0])
         agent.handle(m.Setup(*files, 7850, "gaussian", False, [order], str(tmp_path / "theirs")))
         agent.handle(m.Prepare(Assignment(1, np.zeros(1), False, source, outcome)))

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import testbed
+from testbed.experiment.run import StoredRun
 from testbed.experiment.sweep.grid import plan_points
 from testbed.experiment.sweep.running import run_sweep
-from testbed.experiment.training import StoredRun
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import find_runs
 from tests.support import cli, cli_json, rounds_of

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from testbed.calibration.startup import start_up
 from testbed.core.config.bench import Modem
-from testbed.core.uplink import Job
-from testbed.experiment.bench_job import bench_job
-from testbed.experiment.link_test import link_job, measure_link
+from testbed.core.run_config import RunConfig
 from testbed.modem.checks import CheckPilots, headroom
 from testbed.modem.ofdm import Ofdm, Placement
+from testbed.tools.bench_config import bench_config
+from testbed.tools.calibration.startup import start_up
+from testbed.tools.link_test import link_test_config, measure_link
 from tests.support import COMMAND, bench, experiment, with_world
 
 
@@ -28,18 +28,18 @@ def test_there_may_be_more_devices_than_descriptors():
 
 
 def test_a_bench_is_measured_with_more_devices_than_the_data_would_serve():
-    with with_world(bench_job("sim", None, 1000, None, None, [])) as (uplink, _):
+    with with_world(bench_config("sim", None, 1000, None, None, [])) as (uplink, _):
         assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
 
 
 def test_a_long_sounding_does_not_age_the_sum():
     """Twelve devices with 64 pilot symbols sound for 44 loops, and 1,000 by default for 11."""
     carrier = bench("simulation.loop_latency_s=0.005", "simulation.phase_wander_deg=4")
-    job = link_job(carrier, 12, 30.0, seed=0)
+    config = link_test_config(carrier, 12, 30.0, seed=0)
 
     def measured(symbols):
-        modem = job.bench.modem.model_copy(update={"sounding_symbols": symbols})
-        slow = replace(job, bench=job.bench.model_copy(update={"modem": modem}))
+        modem = config.bench.modem.model_copy(update={"sounding_symbols": symbols})
+        slow = replace(config, bench=config.bench.model_copy(update={"modem": modem}))
         with with_world(slow) as (uplink, _):
             assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
             return measure_link(uplink, 30.0, 8)
@@ -58,8 +58,10 @@ def test_the_checks_of_a_crowd_do_not_clip(participants):
 
 
 def test_a_fade_that_is_sounded_again_is_no_lost_radio():
-    job = Job(experiment("channel.path_loss_db=[140, 140]", "devices=2"), bench(), 100, "gaussian")
-    with with_world(job) as (uplink, _):
+    config = RunConfig(
+        experiment("channel.path_loss_db=[140, 140]", "devices=2"), bench(), 100, "gaussian"
+    )
+    with with_world(config) as (uplink, _):
         uplink.sounder.survey()
         faded = next(k for k in range(1, 200) if not uplink.sounder.sound(k).estimates.heard.all())
         for _ in range(6):

@@ -12,7 +12,7 @@ import pytest
 import testbed
 import testbed.api
 from sim_backend.service import running_world
-from testbed.experiment.link_test import link_job
+from testbed.tools.link_test import link_test_config
 from tests.support import cli, cli_json
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -90,7 +90,7 @@ stage = {{ driver = "Mine.py:MyStage" }}
 def test_ones_own_radio_passes_the_contract_and_carries_a_run_with_ones_own_stage(tmp_path):
     (tmp_path / "Mine.py").write_text(DRIVERS)
     (tmp_path / "test_mine.py").write_text(python_blocks("extending.md")[2])
-    cables = link_job(testbed.load_bench("sim"), 1, 30.0, 0)
+    cables = link_test_config(testbed.load_bench("sim"), 1, 30.0, 0)
     small = {"devices": 3, "rounds": 2, "array.antennas": 2, "array.region_wavelengths": 2}
     with running_world(cables.experiment, cables.bench) as address:
         (tmp_path / "lab.toml").write_text(LAB.format(address))

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from testbed.calibration.doctor import examine_open
-from testbed.calibration.startup import start_up
-from testbed.calibration.steps import calibrate
-from testbed.core import plugins
+from testbed import plugins
 from testbed.core.errors import BenchError
+from testbed.core.run_config import RunConfig
 from testbed.core.seeds import complex_normal
 from testbed.core.units import db, energy
-from testbed.core.uplink import Job
-from testbed.experiment.link_test import EqualArrival, link_job, measure_link
+from testbed.tools.calibration.startup import start_up
+from testbed.tools.calibration.steps import calibrate
+from testbed.tools.doctor import examine_open
+from testbed.tools.link_test import EqualArrival, link_test_config, measure_link
 from tests.support import PERFECT, bench, carried, experiment, with_world
 
 DIMENSION = 7850
@@ -25,8 +25,8 @@ def echo(delay_us, power_db):
     return f"simulation.echoes=[{{delay_s={delay_us}e-6, power_db={power_db}}}]"
 
 
-def job_of(chosen, carrier):
-    return Job(chosen, carrier, DIMENSION, "given")
+def config_of(chosen, carrier):
+    return RunConfig(chosen, carrier, DIMENSION, "given")
 
 
 def errors_of(uplink, chosen, index, norm):
@@ -40,7 +40,7 @@ def errors_of(uplink, chosen, index, norm):
 
 
 def sums(chosen, carrier, rounds=2, norm=9.0, force=False):
-    with with_world(replace(job_of(chosen, carrier), force=force)) as (uplink, _):
+    with with_world(replace(config_of(chosen, carrier), force=force)) as (uplink, _):
         start_up(uplink, "energy" if chosen.scheme == "non-coherent" else "coherent")
         return [errors_of(uplink, chosen, index + 1, norm) for index in range(rounds)]
 
@@ -68,9 +68,9 @@ def test_an_equal_echo_costs_a_few_decibels_and_no_bias(delay_us, fading):
 
 
 def test_the_doctor_and_the_link_test_agree_on_an_equal_echo():
-    job = link_job(bench(echo(2, 0)), 3, 20.0, 0)
-    with with_world(job) as (uplink, _):
-        report, measured = examine_open(job, uplink, 20.0, []), measure_link(uplink, 20.0, 2)
+    config = link_test_config(bench(echo(2, 0)), 3, 20.0, 0)
+    with with_world(config) as (uplink, _):
+        report, measured = examine_open(config, uplink, 20.0, []), measure_link(uplink, 20.0, 2)
     assert report["coherent_ok"] and not measured["failed_shots"]
     assert report["predicted_nmse_db"] == pytest.approx(measured["nmse_db"], abs=3)
 
@@ -85,8 +85,8 @@ def test_the_doctor_and_the_link_test_agree_on_an_equal_echo():
     ],
 )
 def test_the_preflight_and_the_shots_name_the_measured_cause(settings, cause):
-    job = link_job(bench(*settings, "modem.max_repeats=1"), 3, 20.0, 0)
-    with with_world(job) as (uplink, _):
+    config = link_test_config(bench(*settings, "modem.max_repeats=1"), 3, 20.0, 0)
+    with with_world(config) as (uplink, _):
         with pytest.raises(BenchError, match=cause) as refusal:
             start_up(uplink, "coherent")
         measured = measure_link(uplink, 20.0, 1)
@@ -101,10 +101,12 @@ def test_energies_are_not_summed_through_echoes_that_the_prefix_cannot_hold():
 
 
 def test_the_remedy_for_images_works(tmp_path):
-    job = link_job(bench("simulation.image_dbc=-10", f"calibration.folder='{tmp_path}'"), 2, 20, 0)
-    with with_world(job) as (uplink, _):
+    config = link_test_config(
+        bench("simulation.image_dbc=-10", f"calibration.folder='{tmp_path}'"), 2, 20, 0
+    )
+    with with_world(config) as (uplink, _):
         calibrate(uplink, ["iq"])
-    with with_world(job) as (uplink, _):
+    with with_world(config) as (uplink, _):
         start_up(uplink, "coherent")
         assert measure_link(uplink, 20.0, 2)["nmse_db"] < -21
 
@@ -127,8 +129,8 @@ def test_the_rounds_misalignment_is_what_the_payload_suffered():
     ids=["gap", "phase", "interference"],
 )
 def test_a_hit_between_head_and_tail_is_caught_and_the_sum_repeated(hit):
-    job = replace(link_job(bench(), 3, 20.0, 0), keep_failed_shots=False)
-    with with_world(job) as (uplink, world):
+    config = replace(link_test_config(bench(), 3, 20.0, 0), keep_failed_shots=False)
+    with with_world(config) as (uplink, world):
         pending, transmit = [hit], world.transmit
 
         def struck_once(radio, shot, tick, samples):
@@ -176,8 +178,8 @@ def test_a_range_that_the_converters_cannot_span_is_refused_unless_forced():
 
 
 def test_a_payload_below_one_step_arrives_whole_on_average():
-    job = link_job(bench("simulation.converter_bits=8"), 2, 20.0, 0)
-    with with_world(replace(job, dimension=100_000)) as (uplink, _):
+    config = link_test_config(bench("simulation.converter_bits=8"), 2, 20.0, 0)
+    with with_world(replace(config, dimension=100_000)) as (uplink, _):
         scheme = EqualArrival(0.1 * math.sqrt(uplink.statistics.noise_psd_w_per_hz))
         result = carried(uplink, 1, scheme)
         expected = result.vectors.sum(axis=0)
@@ -187,14 +189,14 @@ def test_a_payload_below_one_step_arrives_whole_on_average():
 
 def test_a_resumed_link_has_its_gains_and_its_prefix_back():
     chosen = experiment("devices=3", "channel.reference_loss_db=30")
-    job = job_of(chosen, bench(echo(30, -6)))
-    with with_world(job) as (uplink, _):
+    config = config_of(chosen, bench(echo(30, -6)))
+    with with_world(config) as (uplink, _):
         resting = uplink.statistics and uplink.link.trims
         for index, norm in enumerate([9.0, 0.3, 5.0], 1):
             errors_of(uplink, chosen, index, norm)
         assert (uplink.link.trims != resting).any()
         state, (whole, *_) = uplink.state(), errors_of(uplink, chosen, 4, 5.0)
-    with with_world(job) as (uplink, _):
+    with with_world(config) as (uplink, _):
         assert uplink.statistics
         uplink.restore(state)
         assert np.array_equal(errors_of(uplink, chosen, 4, 5.0)[0].estimate, whole.estimate)

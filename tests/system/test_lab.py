@@ -15,8 +15,8 @@ from testbed.core.errors import BenchError, InputError
 from testbed.core.radio import RadioSettings, Shot
 from testbed.drivers.opening import open_radio
 from testbed.drivers.safety import GuardedRadio
-from testbed.experiment.catalog import example_benches, load_bench
-from testbed.experiment.link_test import link_job
+from testbed.settings.catalog import example_benches, load_bench
+from testbed.tools.link_test import link_test_config
 from tests.support import COMMAND, bench, cli, sets, wired
 
 LAB = """
@@ -78,10 +78,10 @@ def test_a_bench_without_gnu_radio_says_what_to_install(lab):
 def test_a_driver_that_calls_itself_simulated_is_guarded_all_the_same(tmp_path):
     source = "from sim_backend.radio import SimRadio\nclass Mine(SimRadio):\n    simulated = True\n"
     (tmp_path / "mine.py").write_text(source)
-    with wired(link_job(bench(), 1, 20.0, 0)) as (job, wiring):
+    with wired(link_test_config(bench(), 1, 20.0, 0)) as (config, wiring):
         spec = wiring.server.model_copy(update={"driver": f"{tmp_path}/mine.py:Mine"})
         with (
-            closing(open_radio(spec, job.bench)) as radio,
+            closing(open_radio(spec, config.bench)) as radio,
             pytest.raises(BenchError, match="not let"),
         ):
             radio.transmit(Shot(1, "ranging"), 10**7, np.ones((1, 9), np.complex64))
@@ -92,8 +92,8 @@ def test_the_guard_holds_whoever_calls_the_radio():
     allowed = Safety(transmit=True, band_hz=(2.4e9, 2.5e9), max_tx_gain_db=0.2)
     spec = RadioSpec(driver="sim", address="here")
     with (
-        wired(link_job(bench(), 1, 20.0, 0)) as (job, wiring),
-        closing(open_radio(wiring.server, job.bench)) as radio,
+        wired(link_test_config(bench(), 1, 20.0, 0)) as (config, wiring),
+        closing(open_radio(wiring.server, config.bench)) as radio,
     ):
         listener = GuardedRadio(radio, spec, Safety())
         listener.configure(replace(settings, tx_gain_db=radio.capabilities.tx_gain_db[0]))

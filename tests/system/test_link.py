@@ -7,12 +7,12 @@ import pytest
 from testbed.core.errors import BenchError
 from testbed.core.radio import Flags
 from testbed.core.units import db, energy
-from testbed.experiment.link_test import EqualArrival, link_job, link_test, measure_link
+from testbed.tools.link_test import EqualArrival, link_test, link_test_config, measure_link
 from tests.support import IN_PROCESS, bench, carried, cli, cli_json, sets, with_world
 
 
 def nmse_db(*settings, devices=10, snr_db=20.0, shots=6):
-    with with_world(link_job(bench(*settings), devices, snr_db, seed=1)) as (uplink, _):
+    with with_world(link_test_config(bench(*settings), devices, snr_db, seed=1)) as (uplink, _):
         return measure_link(uplink, snr_db, shots)["nmse_db"]
 
 
@@ -70,7 +70,7 @@ def test_the_sum_collapses_without_each_correction(missing):
 )
 def test_a_fault_between_sounding_and_data_is_caught_and_the_shot_repeated(fault, reason):
     faulty = bench("timing=ranged", f"simulation.faults=[{{{fault}, device=3, round=2}}]")
-    with with_world(link_job(faulty, 10, 20.0, 0)) as (uplink, _):
+    with with_world(link_test_config(faulty, 10, 20.0, 0)) as (uplink, _):
         scheme = EqualArrival(math.sqrt(100 * uplink.statistics.noise_psd_w_per_hz))
         for index in (1, 2, 3):
             result = carried(uplink, index, scheme)
@@ -90,7 +90,7 @@ def test_a_fault_between_sounding_and_data_is_caught_and_the_shot_repeated(fault
     ],
 )
 def test_the_lead_grows_unless_the_trouble_is_a_gap_in_a_stream(timing, flags, grows):
-    with with_world(link_job(bench(f"timing={timing}"), 2, 20.0, 0)) as (uplink, world):
+    with with_world(link_test_config(bench(f"timing={timing}"), 2, 20.0, 0)) as (uplink, world):
         assert measure_link(uplink, 20.0, 1)["repeats"] == []
         pending, wait = [flags], world.wait_transmitted
 

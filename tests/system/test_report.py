@@ -11,7 +11,7 @@ from matplotlib.image import imread
 from scipy import stats
 
 from testbed.core.errors import InputError
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
 from testbed.records.report import facts, plots
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import Run, find_runs

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from testbed.core.errors import InputError
-from testbed.experiment.training import StoredRun, run_experiment
+from testbed.experiment.run import StoredRun, run_experiment
 from tests.killing import killed_and_resumed, lines_in
 from tests.support import (
     COMMAND,

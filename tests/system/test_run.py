@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from testbed.control.roster import Roster
-from testbed.experiment.training import run_experiment
+from testbed.experiment.run import run_experiment
+from testbed.net.membership import Membership
 from testbed.records.run_folder import RunFolder
 from testbed.records.run_plot import plot_run
 from tests.support import (
@@ -86,14 +86,14 @@ def test_error_free_is_the_same_on_every_bench(tmp_path):
 @pytest.mark.parametrize("audit", [False, True])
 def test_only_an_audit_brings_gradients_to_the_controller(audit, tmp_path, monkeypatch):
     messages = []
-    take = Roster._take_reply
+    take = Membership._take_reply
 
     def counting(self, member, packet):
         if member.name == "devices-0":
             messages.append(b"".join(packet.frames))
         take(self, member, packet)
 
-    monkeypatch.setattr(Roster, "_take_reply", counting)
+    monkeypatch.setattr(Membership, "_take_reply", counting)
     chosen = bench(f"audit={str(audit).lower()}", "control.processes=1")
     summary = run_experiment(experiment("rounds=3"), chosen, tmp_path, lambda _: None)
     # No message has even a byte for each entry, and ten devices in three rounds say less in all

@@ -10,13 +10,13 @@ import pytest
 
 import testbed
 from testbed.codings.memory import MemoryFolder
-from testbed.control.hub import Hub
-from testbed.control.messages import Prepare
 from testbed.core.coding import CodingContext
-from testbed.core.wire import Codec
-from testbed.experiment.training import StoredRun, run_experiment
+from testbed.experiment.run import StoredRun, run_experiment
 from testbed.experiment.trials import run_trials
 from testbed.learning.task import Task
+from testbed.net.hub import Hub
+from testbed.net.messages import Prepare
+from testbed.net.wire import Codec
 from testbed.records.checkpoint import Checkpoint
 from tests.killing import killed_and_resumed
 from tests.support import EXAMPLES, bench, experiment, rounds_of, sets

@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from testbed.core.errors import BenchError, InputError
+from testbed.experiment.run import run_experiment
 from testbed.experiment.sweep import cluster
 from testbed.experiment.sweep.grid import plan_points, turns
 from testbed.experiment.sweep.running import run_sweep
-from testbed.experiment.training import run_experiment
 from testbed.records.sweep_folder import SweepFolder
 from tests.dask_cluster import dask_cluster
 from tests.drivers.waiting import ended, eventually

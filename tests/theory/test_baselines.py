@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from testbed.core import plugins
+from testbed import plugins
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, Trials
-from testbed.core.uplink import Job
-from testbed.uplink.protocol import open_uplink
+from testbed.link.uplink import open_uplink
 from tests.support import bench, carried, experiment
 
 DISTANCES = "channel.distances_m=[30, 190, 119, 121]"
@@ -16,7 +16,7 @@ SHARES = {"vanilla": 0.25, "bb-interior": INTERIOR, "bb-alternating": (INTERIOR 
 
 def four_devices(carrier, *settings):
     chosen = experiment("devices=4", DISTANCES, *settings)
-    return open_uplink(Job(chosen, bench(base=carrier), 7850))
+    return open_uplink(RunConfig(chosen, bench(base=carrier), 7850))
 
 
 @pytest.mark.parametrize("name", SHARES)

@@ -11,8 +11,8 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.core.scheme import Trials
-from testbed.experiment.batched import BatchedTraining, open_setting
-from testbed.experiment.training import run_experiment
+from testbed.experiment.fast_path import BatchedTraining, open_trial_setup
+from testbed.experiment.run import run_experiment
 from testbed.experiment.trials import run_trials
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.task import Task
@@ -32,17 +32,17 @@ IDEAL = bench(base="ideal")
     ids=["paper", "clipped and unequal", "more samples than pixels"],
 )
 def test_batched_variants_match_a_plain_loop(settings):
-    with open_setting(experiment(*settings), IDEAL) as setting:
-        variants = [setting.variant("min-variance", 0.1), setting.variant("bb-alternating", 0.03)]
-        training, losses = BatchedTraining(setting, variants, Trials(3)), []
+    with open_trial_setup(experiment(*settings), IDEAL) as setup:
+        variants = [setup.variant("min-variance", 0.1), setup.variant("bb-alternating", 0.03)]
+        training, losses = BatchedTraining(setup, variants, Trials(3)), []
         for _ in range(8):
             losses.append(training.models.losses)
             training.step()
         for index, variant in enumerate(variants):
-            models, expected = plain_loop(setting, variant, Trials(3), 8)
+            models, expected = plain_loop(setup, variant, Trials(3), 8)
             np.testing.assert_allclose(training.models.flat()[index], models, atol=2e-6)
             np.testing.assert_allclose(np.array(losses)[:, index], expected, rtol=1e-5)
-            accuracies = [setting.task.accuracy(model) for model in models]
+            accuracies = [setup.task.accuracy(model) for model in models]
             np.testing.assert_allclose(training.models.accuracies()[index], accuracies, atol=1e-3)
 
 

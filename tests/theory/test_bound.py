@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from testbed.core.scheme import LinkStatistics, Trials
-from testbed.experiment.batched import BatchedTraining, open_setting
-from testbed.experiment.design_files import read_case
-from testbed.experiment.designing import FIXED_SCHEMES, design
+from testbed.experiment.fast_path import BatchedTraining, open_trial_setup
 from testbed.experiment.reproduce.biased_ota.theorem import check_bound
-from testbed.learning.objective import Objective
+from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.plain_softmax import as_flat
 from testbed.learning.task import Task
 from testbed.schemes.bound import Bound
 from testbed.schemes.optimized import optimized
 from testbed.schemes.truncated import TruncatedInversion, prescaler_scales
+from testbed.tools.design.files import read_case
+from testbed.tools.design.prescalers import FIXED_SCHEMES, design
 from tests.support import bench, experiment
 
 CASES = sorted((Path(__file__).parents[1] / "reference" / "prescalers").glob("*.json"))
@@ -99,7 +99,7 @@ def test_without_noise_or_fading_nothing_is_left_of_the_bound():
 
 def test_the_constants_are_those_of_the_task():
     task = Task(experiment("data.size_spread=0.5", "learning.gradient_bound=1e6"))
-    objective = Objective(task)
+    objective = ConvexLoss(task)
     gradients, losses = zip(*(task.vector(m, 1, objective.optimum) for m in range(10)), strict=True)
     assert np.linalg.norm(np.mean(gradients, axis=0)) < 1e-5
     assert objective.kappa**2 == pytest.approx(np.square(gradients).sum(axis=1).mean(), rel=1e-4)
@@ -117,8 +117,8 @@ def test_the_constants_are_those_of_the_task():
 @pytest.mark.parametrize("loss_db", [40, 80])
 def test_the_measured_error_stays_under_the_bound(loss_db):
     chosen = experiment("learning.regularization=0.3", f"channel.reference_loss_db={loss_db}")
-    with open_setting(chosen, bench(base="ideal")) as setting:
-        checks = check_bound(setting, rounds=550, trials=4)
+    with open_trial_setup(chosen, bench(base="ideal")) as setup:
+        checks = check_bound(setup, rounds=550, trials=4)
     for check in checks.values():
         assert (check.error <= check.bound).all()
         assert check.true_model_bias <= check.terms.model_bias + 1e-5
@@ -127,17 +127,17 @@ def test_the_measured_error_stays_under_the_bound(loss_db):
 
 
 def test_a_biased_scheme_converges_to_the_reweighted_minimiser():
-    with open_setting(experiment("learning.regularization=0.3"), bench(base="ideal")) as setting:
-        variants = [setting.variant(name, 0.02) for name in ("min-variance", "zero-bias")]
-        training = BatchedTraining(setting, variants, Trials(8))
+    with open_trial_setup(experiment("learning.regularization=0.3"), bench(base="ideal")) as setup:
+        variants = [setup.variant(name, 0.02) for name in ("min-variance", "zero-bias")]
+        training = BatchedTraining(setup, variants, Trials(8))
         late = []
         for index in range(1500):
             training.step()
             if index >= 700 and index % 20 == 0:
                 late.append(training.models.flat())
     biased, unbiased = np.mean(late, axis=(0, 2))
-    optimum = setting.objective.optimum
-    reweighted = setting.objective.minimizer(variants[0].scheme.participation)
+    optimum = setup.objective.optimum
+    reweighted = setup.objective.minimizer(variants[0].scheme.participation)
     apart = np.linalg.norm(reweighted - optimum)
     assert np.linalg.norm(biased - reweighted) < 0.1 * apart
     assert np.linalg.norm(unbiased - optimum) < 0.15 * apart

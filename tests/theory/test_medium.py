@@ -9,7 +9,7 @@ from scipy import stats
 from sim_backend.fading import BlockFading
 from sim_backend.front_end import quantize
 from sim_backend.oscillator import Oscillator, RandomWalk
-from testbed.core import deployment
+from testbed.core.config import deployment
 from testbed.core.config.simulation import Simulation
 from testbed.core.seeds import complex_normal
 from testbed.core.units import db, dbm, energy, watts

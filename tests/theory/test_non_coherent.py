@@ -10,22 +10,22 @@ from testbed.codings.energy_pairs import EnergyPairs
 from testbed.core.coding import CodingContext, Sender
 from testbed.core.config.bench import Modem
 from testbed.core.config.simulation import Simulation
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, Trials
 from testbed.core.units import energy
-from testbed.core.uplink import Job
+from testbed.link.uplink import open_uplink
 from testbed.modem.energy import EnergyLayout
 from testbed.modem.ofdm import Ofdm, Placement
 from testbed.schemes.non_coherent import NonCoherent
-from testbed.uplink.protocol import open_uplink
 from tests.support import bench, carried, experiment, in_process, with_world
 
 OFDM = Ofdm(Modem())
 VECTORS = np.random.default_rng(0).normal(size=(4, 384)).astype(np.float32) + 0.5
 
 
-def job_on(carrier, *settings):
+def config_on(carrier, *settings):
     chosen = experiment("devices=4", "channel.path_loss_db=[105, 115, 125, 130]", *settings)
-    return Job(chosen, carrier, VECTORS.shape[1], payload="given")
+    return RunConfig(chosen, carrier, VECTORS.shape[1], payload="given")
 
 
 def estimates(uplink, rounds):
@@ -46,21 +46,21 @@ def assert_unbiased(results):
 
 @pytest.mark.parametrize("fading", ["rayleigh", "rician", "none"])
 def test_every_device_has_the_same_mean_weight(fading):
-    job = job_on(bench(base="ideal"), f"channel.fading={fading}")
-    channel = BlockFading(job.experiment)
-    scheme = NonCoherent(job.statistics(channel.path_gains, job.experiment.channel.rician_k))
+    config = config_on(bench(base="ideal"), f"channel.fading={fading}")
+    channel = BlockFading(config.experiment)
+    scheme = NonCoherent(config.statistics(channel.path_gains, config.experiment.channel.rician_k))
     gains = np.abs(channel.of_trials(1, Trials(200_000)))
     weights = scheme.plan(ChannelKnowledge(1, gains)).weights
     np.testing.assert_allclose(weights.mean(axis=0), 0.25, rtol=0.005)
 
 
 def test_the_estimate_is_unbiased_on_ideal():
-    with open_uplink(job_on(bench(base="ideal"))) as uplink:
+    with open_uplink(config_on(bench(base="ideal"))) as uplink:
         assert_unbiased(list(estimates(uplink, 1500)))
 
 
 def test_it_is_unbiased_on_drifting_oscillators_which_are_tracked():
-    with with_world(job_on(bench(base="sim-pluto"))) as (uplink, world):
+    with with_world(config_on(bench(base="sim-pluto"))) as (uplink, world):
         errors_hz, offsets_hz, results = [], [], []
         for result in estimates(uplink, 400):
             server, *own = (s.oscillator.error_ppm_at(world.time_s) for s in world.medium.stations)
@@ -80,7 +80,7 @@ def test_it_is_unbiased_on_drifting_oscillators_which_are_tracked():
 )
 def test_its_checks_catch_a_missing_device_and_ignore_phase(fault, reason):
     faults = f"simulation.faults=[{{kind={fault}, device=1, round=1}}]"
-    with with_world(job_on(bench(faults, base="sim-pluto"))) as (uplink, _):
+    with with_world(config_on(bench(faults, base="sim-pluto"))) as (uplink, _):
         repeats = next(estimates(uplink, 1)).details["repeats"]
     assert f"device 1 was {reason}" in repeats[0] if reason else not repeats
 

@@ -10,8 +10,8 @@ from scipy.special import lambertw
 from sim_backend.fading import BlockFading
 from sim_backend.ideal import IdealUplink
 from testbed.core.reports import Assignment
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics
-from testbed.core.uplink import Job
 from testbed.schemes.truncated import min_variance, zero_bias
 from tests.support import bench, experiment
 
@@ -68,7 +68,7 @@ def test_participation_and_the_energy_limit_over_drawn_fades(name, drawn):
 @pytest.mark.parametrize("name", SCHEMES)
 def test_the_estimate_has_the_mean_and_variance_of_theory(name, per_symbol):
     chosen = experiment(f"link.values_per_symbol={per_symbol}", "channel.reference_loss_db=76")
-    uplink = IdealUplink(Job(chosen, bench(base="ideal"), 100, payload="gaussian"))
+    uplink = IdealUplink(RunConfig(chosen, bench(base="ideal"), 100, payload="gaussian"))
     scheme = SCHEMES[name](uplink.statistics)
     reports = uplink.prepare(Assignment(1, np.zeros(0), collect=True))
     vectors = reports.vectors

@@ -9,42 +9,42 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from testbed.calibration.doctor import examine, examine_open
-from testbed.calibration.iq import fit_lines
-from testbed.calibration.startup import start_up
-from testbed.calibration.steps import calibrate
-from testbed.calibration.store import Store, apply_stored
-from testbed.calibration.table import tables
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import BenchError, InputError
+from testbed.core.run_config import RunConfig
 from testbed.core.seeds import complex_normal
 from testbed.core.units import db
-from testbed.core.uplink import Job
-from testbed.experiment.bench_job import bench_job
-from testbed.experiment.link_test import link_job, measure_link
+from testbed.tools.bench_config import bench_config
+from testbed.tools.calibration.iq import fit_lines
+from testbed.tools.calibration.startup import start_up
+from testbed.tools.calibration.steps import calibrate
+from testbed.tools.calibration.store import Store, apply_stored
+from testbed.tools.calibration.table import tables
+from testbed.tools.doctor import examine, examine_open
+from testbed.tools.link_test import link_test_config, measure_link
 from tests.calibration_truth import LIMITS, calibration_errors, doctor_and_link_test
 from tests.support import bench, experiment, with_world
 
 
-def job_on(*settings, base="sim", devices=2, snr_db=20.0, seed=0):
-    return link_job(bench(*settings, base=base), devices, snr_db, seed)
+def config_on(*settings, base="sim", devices=2, snr_db=20.0, seed=0):
+    return link_test_config(bench(*settings, base=base), devices, snr_db, seed)
 
 
-def calibrated(job, *steps):
-    with with_world(job) as (uplink, _):
+def calibrated(config, *steps):
+    with with_world(config) as (uplink, _):
         return calibrate(uplink, steps)
 
 
-def applied(job):
-    with with_world(job) as (uplink, _):
+def applied(config):
+    with with_world(config) as (uplink, _):
         record, warnings = apply_stored(uplink.link)
     return len(record["applied"]), warnings
 
 
-def examined(job, tamper=lambda _world: None):
-    with with_world(job) as (uplink, world):
+def examined(config, tamper=lambda _world: None):
+    with with_world(config) as (uplink, world):
         tamper(world)
-        report = examine_open(job, uplink, 20.0, [])
+        report = examine_open(config, uplink, 20.0, [])
     return report, {check["name"]: check for check in report["checks"]}
 
 
@@ -70,7 +70,7 @@ def test_an_echo_does_not_spoil_the_corrections():
 
 
 def test_oscillators_at_opposite_limits_are_acquired():
-    with with_world(job_on("simulation.warm_up_ppm=0", base="sim-pluto")) as (uplink, world):
+    with with_world(config_on("simulation.warm_up_ppm=0", base="sim-pluto")) as (uplink, world):
         for station, ppm in zip(world.medium.stations, (-25, 25, -25), strict=True):
             station.oscillator.error_ppm = ppm
         far, alike = calibrate(uplink, ["oscillator", "iq"])["radios"]
@@ -96,8 +96,8 @@ def test_the_errors_of_dc_and_image_are_as_large_as_stated():
 
 
 def test_noise_channels_drift_latency_and_path_gains():
-    job = job_on("simulation.rx_channels=3", "simulation.phase_wander_deg=3")
-    with with_world(job) as (uplink, world):
+    config = config_on("simulation.rx_channels=3", "simulation.phase_wander_deg=3")
+    with with_world(config) as (uplink, world):
         report = calibrate(uplink, ["noise", "channels", "drift", "latency", "path-gains"])
     server, *stations = world.medium.stations
     for index, chain in enumerate(server.receivers):
@@ -108,7 +108,7 @@ def test_noise_channels_drift_latency_and_path_gains():
         assert phase == pytest.approx(360 * turns, abs=0.3)
     for index, station in enumerate(stations):
         errors_db = station.tx.gain_error_db + server.rx.gain_error_db
-        gain_db = errors_db - job.experiment.channel.path_loss_db[index]
+        gain_db = errors_db - config.experiment.channel.path_loss_db[index]
         assert report["path_gains_db"][index] == pytest.approx(gain_db, abs=0.2)
         assert near(report["radios"][index]["drift"]["phase_per_loop_deg"], 3 * math.sqrt(2))
     assert report["latency"]["mean_s"]["value"] == pytest.approx(0.1, abs=1e-4)
@@ -116,7 +116,7 @@ def test_noise_channels_drift_latency_and_path_gains():
 
 
 def test_the_linear_range_ends_where_an_amplifier_compresses():
-    with with_world(job_on()) as (uplink, world):
+    with with_world(config_on()) as (uplink, world):
         chain = world.medium.stations[1].tx
         linear = chain.radiate
         chain.radiate = lambda samples: linear(samples / np.maximum(np.abs(samples) / 0.35, 1))
@@ -129,7 +129,7 @@ def test_the_linear_range_ends_where_an_amplifier_compresses():
     ("gain_db", "message"), [(15, "clipped at the server"), (-80, "no signal")]
 )
 def test_a_clipped_or_missing_signal_stores_nothing(gain_db, message, stored, tmp_path):
-    with with_world(job_on(stored)) as (uplink, world):
+    with with_world(config_on(stored)) as (uplink, world):
         world.medium.stations[2].tx.gain_error_db = gain_db
         with pytest.raises(BenchError, match=message):
             calibrate(uplink)
@@ -137,7 +137,7 @@ def test_a_clipped_or_missing_signal_stores_nothing(gain_db, message, stored, tm
 
 
 def test_a_radio_in_the_first_antennas_null_is_calibrated_on_the_others():
-    with with_world(job_on("simulation.rx_channels=2", devices=1)) as (uplink, world):
+    with with_world(config_on("simulation.rx_channels=2", devices=1)) as (uplink, world):
         world.medium.stations[0].rx.gain_error_db = -100
         (radio,) = calibrate(uplink, ["iq"])["radios"]
     assert radio["iq"]["image_dbc"]["value"] == pytest.approx(-40, abs=0.5)
@@ -145,45 +145,47 @@ def test_a_radio_in_the_first_antennas_null_is_calibrated_on_the_others():
 
 
 def test_the_lo_offset_stays_inside_the_band():
-    job = job_on("safety.band_hz=[2399.45e6, 2400.5e6]")
-    with with_world(job) as (uplink, world):
+    config = config_on("safety.band_hz=[2399.45e6, 2400.5e6]")
+    with with_world(config) as (uplink, world):
         tuned, configure = [], world.configure
         world.configure = lambda k, settings: tuned.append(settings) or configure(k, settings)
         calibrate(uplink, ["iq"])
     assert 2399.95e6 <= tuned[0].carrier_hz < 2400e6 == tuned[-1].carrier_hz
     with pytest.raises(BenchError, match="band_hz has no room"):
-        calibrated(job_on("safety.band_hz=[2399.5e6, 2400.5e6]"), "iq")
+        calibrated(config_on("safety.band_hz=[2399.5e6, 2400.5e6]"), "iq")
 
 
 def test_a_stored_calibration_improves_a_later_sum(stored):
-    job = job_on(stored, "simulation.image_dbc=-25", "simulation.phase_wander_deg=0", snr_db=35.0)
+    config = config_on(
+        stored, "simulation.image_dbc=-25", "simulation.phase_wander_deg=0", snr_db=35.0
+    )
 
     def nmse_db():
-        with with_world(job) as (uplink, _):
+        with with_world(config) as (uplink, _):
             start_up(uplink, "energy")
             return measure_link(uplink, 35.0, 2)["nmse_db"]
 
     assert nmse_db() > -30
-    calibrated(job, "iq")
+    calibrated(config, "iq")
     assert nmse_db() == pytest.approx(-38, abs=1)
 
 
 def test_results_reach_only_their_own_radios_and_settings(stored):
-    calibrated(job_on(stored), "iq")
-    assert applied(job_on(stored)) == (3, [])
-    assert applied(job_on()) == applied(job_on(stored, "calibration.apply=false")) == (0, [])
-    for other in (job_on(stored, seed=1), job_on(stored, "simulation.image_dbc=-30")):
+    calibrated(config_on(stored), "iq")
+    assert applied(config_on(stored)) == (3, [])
+    assert applied(config_on()) == applied(config_on(stored, "calibration.apply=false")) == (0, [])
+    for other in (config_on(stored, seed=1), config_on(stored, "simulation.image_dbc=-30")):
         count, (warning,) = applied(other)
         assert count == 0 and "is missing" in warning
-    count, (warning,) = applied(job_on(stored, "carrier_hz=915e6"))
+    count, (warning,) = applied(config_on(stored, "carrier_hz=915e6"))
     assert count == 0 and "other settings" in warning and "915MHz" in warning
-    count, (warning,) = applied(job_on(stored, snr_db=10.0))
+    count, (warning,) = applied(config_on(stored, snr_db=10.0))
     assert count == 2 and "has rx1_" in warning
 
 
 def test_only_physical_radios_have_a_store_by_default(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    with with_world(job_on()) as (uplink, _):
+    with with_world(config_on()) as (uplink, _):
         assert calibrate(uplink, ["noise"])["stored"] == []
         link = uplink.link
         link.wiring = replace(link.wiring, server=RadioSpec(driver="pluto", address="ip:127.0.0.9"))
@@ -191,15 +193,15 @@ def test_only_physical_radios_have_a_store_by_default(tmp_path, monkeypatch):
 
 
 def test_a_single_step_keeps_the_others_and_their_age(stored, tmp_path):
-    job = job_on(stored, devices=1)
-    calibrated(job, "iq")
+    config = config_on(stored, devices=1)
+    calibrated(config, "iq")
     (path,) = tmp_path.glob("*/tx*.json")
     entry = json.loads(path.read_text())
     entry["steps"]["iq"]["measured"] = (datetime.now(UTC) - timedelta(days=30)).isoformat()
     path.write_text(json.dumps(entry), encoding="utf-8-sig")
-    calibrated(job, "link")
+    calibrated(config, "link")
     assert json.loads(path.read_text())["steps"].keys() == {"iq", "link"}
-    count, (warning,) = applied(job)
+    count, (warning,) = applied(config)
     assert count == 2 and "(30 days)" in warning
 
 
@@ -214,13 +216,13 @@ def test_a_single_step_keeps_the_others_and_their_age(stored, tmp_path):
     ],
 )
 def test_a_damaged_file_is_named_and_left_alone(damage, message, stored, tmp_path):
-    job = job_on(stored, devices=1)
-    calibrated(job, "iq")
+    config = config_on(stored, devices=1)
+    calibrated(config, "iq")
     (path,) = tmp_path.glob("*/tx*.json")
     path.write_text(text := damage(path.read_text()))
-    for use in (applied, lambda job: calibrated(job, "iq")):
+    for use in (applied, lambda config: calibrated(config, "iq")):
         with pytest.raises(InputError, match=f"{path.parent.name}.*{message}"):
-            use(job)
+            use(config)
     assert path.read_text() == text
 
 
@@ -243,7 +245,7 @@ def test_the_doctor_finds_an_unlocked_radio():
     def unlock(world):
         world.medium.stations[2].oscillator.error_ppm += 0.5
 
-    report, checks = examined(job_on(), unlock)
+    report, checks = examined(config_on(), unlock)
     assert not report["ok"] and not report["coherent_ok"]
     offset_hz = re.search(r"device 1 is (\S+) Hz", checks["locks"]["finding"])[1]
     assert float(offset_hz) == pytest.approx(1200, abs=0.5)
@@ -255,7 +257,7 @@ def test_the_doctor_finds_a_silent_radio_and_a_clipping_one():
         world.medium.stations[1].tx.gain_error_db = -80
         world.medium.stations[2].tx.gain_error_db = 20
 
-    report, checks = examined(job_on(), tamper)
+    report, checks = examined(config_on(), tamper)
     assert not report["ok"] and "no signal from the radio of device 0" in str(
         checks["reachability"]
     )
@@ -266,18 +268,18 @@ def test_the_doctor_finds_a_silent_radio_and_a_clipping_one():
 def test_the_doctor_reports_a_bench_that_may_not_transmit():
     radios = "radios=[{driver='pluto', address='ip:127.0.0.3', options={streaming='pyadi'}}]"
     server = "server={driver='pluto', address='ip:127.0.0.2', options={streaming='pyadi'}}"
-    report = examine(job_on("backend=radios", server, radios), 20.0)
+    report = examine(config_on("backend=radios", server, radios), 20.0)
     assert [check["status"] for check in report["checks"]] == ["ok", "failed", *["skipped"] * 4]
     assert "safety.transmit = true" in report["checks"][1]["remedy"]
 
 
 def test_a_run_on_drifting_radios_is_refused_unless_forced_or_non_coherent():
-    with with_world(job_on(base="sim-pluto", devices=3)) as (uplink, _):
+    with with_world(config_on(base="sim-pluto", devices=3)) as (uplink, _):
         assert start_up(uplink, "energy")["warnings"] == []
         assert uplink.shots.tally.shots == 0
         with pytest.raises(BenchError, match=r"non-coherent.*reference.*shorter loop.*--force"):
             start_up(uplink, "coherent")
-    with with_world(replace(job_on(base="sim-pluto", devices=3), force=True)) as (uplink, _):
+    with with_world(replace(config_on(base="sim-pluto", devices=3), force=True)) as (uplink, _):
         forced = start_up(uplink, "coherent")
     assert not forced["preflight"]["coherent_ok"] and "cannot carry" in forced["warnings"][0]
 
@@ -285,14 +287,14 @@ def test_a_run_on_drifting_radios_is_refused_unless_forced_or_non_coherent():
 @pytest.mark.parametrize("settings", [[], ["devices=100"], ["channel.reference_loss_db=93"]])
 @pytest.mark.parametrize("seed", range(3))
 def test_weak_links_and_many_devices_pass_the_check_quickly(settings, seed):
-    job = Job(experiment(f"seed={seed}", *settings), bench(), 7850, "gaussian")
-    with with_world(job) as (uplink, _):
+    config = RunConfig(experiment(f"seed={seed}", *settings), bench(), 7850, "gaussian")
+    with with_world(config) as (uplink, _):
         assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
         assert uplink.shots.tally.shots == 16
 
 
-def test_the_default_job_fits_a_physical_bench():
-    job = bench_job("emulated-usrp", None, None, None, None, ["bench.channel=physical"])
-    assert job.experiment.devices == job.bench.emulation.radios
+def test_the_default_config_fits_a_physical_bench():
+    config = bench_config("emulated-usrp", None, None, None, None, ["bench.channel=physical"])
+    assert config.experiment.devices == config.bench.emulation.radios
     with pytest.raises(InputError, match="--experiment cannot go with it"):
-        bench_job("sim", "biased-ota", None, 10.0, None, [])
+        bench_config("sim", "biased-ota", None, 10.0, None, [])

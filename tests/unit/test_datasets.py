@@ -11,8 +11,8 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Data
 from testbed.core.errors import BenchError, InputError
 from testbed.learning import mnist
+from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.datasets import Dataset
-from testbed.learning.objective import Objective
 from testbed.learning.partition import partition, stated_counts
 from testbed.learning.task import Task
 from tests.support import experiment
@@ -228,7 +228,7 @@ def test_only_a_node_knows_the_size_of_its_own_data(tmp_path):
         for name, on_device in (("server.npz", False), ("node.npz", True))
     )
     assert node.holdings([1])[0].sample_counts == [60] == [len(node.batch(1)[1])]
-    objective = Objective(server)
+    objective = ConvexLoss(server)
     assert server.accuracy(server.initial_model) == 1 / 3
     with pytest.raises(InputError, match="not on this computer"):
         objective.sample_counts.sum()

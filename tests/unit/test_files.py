@@ -11,13 +11,13 @@ from testbed.core.config.parsing import MAX_DEPTH, parse_document
 from testbed.core.config.reading import MAX_FILE_BYTES
 from testbed.core.config.writing import commented_toml
 from testbed.core.errors import InputError
-from testbed.experiment.catalog import (
+from testbed.experiment.sweep.grid import plan_points
+from testbed.settings.catalog import (
     builtin_benches,
     builtin_experiments,
     load_bench,
     load_experiment,
 )
-from testbed.experiment.sweep.grid import plan_points
 from tests.support import bench, experiment
 
 CLEAN = 'rounds = 1000\nscheme = "min-variance"\n[channel]\nfading = "rician"\n'

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft as reference
 
-from testbed.core.fourier import fast_length, fft, ifft
+from testbed.modem.fourier import fast_length, fft, ifft
 
 
 def test_short_fast_lengths_are_scipys():

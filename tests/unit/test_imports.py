@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from testbed.core import imports, plugins
+from testbed import plugins
 from testbed.core.errors import InputError
+from testbed.plugins import imports
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import sigmf
 from scipy.signal import welch
 
 from testbed.core.errors import InputError
-from testbed.experiment.inspection import levels
-from testbed.experiment.inspection.plot import check_plot_path, plot_findings
-from testbed.experiment.inspection.text import as_text
 from testbed.records.recording import bare_recording
+from testbed.tools.inspection import levels
+from testbed.tools.inspection.plot import check_plot_path, plot_findings
+from testbed.tools.inspection.text import as_text
 from tests.recordings import all_of, findings, report, write_pair
 from tests.support import cli, cli_json
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from testbed.experiment.inspection.likely_type import better_type
-from testbed.experiment.inspection.text import as_text
 from testbed.records.sigmf_metadata import parse_datatype
+from testbed.tools.inspection.likely_type import better_type
+from testbed.tools.inspection.text import as_text
 from tests.recordings import report, write_pair
 
 TIMES = np.arange(2048)

@@ -11,14 +11,14 @@ from testbed.core.config.reading import section_of
 from testbed.core.errors import InputError
 from testbed.drivers.pluto_options import PlutoOptions
 from testbed.drivers.usrp_options import UsrpOptions
-from testbed.experiment.catalog import (
+from testbed.settings.catalog import (
     builtin_benches,
     example_benches,
     load_bench,
     load_experiment,
 )
-from testbed.experiment.starting_files import starting_files
-from testbed.experiment.unread import require_read
+from testbed.settings.starting_files import starting_files
+from testbed.settings.unread import require_read
 
 BENCHES = {name: name for name in builtin_benches()} | example_benches()
 

@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 from torch import nn
 
 import testbed
-from testbed.core import imports
 from testbed.learning.task import Task
+from testbed.plugins import imports
 from tests.support import experiment
 
 NETS = """

@@ -6,9 +6,9 @@ import pytest
 
 import testbed
 from testbed.core.config.writing import commented_toml
-from testbed.experiment import catalog
 from testbed.experiment.sweep.grid import plan_points
-from testbed.experiment.unread import require_read
+from testbed.settings import catalog
+from testbed.settings.unread import require_read
 from tests.support import cli
 
 ECHO = "bench.simulation.echoes=[{delay_s=1e-6,power_db=-3}]"

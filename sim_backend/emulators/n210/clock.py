@@ -2,7 +2,7 @@
 
 import math
 
-from sim_backend.emulators.air import Air
+from sim_backend.emulators.real_time import RealTimeMedium
 from testbed.core.seeds import generator
 
 CYCLES_PER_S = 100_000_000
@@ -16,7 +16,7 @@ class Clock:
     the reference input and the PPS marks true seconds.
     """
 
-    def __init__(self, air: Air, station: int) -> None:
+    def __init__(self, air: RealTimeMedium, station: int) -> None:
         self._air = air
         self._oscillator = air.medium.stations[station].oscillator
         self._own_ppm = self._reference_ppm = self._oscillator.error_ppm

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim_backend.emulators.air import Air
 from sim_backend.emulators.n210.clock import Clock
 from sim_backend.emulators.n210.registers import RX_CONTROL, RX_DSP, Registers, bits
+from sim_backend.emulators.real_time import RealTimeMedium
 
 _COMMAND, _TIME_HIGH, _TIME_LOW, _STREAM_ID, _PACKET_SAMPLES, _RESET = 0, 1, 2, 5, 7, 8
 _HEADER = struct.Struct(">IIQ")
@@ -29,7 +29,7 @@ class _Command:
 class Receiver:
     def __init__(
         self,
-        air: Air,
+        air: RealTimeMedium,
         station: int,
         clock: Clock,
         registers: Registers,

@@ -7,7 +7,6 @@ import struct
 import threading
 from functools import partial
 
-from sim_backend.emulators.air import Air, Emission, FaultKind, require_loopback
 from sim_backend.emulators.n210.clock import Clock
 from sim_backend.emulators.n210.firmware import Firmware
 from sim_backend.emulators.n210.receiver import Receiver
@@ -21,6 +20,7 @@ from sim_backend.emulators.n210.registers import (
     bits,
 )
 from sim_backend.emulators.n210.transmitter import Transmitter
+from sim_backend.emulators.real_time import Emission, FaultKind, RealTimeMedium, require_loopback
 from testbed.core.errors import BenchError
 
 _FIRMWARE_PORT, _TX_PORT, _REGISTER_PORT = 49152, 49157, 49159
@@ -38,7 +38,7 @@ _SYNTHESIZERS_LOCKED = 1 << 16 | 1
 class N210Emulator:
     """Serves on the N210's fixed UDP ports, so each emulator needs a 127.x address of its own."""
 
-    def __init__(self, air: Air, station: int, host: str) -> None:
+    def __init__(self, air: RealTimeMedium, station: int, host: str) -> None:
         require_loopback(host)
         self._air, self._host = air, host
         self._station = air.medium.stations[station]

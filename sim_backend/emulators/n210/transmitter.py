@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sim_backend.emulators.air import Air
 from sim_backend.emulators.n210.clock import CYCLES_PER_S, Clock
 from sim_backend.emulators.n210.registers import TX_DSP, TX_POLICY, Registers, bits
+from sim_backend.emulators.real_time import RealTimeMedium
 from testbed.core.units import Array
 
 _FLOW_CONTROL, _ACK, _UNDERFLOW, _SEQUENCE_ERROR, _LATE = 0, 1, 2, 4, 8
@@ -42,7 +42,7 @@ class Transmitter:
 
     def __init__(
         self,
-        air: Air,
+        air: RealTimeMedium,
         station: int,
         clock: Clock,
         registers: Registers,

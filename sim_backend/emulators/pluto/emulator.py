@@ -2,10 +2,10 @@
 
 import threading
 
-from sim_backend.emulators.air import Air, Emission, FaultKind, require_loopback
 from sim_backend.emulators.pluto.context import ADC, DAC
 from sim_backend.emulators.pluto.iiod import Server
 from sim_backend.emulators.pluto.transceiver import Transceiver
+from sim_backend.emulators.real_time import Emission, FaultKind, RealTimeMedium, require_loopback
 
 _HOUSEKEEPING_S = 0.05
 
@@ -13,7 +13,7 @@ _HOUSEKEEPING_S = 0.05
 class PlutoEmulator:
     """A Rev C with stock firmware, on a free port of a loopback host."""
 
-    def __init__(self, air: Air, station: int, host: str) -> None:
+    def __init__(self, air: RealTimeMedium, station: int, host: str) -> None:
         require_loopback(host)
         self._air = air
         with air.lock:

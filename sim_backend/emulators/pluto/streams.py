@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sim_backend.emulators.air import Air
 from sim_backend.emulators.pluto.iiod import refusal
+from sim_backend.emulators.real_time import RealTimeMedium
 from sim_backend.front_end import Chain, Tuning
 from testbed.core.seeds import generator
 from testbed.core.units import Array
@@ -34,7 +34,7 @@ _TRACKING_STEP_TURNS = 2 / 360
 class Dma(ABC):
     """One direction. ``transfer`` waits, so it is the one method to call without the air's lock."""
 
-    def __init__(self, air: Air, station: int, chain: Chain, direction: str) -> None:
+    def __init__(self, air: RealTimeMedium, station: int, chain: Chain, direction: str) -> None:
         self.kernel_buffers = _DEFAULT_KERNEL_BUFFERS
         self.gap_seen = False
         self._air = air
@@ -89,7 +89,7 @@ class Dma(ABC):
 class Transmitter(Dma):
     """Plays the client's buffers, or its one cyclic buffer, or with no buffer the DDS tones."""
 
-    def __init__(self, air: Air, station: int) -> None:
+    def __init__(self, air: RealTimeMedium, station: int) -> None:
         super().__init__(air, station, air.medium.stations[station].tx, "tx")
         self._tones: Waveform | None = None
         self._cycle: Waveform | None = None
@@ -201,7 +201,7 @@ class Transmitter(Dma):
 class Receiver(Dma):
     """Fills the kernel's buffers and then stops, so a slow client gets old samples first."""
 
-    def __init__(self, air: Air, station: int) -> None:
+    def __init__(self, air: RealTimeMedium, station: int) -> None:
         super().__init__(air, station, air.medium.stations[station].rx, "rx")
         self.quadrature_tracking = True
         self._filled: deque[bytes] = deque()

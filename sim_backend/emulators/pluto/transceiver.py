@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from sim_backend.emulators.air import Air
 from sim_backend.emulators.pluto.context import ADC, DAC, PHY, TONES, tone_prefix
 from sim_backend.emulators.pluto.iiod import refusal
 from sim_backend.emulators.pluto.streams import Receiver, Transmitter, Waveform
+from sim_backend.emulators.real_time import RealTimeMedium
 from sim_backend.front_end import Tuning
 from testbed.core.units import Array
 
@@ -61,7 +61,7 @@ _AT_POWER_ON = {
 class Transceiver:
     """Automatic gain control is not modelled: in its modes the gain rests at the highest."""
 
-    def __init__(self, air: Air, station: int) -> None:
+    def __init__(self, air: RealTimeMedium, station: int) -> None:
         self.transmitter = Transmitter(air, station)
         self.receiver = Receiver(air, station)
         self.rejects_frequency = False

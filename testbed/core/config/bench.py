@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
-from testbed.core import imports
 from testbed.core.config.calibration import SIMULATED, CalibrationUse
 from testbed.core.config.control import Control, NodeName
 from testbed.core.config.experiment import MAX_DEVICES
@@ -21,6 +20,7 @@ from testbed.core.config.fields import (
     Whole,
     setting,
 )
+from testbed.core.config.references import is_reference
 from testbed.core.config.simulation import Simulation
 from testbed.core.config.stage import StageSpec
 from testbed.core.radio import Clock, Timing
@@ -175,7 +175,7 @@ class Bench(Section):
     def references(self) -> list[str]:
         """The user's own code that its nodes must load."""
         drivers = [spec.driver for spec in (self.server, *self.radios, self.stage) if spec]
-        return [driver for driver in drivers if imports.is_reference(driver)]
+        return [driver for driver in drivers if is_reference(driver)]
 
     @property
     def label(self) -> str:

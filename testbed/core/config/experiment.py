@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from testbed.core import live
+from testbed.core.config import live
 from testbed.core.config.array import AntennaArray
 from testbed.core.config.fields import (
     FORMAT_VERSION,
@@ -69,7 +69,9 @@ class Channel(Section):
     fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = setting(
         "rayleigh", "'rayleigh', 'rician' or 'none'; a new fade is drawn for every round."
     )
-    rician_k_db: Number = setting(6.0, "Line of sight over scatter, for 'rician'.", ge=-30, le=40)
+    rician_k_db: Number = setting(
+        6.0, "Connection of sight over scatter, for 'rician'.", ge=-30, le=40
+    )
 
     @model_validator(mode="after")
     def _nearest_is_inside(self) -> Self:

@@ -6,8 +6,9 @@ import tomli_w
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict
 from pydantic_core import to_jsonable_python
 
-from testbed.core import imports
+from testbed.core.config import references
 from testbed.core.config.given import Given
+from testbed.core.config.references import is_reference
 
 FORMAT_VERSION = 1
 
@@ -21,7 +22,7 @@ def _lower(value: Any) -> Any:
 
 
 def _plugin(text: str) -> str:
-    return imports.checked(text) if imports.is_reference(text) else text.strip().lower()
+    return references.checked(text) if is_reference(text) else text.strip().lower()
 
 
 def _known_version(version: int) -> int:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
-from testbed.core import imports
+from testbed.core.config import references
 from testbed.core.config.fields import (
     AnyCase,
     Name,
@@ -17,8 +17,9 @@ from testbed.core.config.fields import (
     Whole,
     setting,
 )
+from testbed.core.config.references import is_reference
 from testbed.core.config.urls import Url
-from testbed.core.plugins import suggest
+from testbed.core.errors import suggest
 
 MAX_SAMPLES = 10**8
 
@@ -30,8 +31,8 @@ InputKind = Literal["pictures", "channels-last", "values", "tokens"]
 
 def _name_or_reference(*names: str) -> AfterValidator:
     def check(text: str) -> str:
-        if imports.is_reference(text):
-            return imports.checked(text)
+        if is_reference(text):
+            return references.checked(text)
         if text.strip().lower() not in names:
             raise ValueError(
                 f"{text!r:.60} is neither built in nor of the form 'path/file.py:name'; "
@@ -110,11 +111,11 @@ class Data(Section):
         return self.source not in ("sample", "download", "folder")
 
     def references(self) -> list[str]:
-        return [self.source] if imports.is_reference(self.source) else []
+        return [self.source] if is_reference(self.source) else []
 
     def resolved(self, folder_of: FolderOf) -> Self:
         """With every path absolute."""
-        changes = {"source": imports.anchored(self.source, folder_of("source"))}
+        changes = {"source": references.anchored(self.source, folder_of("source"))}
         for key, path in (("folder", self.folder), ("file", self.file)):
             if path is not None:
                 changes[key] = str((folder_of(key) / Path(path).expanduser()).resolve())
@@ -167,11 +168,13 @@ class Learning(Section):
         return self
 
     def references(self) -> list[str]:
-        return [self.model] if imports.is_reference(self.model) else []
+        return [self.model] if is_reference(self.model) else []
 
     def resolved(self, folder_of: FolderOf) -> Self:
         """With every path absolute."""
-        return self.model_copy(update={"model": imports.anchored(self.model, folder_of("model"))})
+        return self.model_copy(
+            update={"model": references.anchored(self.model, folder_of("model"))}
+        )
 
     def departures(self) -> dict[str, Any]:
         """The settings to change to get plain gradient descent on softmax regression."""

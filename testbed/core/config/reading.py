@@ -12,8 +12,7 @@ from pydantic_core import ErrorDetails
 from testbed.core.config.fields import Section
 from testbed.core.config.parsing import look_alike, parse_document, parse_value
 from testbed.core.config.urls import without_logins
-from testbed.core.errors import InputError
-from testbed.core.plugins import suggest
+from testbed.core.errors import InputError, suggest
 
 MAX_FILE_BYTES = 1_000_000
 _MAX_PROBLEMS_SHOWN = 5

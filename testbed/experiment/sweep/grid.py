@@ -16,8 +16,8 @@ from testbed.core.config.parsing import parse_value
 from testbed.core.config.reading import as_typed, nested, validate
 from testbed.core.config.urls import WITH_LOGINS, without_logins
 from testbed.core.errors import InputError
-from testbed.experiment.catalog import Layer, assignments, load_bench, load_experiment
-from testbed.experiment.unread import require_read
+from testbed.settings.catalog import Layer, assignments, load_bench, load_experiment
+from testbed.settings.unread import require_read
 
 MAX_POINTS = 10_000
 

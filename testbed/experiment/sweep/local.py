@@ -9,7 +9,7 @@ from pathlib import Path
 from subprocess import Popen
 from typing import NamedTuple
 
-from testbed.core.processes import child
+from testbed.processes.children import child
 
 
 class Order(NamedTuple):

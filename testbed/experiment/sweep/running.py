@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from testbed.control.session import STOPPED
 from testbed.core.errors import BenchError, InputError
 from testbed.experiment.sweep.cluster import connect, run_on_cluster
 from testbed.experiment.sweep.grid import Point
 from testbed.experiment.sweep.local import Order, run_locally
 from testbed.experiment.sweep.sameness import Sameness, under_stored_names
+from testbed.net.session import STOPPED
 from testbed.records.run_folder import clear_error
 from testbed.records.sweep_folder import Row, SweepFolder
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from testbed.core import imports
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import flattened
+from testbed.core.config.references import is_reference
 from testbed.core.errors import InputError, UserFacingError
-from testbed.experiment.catalog import load_bench, load_experiment
 from testbed.experiment.inputs import (
     Digests,
     changed_inputs,
@@ -23,6 +22,7 @@ from testbed.experiment.sweep.grid import Point
 from testbed.learning.datasets import Dataset
 from testbed.records.first_release import left_labels_out
 from testbed.records.sweep_folder import SweepFolder, read_record
+from testbed.settings.catalog import load_bench, load_experiment
 
 
 def under_stored_names(points: Sequence[Point], folder: SweepFolder) -> list[Point]:
@@ -106,7 +106,7 @@ def _present(experiment: Experiment) -> Digests:
     """No model or scheme is run for this. What only a cluster's workers have is left out."""
     found = {}
     for name, reference in code_of(experiment).items():
-        if imports.is_reference(reference):
+        if is_reference(reference):
             file = reference.rpartition(":")[0]
             with suppress(OSError, ImportError):
                 spec = None if file.lower().endswith(".py") else find_spec(file)

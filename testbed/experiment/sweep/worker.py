@@ -12,12 +12,12 @@ from pathlib import Path
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.given import Given
-from testbed.core.processes import unwind_on_termination
+from testbed.processes.children import unwind_on_termination
 from testbed.records.run_folder import in_words
 
 
 def _run(order: str) -> str | None:
-    from testbed.experiment.training import StoredRun, run_experiment
+    from testbed.experiment.run import StoredRun, run_experiment
 
     settings, out, force = json.loads(order)
     both = json.loads(settings)

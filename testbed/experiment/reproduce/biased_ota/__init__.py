@@ -6,14 +6,14 @@ from pathlib import Path
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError, InputError
-from testbed.experiment.batched import Setting, open_setting
-from testbed.experiment.catalog import load_bench
+from testbed.experiment.fast_path import TrialSetup, open_trial_setup
 from testbed.experiment.reproduce import require_bound, start_folder
 from testbed.experiment.reproduce.biased_ota import output, verdicts
 from testbed.experiment.reproduce.biased_ota.comparison import SCHEMES, Effort, compare
 from testbed.experiment.reproduce.biased_ota.on_sim import compare_on_sim
 from testbed.experiment.reproduce.biased_ota.theorem import check_bound
 from testbed.experiment.reproduce.claims import Claim
+from testbed.settings.catalog import load_bench
 
 PRINTED_LOSS_DB = 40.0
 NOISY_LOSS_DB = 80.0
@@ -56,10 +56,10 @@ def reproduce(
         results = []
         for offset in range(effort.deployments):
             announce(f"{loss_db:g} dB: deployment {offset + 1} of {effort.deployments}")
-            with _opened(experiment, loss_db, offset) as setting:
-                results.append(compare(setting, effort))
+            with _opened(experiment, loss_db, offset) as setup:
+                results.append(compare(setup, effort))
                 if not offset:
-                    bounds[loss_db] = check_bound(setting, effort.bound_rounds, _BOUND_TRIALS)
+                    bounds[loss_db] = check_bound(setup, effort.bound_rounds, _BOUND_TRIALS)
         output.write_figure_2(out, results[0])
         budgets.append(results)
         claims += verdicts.figure_claims(results)
@@ -69,8 +69,8 @@ def reproduce(
 
     announce(f"{own_db:g} dB: {effort.sim_rounds} rounds of every scheme on sim")
     try:
-        with _opened(experiment, own_db) as setting:
-            runs = compare_on_sim(setting, budgets[0][0], effort.sim_rounds)
+        with _opened(experiment, own_db) as setup:
+            runs = compare_on_sim(setup, budgets[0][0], effort.sim_rounds)
     except (BenchError, InputError) as error:
         return [*claims, *verdicts.unmeasured_sim_claims(own_db, str(error))]
     output.write_sim(out, runs, budgets[0][0])
@@ -79,10 +79,10 @@ def reproduce(
 
 def _opened(
     experiment: Experiment, loss_db: float, offset: int = 0
-) -> AbstractContextManager[Setting]:
+) -> AbstractContextManager[TrialSetup]:
     channel = experiment.channel.model_copy(update={"reference_loss_db": loss_db})
     changes = {"channel": channel, "seed": (experiment.seed + offset) % 2**63}
-    return open_setting(experiment.model_copy(update=changes), load_bench("ideal"))
+    return open_trial_setup(experiment.model_copy(update=changes), load_bench("ideal"))
 
 
 def _require_reproducible(experiment: Experiment, effort: Effort) -> None:
@@ -92,7 +92,7 @@ def _require_reproducible(experiment: Experiment, effort: Effort) -> None:
             "channel.path_loss_db fixes the link budget, and a reproduction compares two; "
             "place the devices with channel.distances_m"
         )
-    with _opened(experiment, experiment.channel.reference_loss_db) as setting:
-        setting.data.require_room(len(SCHEMES) * effort.step_sizes * effort.search_trials)
-        setting.data.require_room(len(SCHEMES) * effort.trials)
-        setting.variant("optimized", experiment.learning.step_size)
+    with _opened(experiment, experiment.channel.reference_loss_db) as setup:
+        setup.data.require_room(len(SCHEMES) * effort.step_sizes * effort.search_trials)
+        setup.data.require_room(len(SCHEMES) * effort.trials)
+        setup.variant("optimized", experiment.learning.step_size)

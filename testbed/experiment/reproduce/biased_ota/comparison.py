@@ -8,8 +8,8 @@ import numpy as np
 
 from testbed.core.scheme import Trials
 from testbed.core.units import Array
-from testbed.experiment.batched import BatchedTraining, Setting
 from testbed.experiment.confidence import mean_and_interval
+from testbed.experiment.fast_path import BatchedTraining, TrialSetup
 
 PROPOSED = ("min-variance", "zero-bias")
 BASELINES = ("vanilla", "bb-alternating", "bb-interior")
@@ -114,16 +114,16 @@ def checkpoints(rounds: int, count: int) -> Array:
     return np.unique(np.r_[0, np.rint(spaced)]).astype(int)
 
 
-def compare(setting: Setting, effort: Effort) -> Comparison:
+def compare(setup: TrialSetup, effort: Effort) -> Comparison:
     step_sizes = np.geomspace(*_STEP_SIZE_RANGE, effort.step_sizes)
-    searched = _search(setting, step_sizes, effort)
+    searched = _search(setup, step_sizes, effort)
     best = step_sizes[searched.argmin(axis=1)].tolist()
-    variants = [setting.variant(*pair) for pair in zip(SCHEMES, best, strict=True)]
-    training = BatchedTraining(setting, variants, Trials(effort.trials))
+    variants = [setup.variant(*pair) for pair in zip(SCHEMES, best, strict=True)]
+    training = BatchedTraining(setup, variants, Trials(effort.trials))
 
     every, tested = np.arange(effort.rounds + 1), checkpoints(effort.rounds, effort.accuracy_tests)
     losses, accuracies = [training.models.losses], [training.models.accuracies()]
-    participation = np.zeros((len(SCHEMES), setting.experiment.devices))
+    participation = np.zeros((len(SCHEMES), setup.experiment.devices))
     for index in every[1:]:
         training.step()
         losses.append(training.models.losses)
@@ -131,8 +131,8 @@ def compare(setting: Setting, effort: Effort) -> Comparison:
         if index in tested:
             accuracies.append(training.models.accuracies())
 
-    optimum = setting.objective.optimum
-    optimal_accuracy = setting.task.accuracy(optimum)
+    optimum = setup.objective.optimum
+    optimal_accuracy = setup.task.accuracy(optimum)
     loss, accuracy = np.stack(losses, axis=1), np.stack(accuracies, axis=1) / optimal_accuracy
     outcomes = {
         name: Outcome(
@@ -149,21 +149,21 @@ def compare(setting: Setting, effort: Effort) -> Comparison:
         for k, name in enumerate(SCHEMES)
     }
     return Comparison(
-        seed=setting.experiment.seed,
-        reference_loss_db=setting.experiment.channel.reference_loss_db,
-        round_airtime_s=setting.uplink.round_airtime_s,
-        path_gains=setting.uplink.statistics.path_gains,
-        optimal_loss=setting.objective.loss(optimum),
+        seed=setup.experiment.seed,
+        reference_loss_db=setup.experiment.channel.reference_loss_db,
+        round_airtime_s=setup.uplink.round_airtime_s,
+        path_gains=setup.uplink.statistics.path_gains,
+        optimal_loss=setup.objective.loss(optimum),
         optimal_accuracy=optimal_accuracy,
         step_sizes=step_sizes,
         outcomes=outcomes,
     )
 
 
-def _search(setting: Setting, step_sizes: Array, effort: Effort) -> Array:
+def _search(setup: TrialSetup, step_sizes: Array, effort: Effort) -> Array:
     """The final loss ``[schemes, step sizes]``; infinite where training diverges."""
-    variants = [setting.variant(name, step) for name in SCHEMES for step in step_sizes.tolist()]
-    training = BatchedTraining(setting, variants, Trials(effort.search_trials, _SEARCH_BLOCK))
+    variants = [setup.variant(name, step) for name in SCHEMES for step in step_sizes.tolist()]
+    training = BatchedTraining(setup, variants, Trials(effort.search_trials, _SEARCH_BLOCK))
     finals = []
     for counts in in_final_share(np.arange(1, effort.rounds + 1)):
         training.step()

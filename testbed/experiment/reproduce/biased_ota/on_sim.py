@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
-from testbed.core.uplink import Job
-from testbed.experiment.batched import Setting
-from testbed.experiment.catalog import Layer, load_bench
+from testbed.experiment.fast_path import TrialSetup
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.reproduce.biased_ota.comparison import Comparison, in_final_share
 from testbed.experiment.rounds import Training
-from testbed.uplink.protocol import open_uplink
+from testbed.link.uplink import open_uplink
+from testbed.settings.catalog import Layer, load_bench
 
 _QUICKLY = {"audit": False, "control": {"processes": 0}}
 
@@ -33,18 +33,18 @@ def final_mean(losses: Array) -> float:
     return float(losses[in_final_share(np.arange(len(losses)))].mean())
 
 
-def compare_on_sim(setting: Setting, ideal: Comparison, rounds: int) -> dict[str, SimRun]:
+def compare_on_sim(setup: TrialSetup, ideal: Comparison, rounds: int) -> dict[str, SimRun]:
     """One trial, with the fades of ``ideal``'s first and the step sizes found there.
 
     The schemes take turns on one bench, so all are designed from the same measured path gains.
     """
-    task, bench = setting.task, load_bench("sim", [Layer("reproduce", _QUICKLY)])
-    job = Job(setting.experiment, bench, len(task.initial_model))
+    task, bench = setup.task, load_bench("sim", [Layer("reproduce", _QUICKLY)])
+    config = RunConfig(setup.experiment, bench, len(task.initial_model))
     losses: dict[str, list[float]] = {name: [] for name in ideal.outcomes}
     airtimes_s = {name: [0.0] for name in ideal.outcomes}
-    with open_uplink(job) as uplink:
+    with open_uplink(config) as uplink:
         trainings = {
-            name: Training(_with(job, name, outcome.step_size), task, uplink, Holdings(task))
+            name: Training(_with(config, name, outcome.step_size), task, uplink, Holdings(task))
             for name, outcome in ideal.outcomes.items()
         }
         for index in range(1, rounds + 2):
@@ -63,7 +63,7 @@ def compare_on_sim(setting: Setting, ideal: Comparison, rounds: int) -> dict[str
     }
 
 
-def _with(job: Job, scheme: str, step_size: float) -> Job:
-    learning = job.experiment.learning.model_copy(update={"step_size": step_size})
+def _with(config: RunConfig, scheme: str, step_size: float) -> RunConfig:
+    learning = config.experiment.learning.model_copy(update={"step_size": step_size})
     changes = {"scheme": scheme, "learning": learning}
-    return replace(job, experiment=job.experiment.model_copy(update=changes))
+    return replace(config, experiment=config.experiment.model_copy(update=changes))

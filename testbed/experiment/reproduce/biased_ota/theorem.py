@@ -6,11 +6,11 @@ import numpy as np
 
 from testbed.core.scheme import Trials
 from testbed.core.units import Array
-from testbed.experiment.batched import BatchedTraining, Setting
-from testbed.experiment.designing import FIXED_SCHEMES, informed
+from testbed.experiment.fast_path import BatchedTraining, TrialSetup
 from testbed.experiment.reproduce.biased_ota.comparison import checkpoints
 from testbed.schemes.bound import Bound, BoundTerms, largest_step_size
 from testbed.schemes.truncated import TruncatedInversion
+from testbed.tools.design.prescalers import FIXED_SCHEMES, with_task_constants
 
 _POINTS = 40
 
@@ -31,14 +31,14 @@ class BoundCheck:
         return self.initialization_error + self.terms.bound
 
 
-def check_bound(setting: Setting, rounds: int, trials: int) -> dict[str, BoundCheck]:
+def check_bound(setup: TrialSetup, rounds: int, trials: int) -> dict[str, BoundCheck]:
     """At the largest step size that meets the theorem's condition for any participation."""
-    objective = setting.objective
+    objective = setup.objective
     step_size = largest_step_size(
         objective.strong_convexity, objective.smoothness.max(keepdims=True), np.ones(1)
     )
-    variants = [setting.variant(name, step_size) for name in FIXED_SCHEMES]
-    training = BatchedTraining(setting, variants, Trials(trials))
+    variants = [setup.variant(name, step_size) for name in FIXED_SCHEMES]
+    training = BatchedTraining(setup, variants, Trials(trials))
     marks, errors = checkpoints(rounds, _POINTS), []
     for mark in marks:
         while training.round < mark:
@@ -46,12 +46,12 @@ def check_bound(setting: Setting, rounds: int, trials: int) -> dict[str, BoundCh
         squares = np.square(training.models.flat() - objective.optimum).sum(axis=-1)
         errors.append(np.sqrt(squares.mean(axis=1)))
 
-    bound = Bound(informed(setting.uplink.statistics, objective, step_size))
+    bound = Bound(with_task_constants(setup.uplink.statistics, objective, step_size))
     checks = {}
     for name, variant, error in zip(FIXED_SCHEMES, variants, np.transpose(errors), strict=True):
         assert isinstance(variant.scheme, TruncatedInversion)
         reweighted = objective.minimizer(variant.scheme.participation)
-        start_distance = float(np.linalg.norm(setting.task.initial_model - reweighted))
+        start_distance = float(np.linalg.norm(setup.task.initial_model - reweighted))
         checks[name] = BoundCheck(
             step_size=step_size,
             terms=bound.of(variant.scheme),

@@ -9,12 +9,12 @@ from testbed.antenna import dc
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import merged, validate
 from testbed.core.errors import InputError
-from testbed.experiment.catalog import load_experiment
 from testbed.experiment.reproduce import require_bound, start_folder
 from testbed.experiment.reproduce.claims import Claim
 from testbed.experiment.reproduce.movable_antenna.figures import draw_figures, write_tables
 from testbed.experiment.reproduce.movable_antenna.study import METHODS, Study
 from testbed.experiment.reproduce.movable_antenna.verdicts import judge
+from testbed.settings.catalog import load_experiment
 
 _DRAWS, _QUICK_DRAWS = 16, 3
 _QUICK_EFFORT = 0.25

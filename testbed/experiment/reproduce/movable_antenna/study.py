@@ -11,18 +11,18 @@ import torch
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
+from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transport, Trials
 from testbed.core.seeds import generator
 from testbed.core.units import Array
-from testbed.core.uplink import Job
-from testbed.experiment.batched import BatchedTraining, Setting
-from testbed.experiment.catalog import load_bench
+from testbed.experiment.fast_path import BatchedTraining, TrialSetup
 from testbed.learning.batched import BatchedData, BatchedModels
-from testbed.learning.objective import Objective
+from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.plain_softmax import as_matrix, design_matrices
 from testbed.learning.task import Task
+from testbed.link.uplink import open_batched
 from testbed.schemes.joint import loss_bound
-from testbed.uplink.protocol import open_batched
+from testbed.settings.catalog import load_bench
 
 METHODS = ("default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt")
 MEASURES = ("accuracy", "test_loss", "selected", "r", "loss_bound")
@@ -96,13 +96,13 @@ class Study:
         step_size, table = self._experiment.learning.step_size, []
         with ExitStack() as stack:
             uplinks = [
-                stack.enter_context(open_batched(self._job(seed, *case))) for case in self._cases
+                stack.enter_context(open_batched(self._config(seed, *case))) for case in self._cases
             ]
             drawer = stack.enter_context(ThreadPoolExecutor(1))
-            setting = Setting(self._task, uplinks[-1], drawer, self._data)
-            variants = [setting.variant("joint", step_size, uplink) for uplink in uplinks]
-            variants.append(setting.variant("error-free", step_size, make=_BySamples))
-            training = BatchedTraining(setting, variants, Trials())
+            setup = TrialSetup(self._task, uplinks[-1], drawer, self._data)
+            variants = [setup.variant("joint", step_size, uplink) for uplink in uplinks]
+            variants.append(setup.variant("error-free", step_size, make=_BySamples))
+            training = BatchedTraining(setup, variants, Trials())
             for _ in range(self._experiment.rounds):
                 training.step()
                 aims = [(aim["selected"], aim["r"]) for aim in training.aims.values()]
@@ -112,7 +112,7 @@ class Study:
             raise BenchError("a model diverged: its loss is not finite; lower learning.step_size")
         return np.array(table)
 
-    def _job(self, seed: int, budget: str, method: str) -> Job:
+    def _config(self, seed: int, budget: str, method: str) -> RunConfig:
         experiment = self._experiment
         assert experiment.array is not None
         noise = {"noise_psd_dbm_per_hz": self._budgets[budget]}
@@ -122,7 +122,7 @@ class Study:
             "array": experiment.array.model_copy(update={"solver": method}),
         }
         dimension = len(self._task.initial_model)
-        return Job(experiment.model_copy(update=changes), self._bench, dimension)
+        return RunConfig(experiment.model_copy(update=changes), self._bench, dimension)
 
     def _tested(self, models: BatchedModels) -> tuple[Array, Array]:
         """Each model's accuracy and cross-entropy on the test set."""
@@ -140,7 +140,7 @@ class Study:
         Without the penalty a sample's gradient is at most G = sqrt(2) |x|. With it, it is at most
         2 G + |grad F|, so alpha_1 = 8 G^2 and alpha_2 = 2. F* >= 0 bounds the first gap.
         """
-        objective, counts = Objective(self._task), self._task.sample_counts
+        objective, counts = ConvexLoss(self._task), self._task.sample_counts
         smoothness = float(objective.smoothness @ counts / counts.sum())
         longest = float(np.sum(design_matrices(self._task)[0] ** 2, axis=-1).max())
         gap = objective.loss(self._task.initial_model)

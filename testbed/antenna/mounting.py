@@ -1,0 +1,63 @@
+"""Whether an array needs the stage, and where fixed antennas stand."""
+
+import numpy as np
+
+from testbed.core.config.array import wavelength_m
+from testbed.core.drive import Drive
+from testbed.core.errors import InputError
+from testbed.core.run_config import RunConfig
+from testbed.core.stage import Rail
+from testbed.core.units import Array
+
+_GAP_TOLERANCE = 0.01
+"""Of half a wavelength."""
+
+
+def fixed_positions(antennas: int, wavelength_m: float) -> Array:
+    return wavelength_m / 2 * np.arange(antennas)
+
+
+def stage_rail(config: RunConfig) -> Rail | None:
+    """The rail to open the stage with, if any. Fixed antennas need it only in a physical channel,
+    where a real stage carries them; its own limits hold then, and not the experiment's."""
+    array, stage = config.experiment.array, config.bench.stage
+    if array is None:
+        return None
+    if array.moves:
+        return array.rail(config.carrier_hz)
+    if not config.in_a_room or stage.simulated:
+        return None
+    metres = wavelength_m(config.carrier_hz)
+    return Rail(
+        array.antennas,
+        stage.length_m or array.region_wavelengths * metres,
+        stage.home_pitch_m or array.spacing_wavelengths * metres,
+    )
+
+
+def fixed_on_stage(config: RunConfig, rail: Rail) -> Array:
+    """Where that stage must put fixed antennas, or a refusal if it cannot."""
+    stage, metres = config.bench.stage, wavelength_m(config.carrier_hz)
+    drive = Drive(stage, rail)
+    wanted_m = drive.packed[0] * stage.step_m + fixed_positions(rail.carriages, metres)
+    least_m = (drive.packed[1] - drive.packed[0]) * stage.step_m
+    if least_m > (1 + _GAP_TOLERANCE) * metres / 2:
+        cause = (
+            f"they come no closer than {least_m:.4g} m, by stage.home_pitch_m (or without it "
+            "array.spacing_wavelengths), backlash_m and max_slip_m"
+        )
+    elif wanted_m[-1] > rail.length_m - stage.backlash_m - stage.max_slip_m:
+        cause = (
+            f"its rail has only {rail.length_m:.4g} m, by stage.length_m (or without it "
+            "array.region_wavelengths)"
+        )
+    else:
+        wanted_m = np.maximum(wanted_m, drive.packed * stage.step_m)
+        reached_m = drive.steps_for(wanted_m) * stage.step_m
+        if np.allclose(np.diff(reached_m), metres / 2, rtol=_GAP_TOLERANCE, atol=0):
+            return reached_m
+        cause = f"stage.step_m = {stage.step_m:g} is too coarse"
+    raise InputError(
+        f"the stage cannot hold fixed antennas half a wavelength ({metres / 2:.4g} m) apart: "
+        f"{cause}; choose another carrier, or mount them by hand and remove the bench's [stage]"
+    )

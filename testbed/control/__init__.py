@@ -1,1 +1,0 @@
-"""The control plane on ZeroMQ: messages, the controller's hub, and the nodes."""

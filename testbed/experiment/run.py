@@ -1,0 +1,232 @@
+"""A whole run: open the bench, train, and keep the folder so that the run can be taken up again."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from testbed.antenna.scan_plot import plot_scan
+from testbed.codings.guarded import coding_of
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import InputError
+from testbed.core.run_config import RunConfig
+from testbed.experiment import continuity
+from testbed.experiment.holdings import Holdings
+from testbed.experiment.inputs import Digests, input_digests
+from testbed.experiment.rounds import Record, Training
+from testbed.experiment.thresholds import failed_thresholds, require_measurable
+from testbed.learning.task import Task
+from testbed.link.capture_choice import choose_captures
+from testbed.link.captures import capturing
+from testbed.link.uplink import Uplink, open_uplink
+from testbed.plugins import imports
+from testbed.plugins.declarations import declared_by
+from testbed.records.checkpoint import Checkpoint
+from testbed.records.first_release import as_it_began
+from testbed.records.run_folder import (
+    RunFolder,
+    model_sha256,
+    read_error,
+    require_unused,
+    versions,
+    write_json,
+)
+from testbed.records.run_plot import plot_run
+from testbed.settings.catalog import load_bench, load_experiment
+from testbed.tools.calibration.startup import start_up
+
+__all__ = ["Record", "StoredRun", "describe_run", "run_experiment"]
+
+OnRound = Callable[[Record], None]
+
+_SAMPLE_EVERY = 25
+_OF_THE_WHOLE_RUN = ("experiment", "bench", "backend", "settings", "inputs_sha256", "data")
+"""What a resume brings up to date in the description. The rest is listed for each attempt."""
+
+
+def describe_run(
+    task: Task, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
+) -> Record:
+    experiment = task.experiment
+    return {
+        "experiment": experiment.name,
+        **bench.named(),
+        "bench_source": bench.given.sources[-1],
+        "scheme": experiment.scheme,
+        "seed": experiment.seed,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": versions(),
+        "data": holdings.provenance(),
+        "input_kind": task.input_kind,
+        "inputs_sha256": inputs,
+        "link": uplink.describe(),
+        "assumptions": RunConfig(experiment, bench, len(task.initial_model)).assumptions(),
+        "settings": continuity.settings_of(experiment, bench),
+    }
+
+
+def run_experiment(
+    experiment: Experiment,
+    bench: Bench,
+    out: Path,
+    on_round: OnRound,
+    force: bool = False,
+    capture: str | None = None,
+) -> Record:
+    """Train, fill the run folder, and return the summary.
+
+    The folder is made once the data and the bench are known to be good.
+    """
+    require_unused(out)
+    with closing(RunFolder(out)) as folder, folder.noting_failure():
+        return _train(experiment, bench, folder, on_round, {"force": force, "capture": capture})
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    description: Record
+    checkpoint: Checkpoint | None
+    changes: Record
+
+
+class StoredRun:
+    """A run's folder, opened to go on. It is held until closed."""
+
+    def __init__(self, path: Path) -> None:
+        self._folder = RunFolder(path)
+        self._description = self._folder.reopen()
+        if "trials" in self._description and not self._folder.summary_path.exists():
+            raise InputError(f"{path}: a run with --trials keeps no checkpoints; run it again")
+        written = load_experiment(str(path.absolute() / "experiment.toml"))
+        self.experiment = as_it_began(written, self._description)
+        self.bench = load_bench(str(path.absolute() / "bench.toml"))
+        first_source = str(self._description.get("bench_source", ""))
+        self.bench.note(replace(self.bench.given, first_source=first_source))
+
+    def finish(self, on_round: OnRound, force: bool = False) -> Record:
+        """Nothing goes on the air if the run is finished already."""
+        folder, stored, experiment = self._folder, self._description, self.experiment
+        changes = continuity.allowed_changes(folder.path, stored, experiment, self.bench)
+        if (summary := folder.summary()) and summary["rounds"] >= experiment.rounds:
+            return self._judged_again(summary)
+        if "trials" in stored:
+            raise InputError(
+                f"{folder.path}: a run with --trials keeps no checkpoints; for more rounds, "
+                "run it again"
+            )
+        earlier = _Earlier(stored, folder.recover(), changes)
+        options = {"force": force or stored.get("force", False), "capture": stored.get("capture")}
+        with folder.noting_failure():
+            return _train(experiment, self.bench, folder, on_round, options, earlier)
+
+    def close(self) -> None:
+        self._folder.close()
+
+    def _judged_again(self, summary: Record) -> Record:
+        """Its thresholds may have been edited."""
+        failed = failed_thresholds(self.experiment.thresholds, summary)
+        if failed != summary.get("thresholds_failed"):
+            summary = summary | {"thresholds_failed": failed}
+            write_json(self._folder.summary_path, summary)
+        return summary
+
+
+@imports.pinned()
+def _train(
+    experiment: Experiment,
+    bench: Bench,
+    folder: RunFolder,
+    on_round: OnRound,
+    options: Record,
+    earlier: _Earlier | None = None,
+) -> Record:
+    require_measurable(experiment, bench)
+    choice = choose_captures(options["capture"], bench)
+    transport = declared_by(experiment.scheme).transport or "coherent"
+    access = coding_of(experiment.scheme, transport).access
+    task = Task(experiment)
+    if not earlier:
+        task.dataset.require_apart()
+    inputs = input_digests(experiment, task.dataset)
+    stored, checkpoint = (earlier.description, earlier.checkpoint) if earlier else ({}, None)
+    continuity.require_same_inputs(folder.path, stored, experiment, inputs)
+    holdings = Holdings(task, stored.get("data", {}).get("held", ()))
+    config = RunConfig(
+        experiment,
+        bench,
+        len(task.initial_model),
+        force=options["force"],
+        folder=folder.path.absolute(),
+    )
+    with (
+        open_uplink(config) as uplink,
+        capturing(uplink, choice, folder.path / "captures") as captures,
+    ):
+        checked = start_up(uplink, access)
+        checked["start_up_warnings"] = checked.pop("warnings")
+        training = Training(config, task, uplink, holdings)
+        if checkpoint:
+            training.restore(checkpoint, options["force"])
+        training.prepare()
+        description = describe_run(task, bench, uplink, holdings, inputs) | checked | options
+        if earlier:
+            # How a model of the user's own was treated depends on the release that began the run.
+            comparable = "settings" in stored or not experiment.learning.references()
+            if checkpoint and comparable and not options["force"]:
+                continuity.require_same_loss(folder.path, checkpoint, training.loss)
+            description = _resumed(folder, earlier, description, training.totals.rounds)
+            folder.describe(description)
+        else:
+            folder.start(experiment, bench, description)
+            if (steering := uplink.steering) and steering.scan and steering.fit:
+                plot_scan(steering.scan, steering.fit, folder.path)
+        captures.begin()
+        for checkpoint in training.checkpoints():
+            folder.commit(checkpoint)
+            if checkpoint.round % _SAMPLE_EVERY == 1 or checkpoint.round == experiment.rounds:
+                _keep_sample(folder, training)
+            on_round(checkpoint.record)
+    assert checkpoint is not None
+    summary = _summary(task, training, checkpoint.record)
+    attempts = (description, *description.get("resumed", ()))
+    said = [warning for attempt in attempts for warning in attempt.get("start_up_warnings", ())]
+    summary["warnings"] += [*dict.fromkeys(said), *captures.warnings]
+    summary["thresholds_failed"] = failed_thresholds(experiment.thresholds, summary)
+    title = f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}"
+    plot_run(folder, title, summary["participation"])
+    return folder.finish(task.named_parameters(training.model), summary | description)
+
+
+def _resumed(folder: RunFolder, earlier: _Earlier, description: Record, after_round: int) -> Record:
+    whole = {key: description[key] for key in _OF_THE_WHOLE_RUN}
+    attempt = {
+        "after_round": after_round,
+        "after_error": read_error(folder.path) or None,
+        "changed": earlier.changes,
+    } | {key: value for key, value in description.items() if key not in whole}
+    stored = earlier.description
+    return stored | whole | {"resumed": [*stored.get("resumed", []), attempt]}
+
+
+def _summary(task: Task, training: Training, last: Record) -> Record:
+    lacking = training.loss["loss_lacks"]
+    summary = {
+        "rounds": last["round"],
+        "final_loss": None if lacking else training.loss["loss"],
+        "final_accuracy": task.accuracy(training.model),
+        "model_sha256": model_sha256(task.named_parameters(training.model)),
+        "wall_s": last["wall_s"],
+        "elapsed_s": last.get("elapsed_s"),
+        "travel_s": training.travel_s,
+        "gradient_bound": last.get("gradient_bound"),
+    } | training.totals.summary()
+    if lacking:
+        summary["warnings"].append(f"There is no final loss, as devices {lacking} gave none.")
+    return summary
+
+
+def _keep_sample(folder: RunFolder, training: Training) -> None:
+    if sample := training.totals.sample:
+        write_json(folder.path / "sample.json", {"format_version": 1} | sample)

@@ -1,0 +1,1 @@
+"""The controller's side of the air: ranging, sounding, tracking and shots."""

@@ -1,0 +1,106 @@
+"""From what was measured to its cause and remedy. Each is a finding, a semicolon and a remedy."""
+
+from collections.abc import Collection
+from typing import get_args
+
+from testbed.core.config.bench import Correction
+from testbed.core.units import db
+from testbed.link.advice import calibrate_command, calibration_remedy
+from testbed.link.state import LinkState
+
+_EXPLAINED = 0.25
+"""A flaw is blamed if it is at least this share of what the checks tolerate."""
+_ACCEPT = "raise modem.check_tolerance to accept it"
+TOO_FAINT = (
+    "the server's converter rounds the sum away, as that and the noise are so faint; "
+    "raise the server's rx_gain_db, or lower learning.gradient_bound"
+)
+
+
+def drift_remedy(link: LinkState) -> str:
+    reference = "a shared reference for all radios (clock = 'shared')"
+    if link.config.bench.clock == "shared":
+        reference = "a shared reference that really reaches every radio (check its cables)"
+    simulated = link.wiring.channel == "simulated"
+    lead = "simulation.loop_latency_s" if simulated else "the radios' options.lead_s"
+    return f"use --scheme non-coherent, or {reference}, or a shorter loop ({lead})"
+
+
+def interference(link: LinkState) -> float:
+    """The most that any link's echoes spill past the prefix, as a share of its power."""
+    profiles = link.echoes.profiles.values()
+    return max((profile.interference(link.ofdm) for profile in profiles), default=0.0)
+
+
+def of_distortion(link: LinkState, leak: float) -> str:
+    """``leak`` is the senders' DC, as a share of the signal."""
+    if flaw := _flaw(link, leak, _EXPLAINED * link.modem.check_tolerance**2):
+        return flaw
+    return (
+        "ranging shows no echo, image or DC that explains it; look for another transmitter in the "
+        f"band, and with `{calibrate_command(link, 'linearity,drift')}` for compression or phase "
+        f"noise, or {_ACCEPT}"
+    )
+
+
+def of_faults(link: LinkState, kinds: Collection[str], leak: float) -> str:
+    """``kinds`` are those of the check pilots' verdict."""
+    if missing := [name for name in get_args(Correction) if name not in link.modem.corrections]:
+        return f"modem.corrections lacks {' and '.join(map(repr, missing))}; put that back"
+    if "absent" not in kinds and (flaw := _flaw(link, leak, link.modem.check_tolerance**2 / 2)):
+        return flaw
+    if "out of phase" in kinds:
+        return f"the phase does not hold from sounding to data; {drift_remedy(link)}"
+    if "off in gain" in kinds:
+        return (
+            "the gain does not hold from sounding to data; keep the room still, and look for "
+            f"compression with `{calibrate_command(link, 'linearity')}`"
+        )
+    return (
+        "its samples do not arrive when they should; check that radio's stream and cable, "
+        "and lighten the computer's load"
+    )
+
+
+def of_clipping(link: LinkState, server: bool) -> str:
+    if not server:
+        return "its peaks pass its converter's full scale; raise modem.backoff_db"
+    if link.wiring.spare_gains_db is not None:
+        return "more arrives than its converter takes; raise simulation.converter_bits"
+    return "more arrives than its converter takes; lower the server's rx_gain_db, or attenuate"
+
+
+def of_noise(link: LinkState, excess: float) -> str:
+    """Why the sum would have ``excess`` times the experiment's noise."""
+    finding = f"the noise would be {db(excess):.1f} dB above the experiment's"
+    quieter = "lower link.tx_power_dbm or raise link.noise_psd_dbm_per_hz"
+    if link.wiring.channel == "overlay":
+        return (
+            f"{finding}, which asks for a higher SNR than the radios' own link has; raise their "
+            f"tx_gain_db or lessen the attenuation, or {quieter}; --force runs it anyway"
+        )
+    bits = link.config.bench.simulation.converter_bits
+    return (
+        f"{finding}, as converters of {bits} bits cannot span the range from that noise to the "
+        f"signal; raise simulation.converter_bits, or {quieter}; --force runs it anyway"
+    )
+
+
+def _flaw(link: LinkState, leak: float, least: float) -> str | None:
+    """The largest of interference, the mean image and the leak, if it reaches ``least``."""
+    echoes, spilled = link.echoes, interference(link)
+    image = sum(one.image for one in echoes.profiles.values()) / max(len(echoes.profiles), 1)
+    if max(spilled, image, leak) < least:
+        return None
+    if max(image, leak) > spilled:
+        finding = f"the radios' IQ imbalance leaves images at {db(image):.0f} dBc"
+        if leak > image:
+            finding = f"the senders' DC lands among the subcarriers, at {db(leak):.0f} dBc"
+        return f"{finding}; {calibration_remedy(link)}, or {_ACCEPT}"
+    fits = echoes.needed_prefix <= link.ofdm.fft_size
+    longer = "modem.max_cyclic_prefix" if fits else "modem.fft_size, or lower the sample rate"
+    return (
+        f"the echoes' delay spread of {1e6 * echoes.spread_samples / link.sample_rate_hz:.0f} us "
+        f"needs a cyclic prefix of {echoes.needed_prefix} samples, not {link.ofdm.prefix}; "
+        f"raise {longer}"
+    )

@@ -1,0 +1,175 @@
+"""Learning the channel from pilots: average gains at the start, and responses in each round."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from testbed.core.radio import OverlayLevels, Purpose
+from testbed.core.units import Array, amplitude
+from testbed.link import gains
+from testbed.link.fading import FadingEvidence
+from testbed.link.ranging import Ranger
+from testbed.link.shots import LATE_REMEDY, Attempts, Shots
+from testbed.link.tracking import Sounding, Tracker, tracks_frequency
+from testbed.modem.equalizer import LEAST_FLOOR, reach_at
+from testbed.modem.sounding import HEARD_SNR, Estimates
+from testbed.net import messages as m
+
+SURVEY_SYMBOLS = 16
+_FADE_MARGIN = amplitude(10)
+_NULL_ODDS = 0.3
+"""Behind an array, a device may stand in a null for good. Six silences have it ranged again."""
+
+
+class Sounder:
+    def __init__(self, shots: Shots) -> None:
+        self._shots = shots
+        self._link = link = shots.link
+        self._fading = FadingEvidence()
+        self._clipped = 1.0
+        """An overlay lifts weaker pilots as much higher, so each clip widens their margin too."""
+        self._array = link.config.experiment.array
+        self.ranger = Ranger(shots)
+        self.tracker = Tracker(link)
+        devices = len(link.radio_of)
+        self.mean_reach = np.zeros(devices)
+        """Each device's amplitude on one antenna, at full power and without fading."""
+        self.mean_gains = np.zeros(devices)
+        """The same without pre-equalisation, which costs power under multipath."""
+        self.floors: Array = np.full(devices, LEAST_FLOOR)
+        """Of the equalisers at full power: 1 / SNR, which weighs a null's error against noise."""
+        self.noise_power = 0.0
+        self.pilot_level = 0.0
+        """The amplitude at which pilots should arrive."""
+        self._amplitudes: Array = np.ones(devices)
+        self._faded: tuple[int, Array] = (0, np.zeros(devices, bool))
+        """The latest round, and who has been silent in it."""
+
+    def survey(self) -> None:
+        """Range every radio, measure the average gains and the noise, and set the pilots' power."""
+        link = self._link
+        ranges = [self.ranger.range(radio) for radio in range(len(link.wiring.radios))]
+        if link.wiring.channel == "overlay":
+            weakest = min(one.link_gain for one in ranges)
+            noise_power = float(np.median([one.noise_power for one in ranges]))
+            # Silence below one step reads as no noise at all, but a signal is rounded.
+            step = link.states[m.SERVER_RADIO].capabilities.converter_step
+            noise_power = max(noise_power, step**2 / 6)
+            links = dict(enumerate(one.link_gain for one in ranges)) | {m.SERVER_RADIO: weakest}
+            levels = {k: OverlayLevels(gain, weakest, noise_power) for k, gain in links.items()}
+            link.level_overlay(levels)
+        for _ in range(2):  # At full power, and again at the power that the first one suggests.
+            estimates = self._measure("survey", 0, SURVEY_SYMBOLS, bool(self._array)).estimates
+            # One that stands in an array's null now need not stay there.
+            least = self._audible(estimates) if self._array else 0.0
+            self.noise_power = estimates.noise_power
+            self.mean_gains = np.maximum(estimates.gains, least)
+            self.floors = np.maximum(self.noise_power / self.mean_gains**2, LEAST_FLOOR)
+            self.mean_reach = np.maximum(self._reach(estimates), least)
+            wanted = math.sqrt(self.noise_power) * amplitude(link.modem.pilot_snr_db)
+            self.pilot_level = min(wanted, link.ofdm.full_power / 2)
+            self._amplitudes = np.minimum(self.pilot_level / self.mean_gains, 1.0)
+        gains.rest(link, self.mean_gains, self.noise_power)
+        self.refine_frequencies()
+
+    def refine_frequencies(self) -> None:
+        """On free clocks, take the offsets from the phase slope across two soundings."""
+        link = self._link
+        if tracks_frequency(link):
+            first = self._measure("survey", 0, link.modem.sounding_symbols)
+            self.tracker.forget_nudges()
+            second = self._measure("survey", 0, link.modem.sounding_symbols)
+            self.tracker.take_slopes(first, second)
+
+    def sound(self, round_index: int | None, each_antenna: bool = False) -> Sounding:
+        """``None`` is a survey, for which a simulated channel does not fade."""
+        purpose: Purpose = "survey" if round_index is None else "sounding"
+        symbols = self._link.modem.sounding_symbols
+        return self._measure(purpose, round_index or 0, symbols, each_antenna)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "pilot_amplitudes": self._amplitudes.tolist(),
+            "ranging_amplitudes": self.ranger.amplitudes,
+            "fading": self._fading.state(),
+        } | self.tracker.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._amplitudes = np.array(state["pilot_amplitudes"])
+        self.ranger.restore(state["ranging_amplitudes"])
+        self.tracker.restore(state)
+        self._fading.restore(state.get("fading", self._fading.state()))
+
+    def _measure(
+        self, purpose: Purpose, round_index: int, symbols: int, each_antenna: bool = False
+    ) -> Sounding:
+        """Sound all devices. Radios that have gone missing are ranged again first."""
+        shots, link = self._shots, self._link
+        attempts = Attempts(shots, purpose)
+        found_again: set[int] = set()
+        while True:
+            self.tracker.follow()
+            for radio in sorted(link.slipped - link.absent):
+                self.ranger.range(radio)
+            slot_samples = symbols * link.ofdm.symbol_samples
+            amplitudes = np.minimum(self._amplitudes, link.trims)
+            frame = m.SoundingFrame(symbols, amplitudes, each_antenna)
+            parts = [m.Part(k, k, float(amplitudes[k])) for k in link.present_devices]
+            level = self._margin(purpose) * float(np.max(amplitudes * self.mean_gains)) or None
+            bursts = shots.aligned_bursts(parts, slot_samples)
+            fired = shots.fire(purpose, round_index, level, frame, bursts)
+            estimates = fired.heard.estimates
+            if fired.trouble:
+                attempts.failed(fired.trouble, LATE_REMEDY)
+            elif fired.clipped:
+                self._amplitudes = amplitudes / 2
+                self._clipped *= 2
+                attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
+            elif lost := self._lost_radios(estimates, purpose, round_index, found_again):
+                attempts.failed(
+                    [f"{link.wiring.radios[radio].label} went missing" for radio in lost],
+                    "check that radio's stream and clock, and that the link is not too weak",
+                )
+                for radio in lost:
+                    self.ranger.range(radio)
+                found_again.update(lost)
+            else:
+                ticks = fired.tick + slot_samples * (np.arange(len(self._amplitudes)) + 1.5)
+                sounding = Sounding(estimates, ticks, self._reach(estimates))
+                self.tracker.note(sounding, estimates.gains * amplitudes)
+                return sounding
+
+    def _margin(self, purpose: Purpose) -> float:
+        """How far above its survey a pilot may arrive."""
+        if self._array:
+            return self._clipped * _FADE_MARGIN * math.sqrt(self._array.antennas)
+        return self._clipped * (_FADE_MARGIN if self._may_fade(purpose) else 1.0)
+
+    def _may_fade(self, purpose: Purpose) -> bool:
+        return purpose == "sounding" and not self._fading.still
+
+    def _reach(self, estimates: Estimates) -> Array:
+        return estimates.heard * reach_at(estimates.responses, self.floors)
+
+    def _lost_radios(
+        self, estimates: Estimates, purpose: Purpose, round_index: int, found_again: set[int]
+    ) -> list[int]:
+        odds = None
+        if purpose == "sounding" and not self._array:
+            self._fading.note(round_index, estimates, self.mean_gains)
+        if self._array:
+            odds = np.full(len(self._amplitudes), _NULL_ODDS)
+        elif self._may_fade(purpose):
+            sent = np.minimum(self._amplitudes, self._link.trims)
+            needed = self._audible(estimates) / (sent * self.mean_reach)
+            # A fade holds through its round, so a second silence in it is no further evidence.
+            known = self._faded[1] & (self._faded[0] == round_index)
+            odds = np.where(known, 1.0, self._fading.odds_below(needed))
+            self._faded = round_index, estimates.heard == 0
+        return self.tracker.lost_radios(estimates, odds, found_again)
+
+    def _audible(self, estimates: Estimates) -> float:
+        """The least amplitude at which a round's pilots are heard."""
+        elements = self._link.modem.sounding_symbols * self._link.ofdm.width
+        return math.sqrt(HEARD_SNR * estimates.noise_power / elements)

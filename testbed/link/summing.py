@@ -1,0 +1,236 @@
+"""A sum: sound, plan, send, check, and repeat what fails a check."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from testbed.core.errors import BenchError
+from testbed.core.reports import Reports
+from testbed.core.scheme import ChannelKnowledge, Plan, PlanFor, round_draw
+from testbed.core.sums import Sum
+from testbed.core.units import Array, db, energy
+from testbed.link import causes, gains
+from testbed.link.access import AirAccess, CoherentAccess, EnergyAccess
+from testbed.link.levels import Scale, in_dead_zone
+from testbed.link.segments import Segment, send_segment
+from testbed.link.shots import Attempts, Shots
+from testbed.link.sounder import Sounder
+from testbed.link.tracking import Sounding
+
+_POWER_SLACK = math.sqrt(2)
+"""A plan survives a new estimate of the same channel unless it then needs twice full power."""
+_NOISE_SLACK = 1.6
+"""Noise alone makes the spare symbols this much stronger than expected in under 1 of 10^5 sums."""
+_VISIBLE = 1.3
+_FORESEEN_SLACK = 2.0
+_LEAK_SLACK = 4.0
+"""DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
+_BUILD_UP_MARGIN = 1.2
+_FEW_STEPS = 10.0
+_FADED = "device {} faded between the shots of a round"
+_FADED_REMEDY = (
+    "the channel changes faster than a round lasts; use a smaller model or a higher rate"
+)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """A plan, as it goes on the air."""
+
+    plan: Plan
+    amplitudes: Array
+    attenuation: int
+    """Of the power; the amplitudes have it."""
+
+    @property
+    def copies(self) -> int:
+        return min(self.attenuation, gains.MAX_COPIES)
+
+    @property
+    def noise_gain(self) -> float:
+        return self.attenuation / self.copies
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """The whole payload, once."""
+
+    segments: list[Segment]
+    distortion: float
+    """The error beyond noise, as a share of the signal."""
+    problems: list[str] = field(default_factory=list)
+    remedy: str = ""
+
+
+@dataclass
+class _Progress:
+    """What has arrived well under the plan in force. With nothing, there is no such plan."""
+
+    grids: list[Array] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    """Of the copy that is under way."""
+    copies: list[_Copy] = field(default_factory=list)
+    total: Array = field(default_factory=lambda: np.zeros(0))
+
+    def add(self, received: Array, copy: _Copy) -> None:
+        self.total = self.total + received if self.copies else received
+        self.copies.append(copy)
+
+
+class Summing:
+    def __init__(self, shots: Shots, sounder: Sounder) -> None:
+        self._shots = shots
+        self._link = shots.link
+        self._sounder = sounder
+        self.build_up = 1.0
+        """The power of the latest sum over that of its parts, with a margin; at least 1."""
+
+    def restore(self, build_up: float) -> None:
+        self.build_up = build_up
+
+    def sum(self, round_index: int, plan_for: PlanFor, reports: Reports) -> Sum:
+        """One sum, segment by segment. Its airtime is in the shots' tally."""
+        shots, sounder, link, config = self._shots, self._sounder, self._link, self._link.config
+        kind = CoherentAccess if reports.access == "coherent" else EnergyAccess
+        access: AirAccess = kind(config, Scale.of(link), round_index, reports)
+        spans, done = self._spans(access.symbols), _Progress()
+        replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
+        while True:
+            # Sound, and plan unless a plan is in force.
+            sounding = sounder.sound(round_index)
+            if not (done.segments or done.copies):
+                order = self._order(round_index, plan_for, reports, sounding, access)
+                if self._suit_gains(order.amplitudes * access.rms, sounding):
+                    sounding = sounder.sound(round_index)
+            if faded := self._unaffordable(order.amplitudes, access, sounding, link.trims):
+                replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
+                done = _Progress()
+                continue
+
+            # Send the next segment, and check its pilots.
+            span, levels = spans[len(done.segments)], (order.amplitudes, access, order.noise_gain)
+            grid, segment = send_segment(shots, sounder, round_index, span, sounding, *levels)
+            if segment.problems and not (resends.exhausted and config.keep_failed_shots):
+                resends.failed(segment.problems, segment.remedy)
+                if segment.overdriven and link.wiring.spare_gains_db is not None:
+                    self.build_up = max(2 * self.build_up, _build_up([segment]))
+                    done = _Progress()
+                elif access.coherent:
+                    sounder.refine_frequencies()
+                continue
+            done.grids.append(grid)
+            done.segments.append(segment)
+            resends = Attempts(shots, "data")
+            if len(done.segments) < len(spans):
+                continue
+
+            # Check the whole payload. A sum that is too strong goes out as several copies.
+            received, copy = self._read(np.concatenate(done.grids), done.segments, order, access)
+            done.grids, done.segments = [], []
+            if copy.problems and not (payloads.exhausted and config.keep_failed_shots):
+                payloads.failed(copy.problems, copy.remedy)
+                link.note_slip(link.present_radios)  # Ranging measures the echoes anew.
+                continue
+            done.add(received, copy)
+            if len(done.copies) == order.copies:
+                self.build_up = _build_up(copy.segments)
+                return self._result(done, order, access)
+
+    def _order(
+        self,
+        round_index: int,
+        plan_for: PlanFor,
+        reports: Reports,
+        sounding: Sounding,
+        access: AirAccess,
+    ) -> _Order:
+        link = self._link
+        draw = round_draw(link.config.experiment.seed, round_index)
+        known = sounding.reach / Scale.of(link).per_gain
+        plan = plan_for(ChannelKnowledge(round_index, known, draw, reports.planning_norms))
+        amplitudes = access.amplitudes(plan)
+        if weak := self._unaffordable(amplitudes, access, sounding, 1.0):
+            raise BenchError(
+                f"device {weak[0]} would need more than its full power to arrive as planned; "
+                "ask for less, or raise the gains"
+            )
+        noise_power = self._sounder.noise_power
+        attenuation = gains.attenuation_for(
+            link, amplitudes * access.rms, noise_power, self.build_up
+        )
+        return _Order(plan, amplitudes / math.sqrt(attenuation), attenuation)
+
+    def _suit_gains(self, arriving: Array, sounding: Sounding) -> bool:
+        sounder = self._sounder
+        shares = arriving / np.where(arriving > 0, sounding.reach, 1)
+        known = sounding.estimates.gains, sounder.mean_gains, sounder.noise_power
+        return gains.suit(self._link, shares, *known)
+
+    @staticmethod
+    def _unaffordable(
+        amplitudes: Array, access: AirAccess, sounding: Sounding, trims: Array | float
+    ) -> list[int]:
+        most = _POWER_SLACK * sounding.estimates.gains * trims
+        return np.flatnonzero((amplitudes > 0) & (amplitudes * access.rms >= most)).tolist()
+
+    def _spans(self, symbols: int) -> list[range]:
+        """Cut the symbols into equal shots that each fit in the coherence time."""
+        link = self._link
+        fitting = link.modem.coherence_s * link.sample_rate_hz // link.ofdm.symbol_samples
+        size = math.ceil(symbols / math.ceil(symbols / max(fitting, 1)))
+        return [range(start, min(start + size, symbols)) for start in range(0, symbols, size)]
+
+    def _read(
+        self, grid: Array, segments: list[Segment], order: _Order, access: AirAccess
+    ) -> tuple[Array, _Copy]:
+        """Hold what the payload suffered to the checks' tolerance, or to its noise."""
+        received, suffered = access.read(grid, order.plan, order.attenuation)
+        power, foreseen, noise = np.mean(
+            [(one.power, one.foreseen, one.noise.power) for one in segments], axis=0
+        ).tolist()
+        if not power:
+            return received, _Copy(segments, 0.0)
+        tolerance = self._link.modem.check_tolerance**2
+        if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
+            spilled, leak = causes.interference(self._link), segments[-1].leak / (power + noise)
+            distortion, spoiled = spilled + leak, max(spilled, leak / _LEAK_SLACK) > tolerance
+        else:
+            power = max(power, energy(grid) / grid.size - suffered)
+            distortion = (suffered - noise if suffered > _VISIBLE * noise else foreseen) / power
+            allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
+            spoiled = suffered > allowed + _FORESEEN_SLACK * foreseen
+        if not spoiled:
+            return received, _Copy(segments, distortion)
+        problem = f"the payload was distorted by {db(distortion):.0f} dB"
+        remedy = causes.of_distortion(self._link, segments[-1].leak / power)
+        if in_dead_zone(self._link, self._sounder.noise_power, power, _FEW_STEPS):
+            remedy = causes.TOO_FAINT
+        return received, _Copy(segments, distortion, [problem], remedy)
+
+    def _result(self, done: _Progress, order: _Order, access: AirAccess) -> Sum:
+        link, config, copies = self._link, self._link.config, done.copies
+        received = done.total / len(copies)
+        segments = [segment for copy in copies for segment in copy.segments]
+        power, excess = np.mean([(one.noise.power, one.noise.excess) for one in segments], axis=0)
+        remedies = [segment.remedy for segment in segments if segment.problems]
+        remedies += [copy.remedy for copy in copies if copy.problems]
+        misalignment = max(segment.misalignment for segment in segments)
+        details = {
+            "verified": not remedies,
+            "misalignment_db": db(misalignment + max(copy.distortion for copy in copies)),
+            "excess_noise_db": db(order.noise_gain * excess),
+            "below_one_step": segments[-1].below_one_step,
+            "copies": order.copies,
+            "cyclic_prefix": link.ofdm.prefix,
+        } | ({"cause": remedies[0]} if remedies else {})
+        noise_psd = Scale.of(link).noise_psd_w_per_hz(order.noise_gain * float(power))
+        noise = len(received) * noise_psd * config.experiment.link.values_per_symbol / 2
+        noise /= float(order.plan.postscaler) ** 2
+        return Sum(received, order.plan, 0.0, details, noise if access.coherent else None)
+
+
+def _build_up(segments: list[Segment]) -> float:
+    received = np.mean([one.received - one.noise.power for one in segments])
+    planned = np.mean([one.power + one.noise.power for one in segments])
+    return max(_BUILD_UP_MARGIN * float(received / planned), 1.0)

@@ -1,0 +1,1 @@
+"""The control plane: messages, the hub, keys and leases. No signal processing."""

@@ -1,0 +1,232 @@
+"""What the controller and its nodes say to each other. Every command gets exactly one reply."""
+
+from dataclasses import dataclass
+
+from testbed.core.radio import Capabilities, Flags, OverlayLevels, RadioSettings, Shot, Ticks
+from testbed.core.reports import Assignment, Reports
+from testbed.core.run_config import Payload
+from testbed.core.units import Array
+from testbed.drivers.corrected import Corrections
+from testbed.modem.ofdm import Placement
+from testbed.modem.preamble import Detection
+from testbed.modem.profile import Profile
+from testbed.modem.sounding import Estimates
+from testbed.net.wire import Message
+
+SERVER_RADIO = -1
+"""The server's radio; the devices' radios count from 0."""
+
+
+class RawFrame(Message, frozen=True):
+    """The bursts bring their own samples, and the capture comes back as it is."""
+
+    samples: int
+
+
+class RangingFrame(Message, frozen=True):
+    samples: int
+    any_offset: bool
+
+
+class SoundingFrame(Message, frozen=True):
+    symbols: int
+    """In each slot."""
+    amplitudes: Array
+    """Each slot's pilots, as a share of full power."""
+    each_antenna: bool = False
+    prefix: int | None = None
+    """The cyclic prefix; the modem's own if not given."""
+
+
+class DataFrame(Message, frozen=True):
+    participants: int
+    check_symbols: int
+    first_symbol: int
+    symbols: int
+    coherent: bool = True
+    prefix: int | None = None
+
+
+Frame = RawFrame | RangingFrame | SoundingFrame | DataFrame
+
+
+@dataclass(frozen=True)
+class Part:
+    """One device's part in a shot."""
+
+    device: int
+    slot: int
+    amplitude: float
+    check_amplitude: float = 0.0
+    equalizer: Array | None = None
+    dither: bool = False
+    """Rounding would lose so faint a payload, and with dither it only adds noise."""
+
+
+@dataclass(frozen=True)
+class Burst:
+    radio: int
+    placement: Placement
+    parts: list[Part]
+    samples: Array | None = None
+    """complex64 ``[samples]``, for a raw frame; sent at the placement's tick, and not bent."""
+
+
+@dataclass(frozen=True)
+class RadioOrder:
+    radio: int
+    spec_json: str
+    devices: list[int]
+
+
+@dataclass(frozen=True)
+class RadioState:
+    capabilities: Capabilities
+    settings: RadioSettings
+
+
+class Setup(Message, frozen=True):
+    experiment_json: str
+    bench_json: str
+    dimension: int
+    payload: Payload
+    overlay: bool
+    radios: list[RadioOrder]
+    folder: str | None = None
+    """The run's. Only a node that the controller has started writes there."""
+
+
+class Configure(Message, frozen=True):
+    """It moves the phase, and may move a ranged radio's ticks."""
+
+    settings: dict[int, RadioSettings]
+
+
+class Correct(Message, frozen=True):
+    corrections: dict[int, Corrections]
+
+
+class Level(Message, frozen=True):
+    levels: dict[int, OverlayLevels]
+
+
+class Move(Message, frozen=True):
+    positions_m: Array | None
+    """``None`` homes the stage, or puts a simulated one in the sealed state."""
+    sealed: str | None = None
+
+
+class Place(Message, frozen=True):
+    """For overlays: what the stage has answered."""
+
+    positions_m: Array
+    sealed: str | None
+
+
+class Age(Message, frozen=True):
+    """A simulated channel runs this far ahead of the round's number, as the stage has travelled."""
+
+    rounds: float
+    moved_s: float = 0.0
+
+
+class Prepare(Message, frozen=True):
+    work: Assignment
+
+
+class KeepMemory(Message, frozen=True):
+    pass
+
+
+class ReadClock(Message, frozen=True):
+    radio: int
+
+
+class Send(Message, frozen=True):
+    shot: Shot
+    frame: Frame
+    bursts: list[Burst]
+
+
+class Listen(Message, frozen=True):
+    shot: Shot
+    frame: Frame
+    tick: int
+    keep_samples: bool = False
+
+
+class Collect(Message, frozen=True):
+    pass
+
+
+Command = (
+    Setup
+    | Configure
+    | Correct
+    | Level
+    | Move
+    | Place
+    | Age
+    | Prepare
+    | KeepMemory
+    | ReadClock
+    | Send
+    | Listen
+    | Collect
+)
+
+
+class Done(Message, frozen=True):
+    pass
+
+
+class Ready(Message, frozen=True):
+    radios: dict[int, RadioState]
+
+
+class Prepared(Message, frozen=True):
+    reports: Reports
+
+
+class Clocked(Message, frozen=True):
+    ticks: Ticks
+
+
+class Moved(Message, frozen=True):
+    positions_m: Array
+    halted: str | None
+    """Why the stage moves no more until it is homed."""
+    virtual_s: float | None = None
+    """How long a simulated stage took."""
+    sealed: str | None = None
+    """Its true state, for checkpoints and overlays alone."""
+
+
+class Sent(Message, frozen=True):
+    flags: dict[int, Flags]
+
+
+class Captured(Message, frozen=True, kw_only=True):
+    flags: Flags
+    samples: Array | None = None
+    """``[channels, samples]``, for a raw frame or when asked for."""
+
+
+class Ranged(Captured, frozen=True):
+    detection: Detection | None
+    noise_power: float
+    profile: Profile | None = None
+
+
+class Sounded(Captured, frozen=True):
+    estimates: Estimates
+
+
+class Summed(Captured, frozen=True):
+    grid: Array
+    """``[symbols, subcarriers]``, still scrambled."""
+    checks: Array
+
+
+Heard = Captured | Ranged | Sounded | Summed
+Reply = Done | Ready | Prepared | Clocked | Moved | Sent | Heard

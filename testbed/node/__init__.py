@@ -1,0 +1,1 @@
+"""The devices' and the server's side of the air: transmitter, receiver and mover."""

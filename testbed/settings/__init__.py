@@ -1,0 +1,1 @@
+"""From names, files and flags to a checked experiment and bench."""

@@ -1,0 +1,1 @@
+"""Measuring and designing, without learning: calibration, the doctor, recordings."""

@@ -1,0 +1,270 @@
+"""Raw shots from a few radios. They bypass the overlay and the fading, and move nothing of the
+uplink's own alignment."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from testbed.core.errors import BenchError
+from testbed.core.units import Array
+from testbed.link.alignment import Alignment
+from testbed.link.ranging import search_window
+from testbed.link.rephasing import rephases
+from testbed.link.shots import LATE_REMEDY, Attempts, Fired, Shots
+from testbed.link.state import LinkState
+from testbed.modem.checks import symbols_needed
+from testbed.modem.ofdm import Placement
+from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection, find_bursts, preamble
+from testbed.modem.profile import profile_of
+from testbed.modem.sounding import slot_pilots
+from testbed.net import messages as m
+from testbed.tools.calibration.readings import Reading, Record, read_slots
+
+GROUP = 10
+"""Radios in one sounder. With more, the first would drift away while the last are being found."""
+STRETCH = 4
+"""The fewest readings that show how well one loop predicts a later one."""
+CLIPPED_REMEDY = (
+    "lower the server's rx_gain_db or the radio's tx_gain_db, attenuate, or raise modem.backoff_db"
+)
+
+_BACK_OFF = 0.25
+_SLOT_SYMBOLS = (4, 16)
+_LOCKED_BELOW_HZ = 50.0
+"""A preamble's estimate is noisier than any locked radio, so a smaller offset counts as none."""
+_USABLE_MATCH = 0.05
+"""About -12 dB on a subcarrier, where a short slot is still heard every time."""
+_FOLLOW_ABOVE_HZ = 5.0
+_FOLLOW_SIGMAS = 4.0
+
+
+class Unheard(BenchError):
+    """A radio could not be found, or not be followed from shot to shot."""
+
+
+class RawSounder:
+    def __init__(
+        self,
+        shots: Shots,
+        radios: Sequence[int],
+        may_back_off: bool = True,
+        any_channel: bool = False,
+    ) -> None:
+        """With ``any_channel``, it also finds a radio that stands in the first antenna's null."""
+        self.shots = shots
+        self.link = shots.link
+        self.radios = list(radios)
+        self.amplitudes = dict.fromkeys(radios, 1.0)
+        """As a share of full power: less than 1 where that clipped."""
+        self.alignments: dict[int, Alignment] = {}
+        self.found: dict[int, Detection] = {}
+        self._may_back_off = may_back_off
+        self._channels = slice(None if any_channel else 1)
+        self._heard_on: dict[int, int] = {}
+        self._key = 0
+        self._shapes: Array | None = None
+
+    def label(self, radio: int) -> str:
+        return f"the radio of {self.link.wiring.radios[radio].label}"
+
+    def fire(self, samples: int, bursts_at: Callable[[int], list[m.Burst]]) -> Fired:
+        return self.shots.fire("calibration", 0, None, m.RawFrame(samples), bursts_at)
+
+    def lo_offset(self, radio: int) -> float:
+        """How far above the server's the radio is tuned, in turns per sample."""
+        own, server = (self.link.states[k].settings.carrier_hz for k in (radio, m.SERVER_RADIO))
+        return (own - server) / self.link.sample_rate_hz
+
+    def find(self, radio: int) -> Alignment:
+        """Find a radio's count and frequency afresh, from a preamble."""
+        link = self.link
+        attempts = Attempts(self.shots, "ranging")
+        while True:
+            self._key += 1
+            guess, search = search_window(link, radio)
+            unaligned = Alignment(1.0, offset_samples=guess + search)
+            template = preamble(link.ofdm, self._key) * self.amplitudes[radio]
+            fired = self.send(radio, template, PREAMBLE_SAMPLES + 2 * search, unaligned)
+            if fired.trouble:
+                attempts.failed(fired.trouble, LATE_REMEDY)
+            elif fired.clipped:
+                self._back_off([radio], fired, attempts)
+            elif found := self._detect(radio, fired.heard.samples[self._channels], template):
+                break
+            elif attempts.exhausted:
+                raise Unheard(
+                    f"no signal from {self.label(radio)}; check its cable, antenna and "
+                    "tx_gain_db, and the server's rx_gain_db"
+                )
+            else:
+                attempts.failed([f"{self.label(radio)} was not heard"], "")
+
+        heard = fired.heard.samples[self._heard_on[radio]]
+        link.note_echoes({radio: profile_of(link.ofdm, heard, template, found)})
+        turns = found.turns_per_sample - self.lo_offset(radio)
+        small = abs(turns) * link.sample_rate_hz < _LOCKED_BELOW_HZ
+        self.alignments[radio] = Alignment(
+            link.states[radio].settings.carrier_hz / link.sample_rate_hz,
+            anchor=fired.tick + search + PREAMBLE_SAMPLES // 2,
+            offset_samples=guess + search - found.start,
+            turns_per_sample=0.0 if small and link.config.bench.clock == "shared" else turns,
+        )
+        self.found[radio] = found
+        return self.alignments[radio]
+
+    def find_all(self) -> list[str]:
+        """Go on without the radios that are too weak to follow. Says which were not heard."""
+        problems = []
+        for radio in list(self.radios):
+            try:
+                self.find(radio)
+            except Unheard as error:
+                problems.append(str(error))
+        heard = [radio for radio in self.radios if self._heard_on.get(radio) == 0]
+        self.radios = [radio for radio in heard if self.found[radio].match > _USABLE_MATCH]
+        return problems
+
+    def send(self, radio: int, samples: Array, count: int, alignment: Alignment) -> Fired:
+        """One radio's samples, not bent. They start with the capture, to the nearest tick."""
+        burst = samples.astype(np.complex64)
+
+        def bursts_at(tick: int) -> list[m.Burst]:
+            return [m.Burst(radio, Placement(tick + round(alignment.offset_at(tick))), [], burst)]
+
+        return self.fire(count, bursts_at)
+
+    def capture(self, radio: int, samples: Array, may_clip: bool = False) -> tuple[Array, Array]:
+        """Send samples as they are, from a radio that has just been found.
+
+        Returns ``[channels, samples]``, and for each of them the time at which it was sent, in
+        samples from the burst's start.
+        """
+        attempts = Attempts(self.shots, "a measurement")
+        while True:
+            alignment = self.find(radio)
+            fired = self.send(radio, samples, len(samples), alignment)
+            if fired.trouble:
+                attempts.failed(fired.trouble, LATE_REMEDY)
+            elif fired.clipped and not may_clip:
+                raise _clipped(fired)
+            else:
+                start = math.remainder(alignment.offset_at(fired.tick), 1)
+                return fired.heard.samples, start + np.arange(len(samples)) * (1 + alignment.drift)
+
+    def record(self, count: int, earlier: Record | None = None) -> Record:
+        """At least ``count`` more readings, one a loop, each as long as a round's data waits."""
+        record = [list(stretch) for stretch in earlier or [[]]]
+        wanted = count + sum(map(len, record))
+        for radio in self.radios:
+            if radio not in self.alignments:
+                self.find(radio)
+        attempts = Attempts(self.shots, "sounding", error=Unheard)
+        while sum(map(len, record)) < wanted or len(record[-1]) < STRETCH:
+            if reading := self._sound(attempts):
+                record[-1].append(reading)
+            elif len(record[-1]) < STRETCH:
+                record[-1] = []
+            else:
+                record.append([])
+                attempts = Attempts(self.shots, "sounding", error=Unheard)
+        return record
+
+    def _sound(self, attempts: Attempts) -> Reading | None:
+        link, ofdm = self.link, self.link.ofdm
+        self._key += 1
+        waited = _symbols_from_sounding_to_data(link)
+        symbols = int(np.clip(waited // (len(self.radios) + 1), *_SLOT_SYMBOLS))
+        slot_samples = symbols * ofdm.symbol_samples
+        used = (len(self.radios) + 1) * slot_samples
+        amplitudes = np.array([self.amplitudes[radio] for radio in self.radios])
+
+        def bursts_at(tick: int) -> Iterator[m.Burst]:
+            for slot, radio in enumerate(self.radios):
+                placement = self.alignments[radio].place(tick + (slot + 1) * slot_samples)
+                grid = slot_pilots(ofdm, self._key, slot, symbols) * amplitudes[slot]
+                yield m.Burst(radio, placement, [], ofdm.modulate(grid, placement))
+
+        length = max(used, waited * ofdm.symbol_samples)
+        fired = self.fire(length, lambda tick: list(bursts_at(tick)))
+        if fired.trouble:
+            attempts.failed(fired.trouble, LATE_REMEDY)
+            return None
+        if fired.clipped:
+            self._back_off(self.radios, fired, attempts)
+            return None
+        span = fired.tick, fired.tick + length
+        heard = fired.heard.samples[:, :used]
+        left = read_slots(ofdm, heard, self._key, amplitudes, span, self._shapes)
+        lost = (left.snrs == 0) | (np.abs(left.delays_samples) > link.echoes.slip_samples)
+        if not lost.any():
+            self._shapes = left.shapes if self._shapes is None else self._shapes
+            return self._follow(left)
+        radios = np.array(self.radios)[lost].tolist()
+        attempts.failed(
+            [f"{self.label(radio)} went missing" for radio in radios],
+            "check that radio's stream and clock, and that the link is not too weak",
+        )
+        for radio in radios:
+            self.find(radio)
+        return None
+
+    def _follow(self, left: Reading) -> Reading:
+        """Add back what the radios' corrections took out, and keep those near the truth."""
+        link = self.link
+        unsure = _FOLLOW_SIGMAS * left.frequency_errors(link.ofdm)
+        limits = np.maximum(unsure, _FOLLOW_ABOVE_HZ / link.sample_rate_hz)
+        taken_out = []
+        for slot, radio in enumerate(self.radios):
+            alignment, tick = self.alignments[radio], int(left.ticks[slot])
+            turned = alignment.turns_per_sample * (tick - alignment.anchor)
+            taken_out.append((alignment.offset_at(tick), alignment.turns_per_sample, turned))
+            if abs(left.turns_per_sample[slot]) > limits[slot]:
+                turns = float(left.turns_per_sample[slot])
+                self.alignments[radio] = alignment.adjusted(tick, turns=turns)
+        offsets, frequencies, phases = np.array(taken_out).T
+        return replace(
+            left,
+            delays_samples=left.delays_samples - offsets,
+            turns_per_sample=left.turns_per_sample + frequencies,
+            phases_turns=left.phases_turns + phases,
+        )
+
+    def _detect(self, radio: int, samples: Array, template: Array) -> Detection | None:
+        """A search at the tuned frequency hears weaker radios, and one at any finds unlocked."""
+        offset = self.lo_offset(radio)
+        tuned = template * np.exp(1j * math.tau * offset * np.arange(len(template)))
+        searches = (False, True) if self.link.config.bench.clock == "shared" else (True,)
+        for (channel, row), any_offset in product(enumerate(samples), searches):
+            for found in find_bursts(row, tuned.astype(np.complex64), any_offset=any_offset):
+                self._heard_on[radio] = channel
+                return replace(found, turns_per_sample=found.turns_per_sample + offset)
+        return None
+
+    def _back_off(self, radios: Sequence[int], fired: Fired, attempts: Attempts) -> None:
+        if not self._may_back_off:
+            raise _clipped(fired)
+        attempts.failed([f"{fired.clipped[0]} clipped"], CLIPPED_REMEDY)
+        for radio in radios:
+            self.amplitudes[radio] *= _BACK_OFF
+
+
+def groups(link: LinkState) -> list[list[int]]:
+    count = len(link.wiring.radios)
+    return [part.tolist() for part in np.array_split(np.arange(count), math.ceil(count / GROUP))]
+
+
+def _clipped(fired: Fired) -> BenchError:
+    return BenchError(f"the signal clipped at {fired.clipped[0]}; {CLIPPED_REMEDY}")
+
+
+def _symbols_from_sounding_to_data(link: LinkState) -> int:
+    """On the air between the average pilot and the middle of the data."""
+    config, ofdm = link.config, link.ofdm
+    fitting = link.modem.coherence_s * link.sample_rate_hz / ofdm.symbol_samples
+    data = min(config.symbols / ofdm.width, fitting)
+    if rephases(link):
+        return math.ceil(2 * symbols_needed(ofdm, config.experiment.devices, math.inf) + data / 2)
+    return math.ceil((config.experiment.devices * link.modem.sounding_symbols + data) / 2)

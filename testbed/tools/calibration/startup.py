@@ -1,0 +1,75 @@
+"""What happens between opening a bench and its first round."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from testbed.core.coding import Access
+from testbed.core.errors import BenchError
+from testbed.link.causes import of_noise
+from testbed.link.levels import Scale, data_noise, refuses
+from testbed.link.radio_uplink import RadioUplink
+from testbed.link.shots import Shots
+from testbed.link.uplink import Uplink
+from testbed.tools.calibration.prediction import Prediction, predict, what_would_work
+from testbed.tools.calibration.raw_sounder import GROUP, RawSounder, Unheard
+from testbed.tools.calibration.store import apply_stored
+
+_FIRST_LOOK = 6
+_SECOND_LOOK = 24
+_FAINT_SUM = 0.3
+"""Of the amplitude at which the weakest device alone can arrive."""
+
+
+def start_up(uplink: Uplink, access: Access) -> dict[str, Any]:
+    """Apply stored calibration, and refuse a bench that cannot carry the experiment.
+
+    Returns fields for the run's record. Call it before the uplink's ``statistics`` is read.
+    """
+    if not uplink.radios:
+        return {"warnings": []}
+    shots, link = uplink.radios.shots, uplink.radios.link
+    calibration, warnings = apply_stored(link)
+    fields = {"calibration": calibration, "warnings": warnings}
+    if access == "coherent":
+        try:
+            prediction = _check(shots)
+        except Unheard as error:  # The survey knows whether the run needs that radio.
+            warnings.append(f"the phase drift was not checked: {error}")
+        else:
+            fields["preflight"] = prediction.describe()
+            if not prediction.coherent_ok:
+                finding, remedy = what_would_work(link, prediction)
+                problem = f"this bench cannot carry a coherent sum: {finding}"
+                if not link.config.force:
+                    raise BenchError(f"{problem}; {remedy}; --force starts it anyway")
+                warnings.append(problem)
+    if access != "exact" and link.wiring.channel == "overlay":
+        _require_quiet(uplink.radios)
+    return fields
+
+
+def _require_quiet(uplink: RadioUplink) -> None:
+    """Refuse radios that are too noisy even for a faint sum. Each shot checks its own level."""
+    link, path_gains = uplink.link, uplink.statistics.path_gains
+    level = _FAINT_SUM * Scale.of(link).per_gain * math.sqrt(path_gains.min())
+    excess = data_noise(link, 0.0, level, 0.0).excess
+    if refuses(link, excess):
+        raise BenchError(f"even in a faint sum {of_noise(link, excess)}")
+
+
+def _check(shots: Shots) -> Prediction:
+    """A good bench passes on a few shots, and no bench is refused on so few."""
+    count = len(shots.link.wiring.radios)
+    sounder = RawSounder(
+        shots, np.linspace(0, count - 1, min(count, GROUP)).round().astype(int).tolist()
+    )
+    sounder.find_all()
+    if not sounder.radios:
+        raise Unheard("every link is too weak")
+    record = sounder.record(_FIRST_LOOK)
+    prediction = predict([(sounder, record)])
+    if not prediction.coherent_ok:
+        prediction = predict([(sounder, sounder.record(_SECOND_LOOK, record))])
+    return prediction

@@ -1,0 +1,1 @@
+"""The design commands: pre-scalers and arrays, from files."""

@@ -1,0 +1,210 @@
+"""``testbed doctor``: what a bench can do, why not more, and what to do about it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.fields import FORMAT_VERSION
+from testbed.core.errors import BenchError, InputError
+from testbed.core.run_config import RunConfig
+from testbed.core.units import db
+from testbed.drivers.host import find_interpreter
+from testbed.link.state import LinkState
+from testbed.link.uplink import Uplink, open_uplink
+from testbed.records.run_folder import versions
+from testbed.tools.calibration.figures import Track
+from testbed.tools.calibration.prediction import Prediction, predict, what_would_work
+from testbed.tools.calibration.raw_sounder import CLIPPED_REMEDY, RawSounder, groups
+from testbed.tools.calibration.readings import Record
+from testbed.tools.calibration.steps import DRIFT_READINGS
+from testbed.tools.calibration.store import Store, apply_stored
+
+CHECKS = ("software", "reachability", "calibration", "locks", "headroom", "coherence")
+
+_BLOCKS = {"pluto": "iio", "usrp": "uhd"}
+_UNLOCKED_ABOVE_HZ = 1.0
+_SURE_SIGMAS = 10.0
+"""Wide, since the standard error itself comes from only eight readings."""
+_PEAKS_DB = 9.0
+"""OFDM at an rms this far below full scale clips about one sample in 10,000."""
+_LEAST_SNR_DB = 0.0
+
+
+@dataclass(frozen=True)
+class Check:
+    """A bench with a warning can still train; one with a failure cannot."""
+
+    name: str
+    status: Literal["ok", "warning", "failed", "skipped"]
+    finding: str
+    remedy: str | None = None
+
+    @classmethod
+    def failed(cls, name: str, problem: object) -> "Check":
+        """Every error of ours ends in its remedy, after a semicolon."""
+        finding, _, remedy = str(problem).partition("; ")
+        return cls(name, "failed", finding, remedy or "check the radios' power and cables")
+
+
+def examine(config: RunConfig, snr_db: float) -> dict[str, Any]:
+    """Open the bench and report on it. A bench that does not open is a finding, not an error."""
+    checks = [_software(config.bench)]
+    with ExitStack() as stack:
+        if checks[0].status == "ok":
+            try:
+                uplink = stack.enter_context(open_uplink(config))
+            except BenchError as error:
+                checks.append(Check.failed("reachability", error))
+            else:
+                return examine_open(config, uplink, snr_db, checks)
+    return _report(config, snr_db, checks, None)
+
+
+def examine_open(
+    config: RunConfig, uplink: Uplink, snr_db: float, done: list[Check]
+) -> dict[str, Any]:
+    if not uplink.radios:
+        exact = Check("coherence", "ok", "this bench is equations, and has no radios to drift")
+        return _report(config, snr_db, [*done, exact], Prediction(0.0, 0.0, 0.0, 0.0, 0.0))
+    shots, link = uplink.radios.shots, uplink.radios.link
+    checks = [*done, _calibration(link)]
+    unheard, measured = [], []
+    sounders = [RawSounder(shots, group, any_channel=True) for group in groups(link)]
+    try:
+        for sounder in sounders:
+            unheard += sounder.find_all()
+            if sounder.radios:
+                measured.append((sounder, sounder.record(DRIFT_READINGS)))
+    except BenchError as error:
+        name = "headroom" if str(error).endswith(CLIPPED_REMEDY) else "reachability"
+        return _report(config, snr_db, [*checks, Check.failed(name, error)], None)
+    count = len(link.wiring.radios)
+    if unheard:
+        first = Check.failed("reachability", unheard[0])
+        heard = f"{first.finding}: the server hears {count - len(unheard)} of {count} radios"
+        checks.append(Check("reachability", "failed", heard, first.remedy))
+    else:
+        heard = f"the server hears all radios: {count}"
+        if link.ofdm.prefix > link.modem.cyclic_prefix:
+            heard += f", with echoes that lengthen the cyclic prefix to {link.ofdm.prefix} samples"
+        checks.append(Check("reachability", "ok", heard))
+    if any(sounder.found for sounder in sounders):
+        checks.append(_headroom(link, sounders))
+    if not measured:
+        return _report(config, snr_db, checks, None)
+    prediction = predict(measured)
+    coherence = Check("coherence", "ok", prediction.finding())
+    if not prediction.coherent_ok:
+        coherence = Check("coherence", "warning", *what_would_work(link, prediction))
+    return _report(config, snr_db, [*checks, _locks(link, measured), coherence], prediction)
+
+
+def _report(
+    config: RunConfig, snr_db: float, checks: list[Check], prediction: Prediction | None
+) -> dict[str, Any]:
+    made = {check.name: check for check in checks}
+    devices = config.experiment.devices
+    ok = all(check.status != "failed" for check in checks)
+    return {
+        "format_version": FORMAT_VERSION,
+        **config.bench.named(),
+        "ok": ok,
+        **(prediction.describe() if prediction else {}),
+        "coherent_ok": ok and prediction is not None and prediction.coherent_ok,
+        "devices": devices,
+        "snr_db": snr_db,
+        "floor_db": -snr_db - db(devices),
+        "predicted_nmse_db": prediction.nmse_db(devices, snr_db) if prediction else None,
+        "checks": [asdict(made.get(name, Check(name, "skipped", "not run"))) for name in CHECKS],
+    }
+
+
+def _software(bench: Bench) -> Check:
+    found = [f"{name} {version}" for name, version in versions().items()]
+    try:
+        for blocks, python in dict.fromkeys(_gnu_radio_needs(bench)):
+            found.append(f"GNU Radio's {blocks} blocks in {find_interpreter(blocks, python)}")
+    except BenchError as error:
+        return Check.failed("software", error)
+    return Check("software", "ok", ", ".join(found))
+
+
+def _gnu_radio_needs(bench: Bench) -> Iterator[tuple[str, str | None]]:
+    radios = [(spec.driver, spec.options) for spec in (bench.server, *bench.radios) if spec]
+    emulated = bench.backend.removeprefix("emulated-"), bench.emulation.options
+    for driver, options in radios or [emulated]:
+        if driver in _BLOCKS and str(options.get("streaming")).strip().lower() != "pyadi":
+            python = options.get("python")
+            yield _BLOCKS[driver], python if isinstance(python, str) else None
+
+
+def _calibration(link: LinkState) -> Check:
+    try:
+        record, warnings = apply_stored(link)
+    except InputError as error:
+        return Check.failed("calibration", error)
+    if warnings:
+        findings = [warning.rpartition("; ")[0] for warning in warnings]
+        return Check("calibration", "warning", "; ".join(findings), warnings[0].rpartition("; ")[2])
+    if record["applied"]:
+        return Check("calibration", "ok", f"applied to every radio, from {record['folder']}")
+    if not link.config.bench.calibration.apply:
+        return Check("calibration", "ok", "none is applied, as calibration.apply asks")
+    if store := Store.of(link):
+        finding = f"none is stored in {store.folder}, so DC and image stay uncorrected"
+        return Check("calibration", "warning", finding, store.refill)
+    return Check("calibration", "ok", "simulated radios use none unless calibration.folder is set")
+
+
+def _locks(link: LinkState, measured: list[tuple[RawSounder, Record]]) -> Check:
+    """The drivers have read their lock flags. This is what the air says."""
+    offsets = {
+        sounder.label(radio): Track(sounder, record, slot).oscillator()
+        for sounder, record in measured
+        for slot, radio in enumerate(sounder.radios)
+    }
+    if link.config.bench.clock == "free":
+        most = max(abs(own["error_ppm"]["value"]) for own in offsets.values())
+        return Check("locks", "ok", f"free oscillators, up to {most:.2f} ppm from the server's")
+    for label, own in offsets.items():
+        offset_hz, unsure_hz = own["offset_hz"]["value"], own["offset_hz"]["uncertainty"]
+        if abs(offset_hz) > _UNLOCKED_ABOVE_HZ + _SURE_SIGMAS * unsure_hz:
+            return Check(
+                "locks",
+                "failed",
+                f"clock = 'shared', but {label} is {offset_hz:+.1f} Hz from the server",
+                "check the reference's cables and level, or set clock = 'free'",
+            )
+    return Check("locks", "ok", "no radio's carrier differs from the server's")
+
+
+def _headroom(link: LinkState, sounders: list[RawSounder]) -> Check:
+    for sounder in sounders:
+        for radio, share in sounder.amplitudes.items():
+            if share < 1:
+                finding = f"{sounder.label(radio)} clips at full power"
+                return Check("headroom", "warning", finding, CLIPPED_REMEDY)
+    found = {
+        sounder.label(radio): one for sounder in sounders for radio, one in sounder.found.items()
+    }
+    share = link.ofdm.width / link.ofdm.fft_size
+    powers = [(one.gain * link.ofdm.full_power) ** 2 * share for one in found.values()]
+    level_db = db(float(np.sum(powers)))
+    weakest = min(found, key=lambda label: found[label].match)
+    snr_db = db(found[weakest].match / max(1 - found[weakest].match, 1e-6) / share)
+    finding = (
+        f"all radios at full power arrive at {level_db:.1f} dBFS, "
+        f"and the weakest {snr_db:.0f} dB above noise and distortion"
+    )
+    if level_db > -_PEAKS_DB and link.wiring.channel == "physical":  # Others set their own levels.
+        return Check("headroom", "warning", finding, CLIPPED_REMEDY)
+    if snr_db < _LEAST_SNR_DB:
+        remedy = f"raise tx_gain_db for {weakest}, or lessen its path loss"
+        if link.wiring.channel == "simulated":
+            remedy = f"raise link.tx_power_dbm, or lessen the path loss of {weakest}"
+        return Check("headroom", "warning", finding, remedy)
+    return Check("headroom", "ok", finding)

@@ -1,1 +1,0 @@
-"""Carrying vectors over radios: ranging, sounding, data shots and their checks."""
