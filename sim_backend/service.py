@@ -9,23 +9,8 @@ from tempfile import TemporaryDirectory
 
 import zmq
 
-from sim_backend.client import (
-    Age,
-    Answer,
-    Configure,
-    Describe,
-    Elapse,
-    MakeSafe,
-    Now,
-    Place,
-    Receive,
-    Request,
-    State,
-    Transmit,
-    WaitReceived,
-    WaitTransmitted,
-    answered_by,
-)
+from sim_backend import client
+from sim_backend.client import Answer, Request, answered_by
 from sim_backend.world import World
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
@@ -39,32 +24,32 @@ _POLL_MS = 200
 
 def _answer(world: World, request: Request) -> Answer:
     match request:
-        case Describe(radio):
+        case client.Describe(radio):
             return Answer(capabilities=world.capabilities(radio))
-        case Configure(radio, settings):
+        case client.Configure(radio, settings):
             return Answer(settings=world.configure(radio, settings))
-        case Now(radio):
+        case client.Now(radio):
             return Answer(ticks=world.now(radio))
-        case WaitTransmitted(radio):
+        case client.WaitTransmitted(radio):
             return Answer(flags=world.wait_transmitted(radio))
-        case WaitReceived(radio):
+        case client.WaitReceived(radio):
             return Answer(capture=world.wait_received(radio))
-        case State(restore):
+        case client.State(restore):
             if restore:
                 world.restore(restore)
             return Answer(state=world.state())
-        case Place(positions_m):
+        case client.Place(positions_m):
             world.channels.place(positions_m)
-        case Age(rounds, moved_s):
+        case client.Age(rounds, moved_s):
             world.channels.age(rounds)
             world.elapse(moved_s)
-        case Transmit(radio, shot, tick, samples):
+        case client.Transmit(radio, shot, tick, samples):
             world.transmit(radio, shot, tick, samples)
-        case Receive(radio, tick, count):
+        case client.Receive(radio, tick, count):
             world.receive(radio, tick, count)
-        case MakeSafe(radio):
+        case client.MakeSafe(radio):
             world.make_safe(radio)
-        case Elapse(seconds):
+        case client.Elapse(seconds):
             world.elapse(seconds)
     return Answer()
 

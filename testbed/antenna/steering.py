@@ -61,10 +61,8 @@ class Steering:
         self._array = array = experiment.array
         self._rig, self._known, self._seed = rig, known, experiment.seed
         self._rician_k = config.assumed_rician_k
-        self._rail, self._wavelength_m = (
-            array.rail(config.carrier_hz),
-            wavelength_m(config.carrier_hz),
-        )
+        self._rail = array.rail(config.carrier_hz)
+        self._wavelength_m = wavelength_m(config.carrier_hz)
         self._solver = Solver(array.solver, array.effort, array.dc_threshold)
         self._moves = array.moves
         self.steers = declared_by(experiment.scheme).steers

@@ -12,37 +12,3 @@ from testbed.core.errors import BenchError, InputError
 from testbed.core.radio import Capabilities, Capture, Flags, Radio, RadioSettings, Shot, Ticks
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.stage import NotHomed, Rail, Stage
-
-__all__ = [
-    "Air",
-    "Bench",
-    "BenchError",
-    "Capabilities",
-    "Capture",
-    "ChannelKnowledge",
-    "Coding",
-    "CodingContext",
-    "Drive",
-    "Encoded",
-    "Experiment",
-    "Flags",
-    "InputError",
-    "LinkStatistics",
-    "NotHomed",
-    "Plan",
-    "Radio",
-    "RadioSettings",
-    "Rail",
-    "Result",
-    "Scheme",
-    "Sender",
-    "Shot",
-    "Stage",
-    "StageSpec",
-    "Ticks",
-    "load_bench",
-    "load_experiment",
-    "load_run",
-    "open_air",
-    "run",
-]

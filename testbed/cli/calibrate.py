@@ -7,8 +7,15 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.bench_options import Devices, ForExperiment, LinkSnr, OtherSeed
-from testbed.cli.options import BenchName, Json, Settings
+from testbed.cli.options import (
+    BenchName,
+    Devices,
+    ForExperiment,
+    Json,
+    LinkSnr,
+    OtherSeed,
+    Settings,
+)
 from testbed.core.errors import BenchError, InputError, suggest
 
 _REPORT = "calibration.json"

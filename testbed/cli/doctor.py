@@ -6,8 +6,15 @@ from typing import Any
 
 import typer
 
-from testbed.cli.bench_options import Devices, ForExperiment, LinkSnr, OtherSeed
-from testbed.cli.options import BenchName, Json, Settings
+from testbed.cli.options import (
+    BenchName,
+    Devices,
+    ForExperiment,
+    Json,
+    LinkSnr,
+    OtherSeed,
+    Settings,
+)
 
 _USUAL_SNR_DB = 20.0
 

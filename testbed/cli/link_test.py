@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.capture_option import CaptureShots
-from testbed.cli.options import BenchName, Json, Seed, Settings, bench_alone
+from testbed.cli.options import BenchName, CaptureShots, Json, Seed, Settings, bench_alone
 from testbed.core.errors import InputError
 
 

@@ -29,6 +29,35 @@ Settings = Annotated[
         help="Change a setting, such as learning.step_size=0.1; the bench's start with 'bench.'.",
     ),
 ]
+CaptureShots = Annotated[
+    str | None,
+    typer.Option(
+        "--capture",
+        metavar="SHOTS",
+        help="Keep the server's samples as SigMF: all, or purposes and rounds such as data,1-5. "
+        "Stops at 1 GB unless given a limit, such as all,20GB.",
+    ),
+]
+
+# For the verbs that open a bench as a run or a link test would.
+ForExperiment = Annotated[
+    str | None,
+    typer.Option(
+        "--experiment",
+        metavar="EXPERIMENT",
+        help="Set the bench up as this experiment's run will; biased-ota by default.",
+    ),
+]
+Devices = Annotated[
+    int | None, typer.Option(min=1, max=1000, help="In place of the experiment's devices.")
+]
+LinkSnr = Annotated[
+    float | None,
+    typer.Option("--snr-db", min=-20, max=60, help="Set the bench up as link-test does instead."),
+]
+OtherSeed = Annotated[
+    int | None, typer.Option("--seed", min=0, max=2**63 - 1, help="In place of the experiment's.")
+]
 
 
 def bench_alone(source: str, settings: Sequence[str] | None) -> "Bench":

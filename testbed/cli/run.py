@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.capture_option import CaptureShots
-from testbed.cli.options import BenchName, Force, Json, Settings
+from testbed.cli.options import BenchName, CaptureShots, Force, Json, Settings
 from testbed.cli.outcome import resumable, show_summary
 from testbed.core.errors import InputError
 

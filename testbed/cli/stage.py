@@ -51,7 +51,7 @@ def _operate(
     target_m: list[float] | None = None,
 ) -> None:
     from testbed.core.stage import Rail
-    from testbed.drivers.stages import open_stage
+    from testbed.drivers.opening import open_stage
 
     chosen = bench_alone(bench, settings)
     spec = chosen.stage

@@ -1,6 +1,7 @@
 """Any coding, with its mistakes turned into messages before they reach a bench."""
 
 import math
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -67,10 +68,7 @@ class GuardedCoding:
     def _encode(
         self, coding: Coding, vector: Array, sender: Sender, context: CodingContext
     ) -> Encoded:
-        shown, given = (
-            read_only(vector),
-            Sender(sender.device, lent(sender.memory), sender.last_weight),
-        )
+        shown, given = read_only(vector), replace(sender, memory=lent(sender.memory))
         with imports.blamed(f"{self._who}: encoding"):
             encoded = coding.encode(shown, given, context)
             symbols = vector if encoded.symbols is shown else self._real(encoded.symbols).copy()

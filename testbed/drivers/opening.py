@@ -1,4 +1,4 @@
-"""Opening the radio that a bench describes."""
+"""Opening the radio or the stage that a bench describes."""
 
 import hashlib
 import os
@@ -6,9 +6,11 @@ import shlex
 
 from testbed import plugins
 from testbed.core.config.bench import Bench, RadioSpec, Safety
+from testbed.core.config.stage import StageSpec
 from testbed.core.errors import InputError
 from testbed.core.radio import Capabilities, Radio, RadioSettings
 from testbed.core.run_config import RunConfig
+from testbed.core.stage import Rail, Stage
 from testbed.drivers.host import INTERPRETER_VARIABLE
 from testbed.drivers.locks import locked
 from testbed.drivers.safety import GuardedRadio
@@ -20,6 +22,11 @@ def open_radio(spec: RadioSpec, bench: Bench) -> Radio:
     _require_trusted_interpreter(spec)
     radio = plugins.load("drivers", spec.driver)(spec, bench)
     return radio if spec.simulated else GuardedRadio(radio, spec, bench.safety)
+
+
+def open_stage(spec: StageSpec, rail: Rail, seed: int) -> Stage:
+    """Nothing moves until ``home``."""
+    return plugins.load("stages", spec.driver)(spec, rail, seed)
 
 
 def silence_radio(spec: RadioSpec, bench: Bench) -> None:

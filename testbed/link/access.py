@@ -1,7 +1,11 @@
-"""The two ways to share the air: a plan as levels, and what arrives as a weighted sum."""
+"""The two ways to share the air: a plan as levels, and what arrives as a weighted sum.
+
+``amplitudes`` gives the factor at which each device's symbols are to arrive, in units of full
+scale, and ``rms`` their size before that. ``read`` gives the post-scaled sum, and the power of the
+error in a symbol if that can be told.
+"""
 
 import math
-from typing import Protocol
 
 import numpy as np
 
@@ -12,20 +16,6 @@ from testbed.core.units import Array
 from testbed.link.levels import Scale
 from testbed.modem.energy import EnergyLayout
 from testbed.modem.payload import Scrambler
-
-
-class AirAccess(Protocol):
-    coherent: bool
-    symbols: int
-    """OFDM symbols."""
-    rms: Array
-    """Of each device's symbols, before its amplitude; ``[devices]``."""
-
-    def amplitudes(self, plan: Plan) -> Array:
-        """The factor at which each device's symbols are to arrive, in units of full scale."""
-
-    def read(self, grid: Array, plan: Plan, attenuation: int) -> tuple[Array, float | None]:
-        """The post-scaled sum, and the power of the error in a symbol, if that can be told."""
 
 
 class CoherentAccess:
@@ -66,3 +56,6 @@ class EnergyAccess:
 
     def _common(self, plan: Plan) -> float:
         return self._per_gain / (float(self.rms[plan.prescalers > 0].max(initial=0)) or 1.0)
+
+
+AirAccess = CoherentAccess | EnergyAccess

@@ -47,11 +47,7 @@ def choose_captures(text: str | None, bench: Bench) -> CaptureChoice | None:
                 "0 is start-up), a limit on the disk used (500MB or 20GB)"
             )
     if not bench.has_radios:
-        raise without_samples()
+        raise InputError(
+            "--capture: this bench is equations and has no samples; use --bench sim, or radios"
+        )
     return CaptureChoice(text, frozenset(purposes), tuple(rounds), limit_bytes)
-
-
-def without_samples() -> InputError:
-    return InputError(
-        "--capture: this bench is equations and has no samples; use --bench sim, or radios"
-    )

@@ -11,7 +11,7 @@ from typing import Any
 from testbed import __version__
 from testbed.core.errors import BenchError
 from testbed.core.radio import Shot
-from testbed.link.capture_choice import CaptureChoice, without_samples
+from testbed.link.capture_choice import CaptureChoice
 from testbed.link.shots import Fired, Shots
 from testbed.link.state import LinkState
 from testbed.link.stored_shot import FORMAT_VERSION, NAMESPACE, StoredShot
@@ -93,8 +93,7 @@ def capturing(uplink: Uplink, choice: CaptureChoice | None, folder: Path) -> Ite
     if choice is None:
         yield captures
         return
-    if not uplink.radios:
-        raise without_samples()
+    assert uplink.radios, "choose_captures refuses a bench without"
     captures.attach(uplink.radios.shots, choice)
     try:
         yield captures

@@ -5,9 +5,9 @@ all at once and pre-equalised, and each equaliser is turned by the phase that it
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from testbed.core.units import Array, phasors
 from testbed.link.shots import Fired, Shots
@@ -29,10 +29,13 @@ def rephase(
     data: m.DataFrame,
     parts: Sequence[m.Part],
     amplitudes: Array,
-) -> tuple[Fired, list[m.Part]]:
-    """The shot, whose pilots arrive at ``amplitudes``, and the parts as they are to go out now."""
+    equalizers: Array,
+) -> tuple[Fired, Array]:
+    """The shot, whose pilots arrive at ``amplitudes``, and the equalisers as they are to be now."""
     frame = m.DataFrame(data.participants, data.check_symbols, first_symbol=0, symbols=0)
     pilots = [replace(part, check_amplitude=float(amplitudes[part.slot])) for part in parts]
-    fired = shots.fire("sounding", round_index, level, frame, shots.aligned_bursts(pilots))
+    fired = shots.fire(
+        "sounding", round_index, level, frame, shots.aligned_bursts(pilots), equalizers
+    )
     turns = phasors(-np.angle(fired.heard.checks.sum(axis=0)))
-    return fired, [replace(part, equalizer=part.equalizer * turns[part.slot]) for part in parts]
+    return fired, equalizers * turns[:, None]

@@ -99,17 +99,17 @@ def send_segment(
     sent = amplitudes[devices] / np.sqrt(1 + equalizers.ripple * (not access.coherent))
     faint = levels.below_one_step(link, shares, link.trims)
     parts = [
-        m.Part(device, slot, float(sent[slot]), check, weights[slot], bool(faint[device]))
+        m.Part(device, slot, float(sent[slot]), check, bool(faint[device]))
         for slot, device in enumerate(devices.tolist())
     ]
     sounded_at = sounding.ticks[devices]
     if access.coherent and rephases(link):
         # A device that counts for more in the sum has its phase measured better.
         pilots = np.clip(arriving, check, most)
-        fired, fresh = rephase(shots, round_index, level, frame, parts, pilots)
+        fired, fresh = rephase(shots, round_index, level, frame, parts, pilots, weights)
         if not (fired.trouble or fired.clipped):  # Else the checks tell if the old phases will do.
-            parts, sounded_at = fresh, np.full(len(devices), fired.tick)
-    fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts))
+            weights, sounded_at = fresh, np.full(len(devices), fired.tick)
+    fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts), weights)
 
     checks = (fired.heard.checks if access.coherent else abs(fired.heard.checks)) / check
     unsure = estimates.error_powers[devices] / equalizers.reach**2

@@ -11,6 +11,7 @@ import msgspec
 
 from testbed.core.errors import BenchError, NodesLost, abridged
 from testbed.core.radio import Flags, Purpose, Shot
+from testbed.core.units import Array
 from testbed.link.state import LinkState
 from testbed.link.wiring import SERVER_NODE
 from testbed.net import messages as m
@@ -70,7 +71,9 @@ class Shots:
         for part in parts:
             if (trim := trims[part.device]) != 1:
                 amplitudes = part.amplitude / trim, part.check_amplitude / trim
-                part = replace(part, amplitude=amplitudes[0], check_amplitude=amplitudes[1])
+                part = msgspec.structs.replace(
+                    part, amplitude=amplitudes[0], check_amplitude=amplitudes[1]
+                )
             by_radio[link.radio_of[part.device]].append(part)
         return lambda tick: [
             m.Burst(
@@ -86,8 +89,12 @@ class Shots:
         level: float | None,
         frame: m.Frame,
         bursts_at: Callable[[int], list[m.Burst]],
+        equalizers: Array | None = None,
     ) -> Fired:
-        """One attempt. ``bursts_at`` makes the bursts for the tick at which the capture starts."""
+        """One attempt. ``bursts_at`` makes the bursts for the tick at which the capture starts.
+
+        ``equalizers`` is ``[slots, subcarriers]``, for a data frame.
+        """
         link = self.link
         self._last_id += 1
         if isinstance(frame, m.SoundingFrame | m.DataFrame):
@@ -110,7 +117,10 @@ class Shots:
         orders: dict[str, m.Command] = {
             SERVER_NODE: m.Listen(shot, frame, tick, self.on_capture is not None)
         }
-        orders |= {node: m.Send(shot, frame, bursts) for node, bursts in by_node.items()}
+        for node, bursts in by_node.items():
+            slots = [part.slot for burst in bursts for part in burst.parts]
+            rows = None if equalizers is None else equalizers[slots]
+            orders[node] = m.Send(shot, frame, bursts, rows)
         try:
             link.hub.ask(orders)
         except NodesLost as loss:
@@ -123,9 +133,9 @@ class Shots:
         flags = {SERVER_LABEL: heard.flags}
         hurried = self._react(m.SERVER_RADIO, heard.flags)
         for sent in replies.values():
-            for radio, own in sent.flags.items():
-                flags[link.wiring.radios[radio].label] = own
-                hurried |= self._react(radio, own)
+            for radio, raised in sent.flags.items():
+                flags[link.wiring.radios[radio].label] = raised
+                hurried |= self._react(radio, raised)
         trouble = [
             f"{who} {'was late' if own.late else 'lost samples'}"
             for who, own in flags.items()

@@ -1,7 +1,7 @@
 """OFDM with a cyclic prefix and an empty DC subcarrier."""
 
 from copy import copy
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from testbed.modem.fourier import fft, ifft
 _QPSK = np.exp(1j * np.pi * (np.arange(4) + 0.5) / 2).astype(np.complex64)
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """Where a radio starts a burst, and how it bends it so that it lands on the server's grid."""
 
     tick: int

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from testbed.core.radio import Capabilities, Flags, OverlayLevels, RadioSettings, Shot, Ticks
 from testbed.core.reports import Assignment, Reports
 from testbed.core.run_config import Payload
@@ -50,21 +52,21 @@ class DataFrame(Message, frozen=True):
 Frame = RawFrame | RangingFrame | SoundingFrame | DataFrame
 
 
-@dataclass(frozen=True)
-class Part:
+# A shot has these two for each device, so they go without their fields' names.
+
+
+class Part(Struct, frozen=True, array_like=True):
     """One device's part in a shot."""
 
     device: int
     slot: int
     amplitude: float
     check_amplitude: float = 0.0
-    equalizer: Array | None = None
     dither: bool = False
     """Rounding would lose so faint a payload, and with dither it only adds noise."""
 
 
-@dataclass(frozen=True)
-class Burst:
+class Burst(Struct, frozen=True, array_like=True):
     radio: int
     placement: Placement
     parts: list[Part]
@@ -146,6 +148,8 @@ class Send(Message, frozen=True):
     shot: Shot
     frame: Frame
     bursts: list[Burst]
+    equalizers: Array | None = None
+    """``[parts, subcarriers]`` of a data frame, in the order of the bursts' parts."""
 
 
 class Listen(Message, frozen=True):
@@ -204,6 +208,7 @@ class Moved(Message, frozen=True):
 
 class Sent(Message, frozen=True):
     flags: dict[int, Flags]
+    """Of the radios that raised any."""
 
 
 class Captured(Message, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""What a node does for each command. It cannot tell a simulated radio from a real one."""
+"""What a node does for each command. Its shots are the same on simulated and real radios."""
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -15,8 +15,7 @@ from testbed.core.radio import Overlay, Radio, RadioSettings, Scene
 from testbed.core.run_config import RunConfig
 from testbed.drivers.corrected import CorrectedRadio
 from testbed.drivers.locks import locked
-from testbed.drivers.opening import open_radio, settings_for
-from testbed.drivers.stages import open_stage
+from testbed.drivers.opening import open_radio, open_stage, settings_for
 from testbed.learning.workloads import workload_for
 from testbed.net import messages as m
 from testbed.node.grants import Grants
@@ -67,9 +66,8 @@ class Agent:
                 for scene in self._scenes:
                     scene.age(rounds, moved_s)
             case m.Prepare(work), Transmitter() as transmitter:
-                return transmitter.prepare(
-                    replace(work, collect=False) if self._withholds else work
-                )
+                collect = work.collect and not self._withholds
+                return transmitter.prepare(replace(work, collect=collect))
             case m.KeepMemory(), Transmitter() as transmitter:
                 transmitter.encoder.keep()
             case m.Send() as send, Transmitter() as transmitter:

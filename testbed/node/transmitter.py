@@ -57,9 +57,7 @@ class Transmitter:
 
     def send(self, command: m.Send) -> None:
         shot, frame = command.shot, command.frame
-        build = (
-            self._builder(shot, frame) if isinstance(frame, m.SoundingFrame | m.DataFrame) else None
-        )
+        build = self._builder(command)
         for burst in command.bursts:
             if burst.samples is not None:
                 samples = burst.samples[None]
@@ -74,7 +72,8 @@ class Transmitter:
         self._sending = [burst.radio for burst in command.bursts]
 
     def collect(self) -> m.Sent:
-        return m.Sent({radio: self._radios[radio].wait_transmitted() for radio in self._sending})
+        flags = {radio: self._radios[radio].wait_transmitted() for radio in self._sending}
+        return m.Sent({radio: own for radio, own in flags.items() if own.names()})
 
     def _dither(self, shot: Shot, radio: int, shape: tuple[int, ...]) -> Array:
         """Uniform over one step of each rail, which makes the rounding's mean exact."""
@@ -92,18 +91,22 @@ class Transmitter:
             result[hosted.index(part.device), start : start + length] = grid
         return result
 
-    def _builder(self, shot: Shot, frame: m.SoundingFrame | m.DataFrame) -> Builder:
-        ofdm = self._ofdm
+    def _builder(self, command: m.Send) -> Builder | None:
+        ofdm, shot, frame = self._ofdm, command.shot, command.frame
+        if isinstance(frame, m.RawFrame | m.RangingFrame):
+            return None
         if isinstance(frame, m.SoundingFrame):
             symbols = frame.symbols
             return lambda part: slot_pilots(ofdm, shot.id, part.slot, symbols) * part.amplitude
         checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
         span = slice(frame.first_symbol, frame.first_symbol + frame.symbols)
+        assert command.equalizers is not None
+        slots = (part.slot for burst in command.bursts for part in burst.parts)
+        equalizers = dict(zip(slots, command.equalizers, strict=True))
 
         def data(part: m.Part) -> Array:
-            assert part.equalizer is not None
             head, tail = checks.grids(part.slot) * part.check_amplitude
             payload = self._grids[part.device][span] * part.amplitude
-            return np.concatenate([head, payload, tail]) * part.equalizer
+            return np.concatenate([head, payload, tail]) * equalizers[part.slot]
 
         return data

@@ -27,7 +27,7 @@ Row = dict[str, Any]
 def read_record(path: Path) -> Row:
     """One of our JSON files, or nothing if it has not been written yet."""
     try:
-        record = json.loads(path.read_text(encoding="utf-8-sig"))
+        record = json.loads(path.read_bytes())
     except FileNotFoundError:
         return {}
     except (ValueError, RecursionError) as error:

@@ -4,7 +4,7 @@ import pytest
 
 from testbed.core.config.stage import StageSpec
 from testbed.core.stage import Rail
-from testbed.drivers.stages import open_stage
+from testbed.drivers.opening import open_stage
 from testbed.testing.stage import StageContract
 from tests.drivers.grbl_rig import CARRIAGES, grbl_stage
 

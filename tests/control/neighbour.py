@@ -63,7 +63,7 @@ def command(*arguments):
 if __name__ == "__main__":
     user, action, *arguments = sys.argv[1:]
     # Python and the project may lie where that user cannot read.
-    for name in ("control.node", "control.stopping", "control.agent", "experiment.catalog"):
+    for name in ("node.process", "net.stopping", "node.agent", "settings.catalog"):
         importlib.import_module(f"testbed.{name}")
     for name in ("encodings.idna", "encodings.ascii", "zmq.utils.garbage", "zmq.utils.monitor"):
         importlib.import_module(name)

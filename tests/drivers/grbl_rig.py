@@ -10,7 +10,7 @@ from sim_backend.emulators.grbl.mechanism import Mechanism
 from testbed.core.config.stage import StageSpec
 from testbed.core.stage import Rail
 from testbed.drivers.grbl_settings import firmware_files
-from testbed.drivers.stages import open_stage
+from testbed.drivers.opening import open_stage
 
 CARRIAGES = {"grbl": 3, "grblhal": 8}
 

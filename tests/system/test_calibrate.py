@@ -19,6 +19,7 @@ def test_a_calibration_is_reported_plotted_stored_and_applied(tmp_path):
         "--snr-db",
         20,
         *sets(f"bench.calibration.folder='{tmp_path / 'kept'}'"),
+        *IN_PROCESS,
     ]
     report = cli_json("calibrate", *link, "--out", tmp_path / "out")
     assert json.loads((tmp_path / "out" / "calibration.json").read_text()) == report

@@ -13,7 +13,7 @@ import testbed
 import testbed.api
 from sim_backend.service import running_world
 from testbed.tools.link_test import link_test_config
-from tests.support import cli, cli_json
+from tests.support import IN_PROCESS, cli, cli_json
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -32,7 +32,8 @@ def test_the_manuals_scheme_runs_on_ideal_and_sim(tmp_path):
     assert len(scheme.splitlines()) < 40
     (tmp_path / "strongest.py").write_text(scheme)
     commands = re.findall(r"^testbed (run .*)", (DOCS / "extending.md").read_text(), re.MULTILINE)
-    ideal, sim = (cli_json(*shlex.split(command), cwd=tmp_path) for command in commands)
+    ideal = cli_json(*shlex.split(commands[0]), cwd=tmp_path)
+    sim = cli_json(*shlex.split(commands[1]), *IN_PROCESS, cwd=tmp_path)
     assert (ideal["bench"], sim["bench"]) == ("ideal", "sim")
     assert sim["final_loss"] == pytest.approx(ideal["final_loss"], rel=0.05)
     assert sim["final_loss"] < 1.8
@@ -138,7 +139,8 @@ def test_changes_are_checked_like_a_file():
 
 
 def test_every_public_name_exists():
-    assert {*testbed.__all__} == {*testbed.api.__all__, "__version__"}
+    imported = {name for name in vars(testbed.api) if not name.startswith("_")}
+    assert {*testbed.__all__} == imported - {"air", "runs", "settings"} | {"__version__"}
 
 
 def toml_block(page, folder):
@@ -154,7 +156,9 @@ def test_the_manuals_check_passes_its_scheme_and_fails_a_broken_one(tmp_path):
     (command,) = re.findall(r"- run: testbed (run .*)", (DOCS / "ci.md").read_text())
     scheme = python_blocks("extending.md")[0]
     (tmp_path / "strongest.py").write_text(scheme)
-    assert cli_json(*command.split(), cwd=tmp_path)["scheme"].endswith(":StrongestHalf")
+    assert cli_json(*command.split(), *IN_PROCESS, cwd=tmp_path)["scheme"].endswith(
+        ":StrongestHalf"
+    )
     (tmp_path / "strongest.py").write_text(scheme.replace("total, 1.0)", "20 * total, 1.0)"))
     broken = cli("run", "check.toml", "--bench", "ideal", cwd=tmp_path)
     assert broken.returncode == 1 and "max_loss" in broken.stderr

@@ -41,7 +41,7 @@ def defined():
 
 def run(scheme, bench="ideal", **options):
     changes = STILL | {"scheme": scheme}
-    return testbed.run(testbed.load_experiment("biased-ota", changes), bench, **options)
+    return testbed.run(testbed.load_experiment("biased-ota", changes), in_process(bench), **options)
 
 
 def senders(result):

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import IN_PROCESS
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -49,5 +51,6 @@ def test_the_demo_runs_outside_the_checkout(source, repository, tmp_path):
 
     assert str(packages) in call(python, "-c", "import testbed; print(testbed)", **options)
     assert (packages / "firmware_configs/flowgraphs/usrp.grc").exists()
-    output = call(tmp_path / "env/bin/testbed", "run", "biased-ota", "--rounds", "2", **options)
+    demo = "run", "biased-ota", "--rounds", "2", *IN_PROCESS * (source == "git")
+    output = call(tmp_path / "env/bin/testbed", *demo, **options)
     assert (tmp_path / output.splitlines()[-1].removeprefix("Plot: ")).exists()

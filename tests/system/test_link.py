@@ -18,7 +18,9 @@ def nmse_db(*settings, devices=10, snr_db=20.0, shots=6):
 
 @pytest.mark.parametrize(("snr_db", "floor_db", "target_db"), [(10, -20, -18.5), (20, -30, -26.5)])
 def test_ten_devices_reach_the_target(snr_db, floor_db, target_db):
-    result = cli_json("link-test", "--devices", 10, "--snr-db", snr_db)
+    result = cli_json(
+        "link-test", "--devices", 10, "--snr-db", snr_db, *IN_PROCESS * (snr_db == 10)
+    )
     assert result["floor_db"] == pytest.approx(floor_db)
     assert floor_db < result["nmse_db"] <= target_db
     assert result["repeats"] == []

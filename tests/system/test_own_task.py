@@ -5,7 +5,7 @@ from pathlib import Path
 from safetensors.numpy import load_file
 
 import testbed
-from tests.support import cli_json, rounds_of
+from tests.support import IN_PROCESS, cli_json, rounds_of
 
 PAGE = (Path(__file__).parents[2] / "docs" / "learning.md").read_text()
 
@@ -14,7 +14,7 @@ def test_the_manuals_own_model_learns_on_sim(tmp_path):
     for name, text in re.findall(r"as `(net\.\w+)`:\n\n```\w+\n(.*?)```", PAGE, re.DOTALL):
         (tmp_path / name).write_text(text)
     command = re.search(r"^testbed (run net\.toml.*)", PAGE, re.MULTILINE)[1]
-    summary = cli_json(*shlex.split(command), cwd=tmp_path)
+    summary = cli_json(*shlex.split(command), *IN_PROCESS, cwd=tmp_path)
     assert summary["bench"] == "sim" and summary["final_accuracy"] > 0.75
     folder = tmp_path / "net-run"
     tested = [record["round"] for record in rounds_of(folder) if record["accuracy"] is not None]

@@ -70,7 +70,7 @@ def test_one_seed_gives_one_model_however_the_devices_are_spread(tmp_path):
         for seed, name in enumerate(["one", "other"])
     )
     files = [tmp_path / "one" / "experiment.toml", "--bench", tmp_path / "one" / "bench.toml"]
-    spread = cli_json("run", *files, "--seed", 1, "--processes", 3, "--out", tmp_path / "three")
+    spread = cli_json("run", *files, "--seed", 1, "--processes", 2, "--out", tmp_path / "two")
     assert first["model_sha256"] != spread["model_sha256"] == other["model_sha256"]
 
 

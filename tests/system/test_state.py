@@ -118,7 +118,7 @@ def test_a_node_that_is_killed_comes_back_to_its_memory(moment, both, tmp_path):
 def test_killed_and_resumed_it_gives_the_same_model(both, tmp_path):
     whole = run(tmp_path / "whole", both, "rounds=40", "devices=5", on=bench())
     arguments = ["biased-ota", "--scheme", both, "--rounds", 40, "--processes", 0]
-    killed = killed_and_resumed(tmp_path / "killed", 3, *arguments, *sets("devices=5"))
+    killed = killed_and_resumed(tmp_path / "killed", 1, *arguments, *sets("devices=5"))
     assert killed["model_sha256"] == whole["model_sha256"]
 
 
