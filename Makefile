@@ -3,21 +3,27 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 WORKERS ?= 4
 BENCH ?= *
+QUICK := tests/unit tests/contract/test_coding.py tests/contract/test_scheme.py \
+  $(foreach name,fidelity link codings dropouts,tests/system/test_$(name).py) \
+  $(foreach name,batched baselines medium,tests/theory/test_$(name).py)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench install radio-stack test-tools
+.PHONY: demo test test-quick lint bench install radio-stack test-tools
 
 demo: $(INSTALLED)
 	$(BIN)/testbed run biased-ota
 
 # glibc keeps freed memory, which saves the kernel from clearing the same pages again and again.
-test: export MALLOC_TRIM_THRESHOLD_ := 268435456
-test: export MALLOC_MMAP_THRESHOLD_ := 33554432
+test test-quick: export MALLOC_TRIM_THRESHOLD_ := 268435456
+test test-quick: export MALLOC_MMAP_THRESHOLD_ := 33554432
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test-quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not radio_stack" $(QUICK) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Helpers that several test modules share."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
@@ -67,6 +68,14 @@ def cli_json(*arguments, **options):
     result = cli(*arguments, "--json", **options)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def pytest_in(folder):
+    """What pytest says of a user's tests. Other packages' plugins would only slow its start."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    options = {"capture_output": True, "text": True, "env": environment}
+    return subprocess.run(command, cwd=folder, **options).stdout
 
 
 def children_of(process):

@@ -2,8 +2,6 @@
 
 import re
 import runpy
-import subprocess
-import sys
 from contextlib import closing
 
 import numpy as np
@@ -21,7 +19,7 @@ from testbed.node.grants import Grants
 from testbed.plugins.imports import fingerprints
 from testbed.schemes.non_coherent import NonCoherent
 from testbed.testing import CodingContract, SchemeContract
-from tests.support import EXAMPLES, bench, experiment, in_process, wired
+from tests.support import EXAMPLES, bench, experiment, in_process, pytest_in, wired
 
 FEEDBACK = f"{EXAMPLES}/error_feedback.py:InvertedQuarters"
 CODING = """
@@ -183,8 +181,7 @@ def test_the_contract_fails_each_kind_of_bad_coding(tmp_path):
         suite += f"class Test{name}(CodingContract):\n    @pytest.fixture\n"
         suite += "    def coding(self, made=Coded):\n        PEAK[0] = 1.0\n        return made()\n"
     (tmp_path / "test_mine.py").write_text(suite)
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    said = pytest_in(tmp_path)
     assert set(re.findall(r"FAILED \S+::Test(\w+)::test_\w+_(mean|estimates|start)", said)) == {
         ("Reversed", "mean"),
         ("Normalised", "estimates"),

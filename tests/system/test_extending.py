@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +11,13 @@ import testbed
 import testbed.api
 from sim_backend.service import running_world
 from testbed.tools.link_test import link_test_config
-from tests.support import IN_PROCESS, cli, cli_json
+from tests.support import IN_PROCESS, cli, cli_json, pytest_in
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-
-
-def run_pytest(folder):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
 
 
 def test_the_manuals_scheme_runs_on_ideal_and_sim(tmp_path):
@@ -45,9 +38,9 @@ def test_the_scheme_contract_passes_the_manuals_scheme_and_fails_a_greedy_one(tm
     scheme, suite, _ = python_blocks("extending.md")
     (tmp_path / "test_strongest.py").write_text(suite)
     (tmp_path / "strongest.py").write_text(scheme)
-    assert "3 passed" in run_pytest(tmp_path)
+    assert "3 passed" in pytest_in(tmp_path)
     (tmp_path / "strongest.py").write_text(scheme.replace("chosen * self", "2 * chosen * self"))
-    assert "1 failed, 2 passed" in run_pytest(tmp_path)
+    assert "1 failed, 2 passed" in pytest_in(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +88,7 @@ def test_ones_own_radio_passes_the_contract_and_carries_a_run_with_ones_own_stag
     small = {"devices": 3, "rounds": 2, "array.antennas": 2, "array.region_wavelengths": 2}
     with running_world(cables.experiment, cables.bench) as address:
         (tmp_path / "lab.toml").write_text(LAB.format(address))
-        assert "9 passed" in run_pytest(tmp_path)
+        assert "9 passed" in pytest_in(tmp_path)
         result = testbed.run(
             testbed.load_experiment("movable-antenna", small), tmp_path / "lab.toml"
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import testbed
-from tests.support import cli, cli_json, rounds_of
+from tests.support import cli, cli_json, in_process, rounds_of
 
 X = 40 * np.random.default_rng(0).normal(size=(300, 6)).astype(np.float32)
 Y = (X[:, 0] > 0).astype(int)
@@ -43,7 +43,7 @@ def test_what_is_set_holds_and_is_recorded(changes):
 
 @pytest.mark.parametrize("on", ["ideal", "sim"])
 def test_the_bound_follows_the_largest_norm_so_far(on, changes):
-    rounds = run(changes | {"learning.step_size": 0.02}, on).rounds
+    rounds = run(changes | {"learning.step_size": 0.02}, in_process(on)).rounds
     largest = np.maximum.accumulate(rounds["norms"].max(axis=1))
     assert (largest <= rounds["gradient_bound"]).all()
     assert (rounds["gradient_bound"] < 2**0.25 * largest).all()

@@ -58,6 +58,8 @@ def test_the_folder_holds_the_whole_run(demo):
     assert rounds_of(demo)[-1]["loss"] == summary["final_loss"]
     assert (summary["format_version"], summary["data"]["source"]) == (1, "sample")
     assert summary["link"]["overlapping_radios"] == 10 and "torch" in summary["versions"]
+    assumed = summary["assumptions"]
+    assert (assumed["rician_k"], len(assumed["distances_m"])) == (0, 10)
     model = load_file(demo / "model.safetensors")
     flat = model["1.weight"].tobytes() + model["1.bias"].tobytes()
     assert hashlib.sha256(flat).hexdigest() == summary["model_sha256"]

@@ -97,12 +97,17 @@ def test_a_silent_device_keeps_its_whole_update_and_grows_older(both, tmp_path):
     assert len(list((tmp_path / "run" / "memory" / "device-0").iterdir())) == 2
 
 
-@pytest.mark.parametrize("moment", ["start", "armed"])
-def test_a_node_that_is_killed_comes_back_to_its_memory(moment, both, tmp_path):
-    kill = f"control.faults=[{{kind='kill', node='devices-1', round=3, moment='{moment}'}}]"
-    carrier = bench(kill, "control.processes=2", "control.lease_s=2")
+def test_nodes_that_are_killed_come_back_to_their_memory(both, tmp_path):
+    """One before it has encoded a round, and one whose memory of the round is stored already."""
+    kills = [
+        f"{{kind='kill', node='devices-{node}', round=3, moment='{moment}'}}"
+        for node, moment in ((1, "start"), (2, "armed"))
+    ]
+    carrier = bench(
+        f"control.faults=[{','.join(kills)}]", "control.processes=3", "control.lease_s=3"
+    )
 
-    def until_it_is_back(record):
+    def until_they_are_back(record):
         if record["absent"]:
             time.sleep(0.3)
         elif record["round"] > 3:
@@ -110,9 +115,10 @@ def test_a_node_that_is_killed_comes_back_to_its_memory(moment, both, tmp_path):
 
     chosen = experiment(f"scheme='{both}'", "rounds=500", *STILL)
     with pytest.raises(StopIteration):
-        run_experiment(chosen, carrier, tmp_path / "run", until_it_is_back)
-    assert rounds_of(tmp_path / "run")[2]["absent"] == [3, 4, 5]
-    assert_no_state_is_lost(tmp_path / "run", without_a_node=(3, 4, 5))
+        run_experiment(chosen, carrier, tmp_path / "run", until_they_are_back)
+    struck = rounds_of(tmp_path / "run")[2]
+    assert {4, 5} <= {*struck["absent"]} and "left out devices 2, 3" in " ".join(struck["events"])
+    assert_no_state_is_lost(tmp_path / "run", without_a_node=(2, 3, 4, 5))
 
 
 def test_killed_and_resumed_it_gives_the_same_model(both, tmp_path):

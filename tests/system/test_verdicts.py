@@ -3,8 +3,6 @@
 import csv
 import json
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,7 +15,7 @@ from testbed.records.report import facts
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import find_runs
 from testbed.records.report.writing import write_report
-from tests.support import cli, in_process, sets
+from tests.support import cli, in_process, pytest_in, sets
 
 SCHEME = """
 import numpy as np
@@ -99,8 +97,7 @@ def test_the_contract_gives_norms_and_later_rounds(tmp_path):
         suite += f"class Test{name}(SchemeContract):\n    @pytest.fixture\n"
         suite += "    def make_scheme(self, made=Mine):\n        return made\n"
     (tmp_path / "test_mine.py").write_text(suite)
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    said = pytest_in(tmp_path)
     assert set(re.findall(r"FAILED \S+::Test(\w+)::test_\w+_(limit|state|members)", said)) == {
         ("GreedyWithNorms", "limit"),
         ("GreedyLater", "limit"),
