@@ -20,13 +20,18 @@ class Encoder:
         self._config = config
         self._workload = workload
         self._devices = devices
-        self._coding = coding_at(ANALOG)
+        self._source, self._coding = ANALOG, coding_at(ANALOG)
         self._unkept: tuple[Assignment, list[Encoded]] | None = None
 
     def prepare(self, work: Assignment) -> tuple[Array, Reports]:
         """The symbols, ``[devices, length]``, and what may be said of them over the network."""
-        if work.coding != self._coding.source:
-            self._coding = coding_at(work.coding)
+        if work.coding != self._source:
+            self._source, self._coding = work.coding, coding_at(work.coding)
+            if wanted := work.coding.signature:
+                own = self._coding.signature(
+                    self._config.context(1), self._config.experiment.devices
+                )
+                self._coding.require_signature(own, wanted)
         coding, devices, context = self._coding, self._devices, self._config.context(work.round)
         vectors, losses, norms = make_vectors(self._workload, devices, work.round, work.model)
         rows, checked = list(vectors), devices[work.round % len(devices)]

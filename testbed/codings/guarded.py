@@ -1,6 +1,7 @@
 """Any coding, with its mistakes turned into messages before they reach a bench."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from testbed.codings.analog import Analog
 from testbed.codings.energy_pairs import EnergyPairs
-from testbed.core.coding import Access, Coding, CodingContext, CodingSource, Encoded, Sender, State
+from testbed.core.coding import Access, Coding, CodingContext, CodingSource, Encoded, Sender
 from testbed.core.errors import InputError
+from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
 from testbed.plugins import imports
 from testbed.plugins.declarations import declared_by
@@ -40,15 +42,18 @@ class GuardedCoding:
         self, vector: Array, sender: Sender, context: CodingContext, twice: bool = True
     ) -> Encoded:
         """Its norm is given, and its memory is whole. ``twice`` has a fresh copy agree."""
-        encoded = self._encode(self._twins.working, vector, sender, context)
-        if twice:
-            again = self._encode(self._twins.fresh(), vector, sender, context)
-            self._require_alike(*({**one.memory, "": one.symbols} for one in (encoded, again)))
+        if not twice:
+            return self._encode(self._twins.working, vector, sender, context)
+        with self._twins.watching_shared() as changed:
+            encoded = self._encode(self._twins.working, vector, sender, context)
+        again = self._encode(self._twins.fresh(), vector, sender, context)
+        first, second = ({**one.memory, "": one.symbols} for one in (encoded, again))
+        self._require_pure(changed, alike(first, second))
         return encoded
 
     def decode(self, received: Array, weights: Array, context: CodingContext) -> Array:
         """float32 ``[dimension]``."""
-        with imports.blamed(f"{self._who}: decoding"):
+        with imports.blamed(f"{self._who}: decoding"), self._twins.watching_shared() as changed:
             estimate, again = (
                 self._real(coding.decode(read_only(received), read_only(weights), context))
                 for coding in (self._twins.working, self._twins.fresh())
@@ -62,8 +67,20 @@ class GuardedCoding:
                 f"{self._who}, round {context.round}: its estimate is not finite; "
                 "decode a sum to finite values, also one in which nobody has sent"
             )
-        self._require_alike({"": estimate}, {"": again})
+        self._require_pure(changed, alike({"": estimate}, {"": again}))
         return estimate
+
+    def signature(self, context: CodingContext, devices: int) -> tuple[float, ...]:
+        """Some sums of what it makes of a fixed vector. Any process must find the same."""
+        rng = generator(0, "coding signature")
+        vector = rng.standard_normal(context.dimension, np.float32)
+        symbols = self.encode(vector / math.sqrt(len(vector)), Sender(0), context).symbols
+        both = np.concatenate([symbols, self.decode(symbols, np.eye(1, devices)[0], context)])
+        return tuple(float(both @ rng.standard_normal(len(both))) for _ in range(4))
+
+    def require_signature(self, own: tuple[float, ...], other: Sequence[float]) -> None:
+        """It differs if the coding drew as it was made. Another computer may round otherwise."""
+        self._require_pure([], math.dist(own, other) <= _ROUNDING * math.hypot(*own))
 
     def _encode(
         self, coding: Coding, vector: Array, sender: Sender, context: CodingContext
@@ -97,12 +114,13 @@ class GuardedCoding:
             raise InputError(f"{self._who}: give real values, and a complex one as its two parts")
         return np.asarray(values, np.float32)
 
-    def _require_alike(self, one: State, other: State) -> None:
-        if not alike(one, other):
+    def _require_pure(self, changed: list[str], agrees: bool) -> None:
+        if changed or not agrees:
+            fault = f"changes {changed[0]}" if changed else "draws by itself"
             raise InputError(
-                f"{self._who} keeps state on itself or draws by itself, so a resumed run would "
-                "give another model; return state as Encoded.memory, read it from sender.memory, "
-                "and draw from context.generator()"
+                f"{self._who} keeps state on itself or {fault}, which other processes and a "
+                "resumed run would not share; return state as Encoded.memory, read it from "
+                "sender.memory, and draw from context.generator() or context.seed"
             )
 
 
@@ -125,7 +143,7 @@ def coding_at(source: CodingSource) -> GuardedCoding:
     if source.name in BUILT_IN:
         return coding_of(source.name, source.name)
     coding = coding_of(source.name, declared_by(source.name).transport)
-    if coding.source != source:
+    if coding.source.sha256 != source.sha256:
         raise InputError(
             f"scheme {source.name}: this node has other code than the controller; "
             "give both the same file, and leave it alone during a run"

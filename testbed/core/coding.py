@@ -75,6 +75,8 @@ class CodingSource:
     """A built-in transport, or the scheme whose ``transport`` is a coding of its own."""
     sha256: str | None = None
     """Of that scheme's file."""
+    signature: tuple[float, ...] = ()
+    """Of what its coding does in the controller's process."""
 
 
 ANALOG = CodingSource()

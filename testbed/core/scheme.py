@@ -24,7 +24,7 @@ class LinkStatistics:
     path_gains: Array
     """Average power gains, ``[devices]``."""
     rician_k: float = 0.0
-    """Connection-of-sight over scattered power: 0 for Rayleigh fading, infinite for no fading."""
+    """Line-of-sight over scattered power: 0 for Rayleigh fading, infinite for no fading."""
     distances_m: Array | None = None
     """From the server, ``[devices]``."""
     interior_radius_m: float = 0.0

@@ -1,6 +1,7 @@
 """The devices, as the controller knows them: who can take part, and what each last contributed."""
 
 import secrets
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class Cohort:
         self._uplink = uplink
         self._holdings = holdings
         self._coding = coding
+        signature = coding.signature(config.context(1), devices) if coding.own else ()
+        self._source = replace(coding.source, signature=signature)
         self._by_samples = declared_by(config.experiment.scheme).steers
         self._broken: set[int] = set()
         self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
@@ -45,7 +48,7 @@ class Cohort:
         coding = self._coding
         collect, outcome = self.audited or coding.access == "exact", self._outcome
         reports = self._uplink.prepare(
-            Assignment(index, model, collect, coding.source, outcome if coding.own else None)
+            Assignment(index, model, collect, self._source, outcome if coding.own else None)
         )
         self.events += reports.events
         self._holdings.note(reports.holdings)
@@ -64,10 +67,11 @@ class Cohort:
     def state(self) -> dict[str, Any] | None:
         run_id, rounds, weights = vars(self._outcome).values()
         state = {"run_id": run_id, "rounds": rounds.tolist(), "weights": weights.tolist()}
-        return state if self._coding.own else None
+        return state | {"signature": self._source.signature} if self._coding.own else None
 
     def restore(self, state: dict[str, Any] | None) -> None:
         if state:
+            self._coding.require_signature(self._source.signature, state["signature"])
             rounds, weights = np.array(state["rounds"]), np.array(state["weights"])
             self._outcome = Outcome(state["run_id"], rounds, weights)
 

@@ -36,6 +36,7 @@ class Planning:
         self.state: State = {}
         self.planned: State = {}
         """All that a user's scheme was told for its latest plan, and that plan."""
+        self._changed: set[str] = set()
         self._told: tuple[Any, ...] = ()
 
     @property
@@ -60,21 +61,27 @@ class Planning:
     def plan(self, knowledge: ChannelKnowledge) -> Plan:
         plan = self._planner.plan(knowledge := replace(knowledge, state=self.state))
         if is_reference(self._name):
+            self._changed.update(self._planner.changed)
             groups = {"link": vars(self.link), "known": vars(knowledge), "state": self.state}
             self.planned = {
                 f"{group}.{name}": np.array(value, order="C")
                 for group, values in (groups | {"plan": as_arrays(plan)}).items()
                 for name, value in values.items()
                 if isinstance(value, np.ndarray | np.generic | float | int)
-            }
+            } | {f"changed.{name}": np.ones(()) for name in self._changed}
         return plan
 
     def commit(self, plan: Plan) -> None:
         self.state = plan.state
 
     def require_same_plan(self, planned: State) -> None:
-        """Plan a checkpoint's round again. That shows state in a class or a module, which every
-        copy of the scheme shares until its process ends."""
+        """Plan a checkpoint's round again. That shows state which a copy of the scheme shares."""
+        if changed := ", ".join(within(planned, "changed")):
+            raise InputError(
+                f"scheme {self._name} has changed {changed} in its class or module, and a resumed "
+                "run has lost that; keep state in Plan.state, or if no plan depends on it, "
+                "add --force"
+            )
         link, known = _fields(planned, "link"), _fields(planned, "known")
         known |= {"draw": np.array(known["draw"]), "state": within(planned, "state")}
         planner = Planner(self._name, replace(self._bench_link, **link), self.coding.access)

@@ -15,6 +15,7 @@ from testbed.link.tracking import Sounding, Tracker, tracks_frequency
 from testbed.modem.equalizer import LEAST_FLOOR, reach_at
 from testbed.modem.sounding import HEARD_SNR, Estimates
 from testbed.net import messages as m
+from testbed.schemes.fading_law import exceedance
 
 SURVEY_SYMBOLS = 16
 _FADE_MARGIN = amplitude(10)
@@ -147,7 +148,7 @@ class Sounder:
         return self._clipped * (_FADE_MARGIN if self._may_fade(purpose) else 1.0)
 
     def _may_fade(self, purpose: Purpose) -> bool:
-        return purpose == "sounding" and not self._fading.still
+        return purpose == "sounding" and not math.isinf(self._fading.rician_k)
 
     def _reach(self, estimates: Estimates) -> Array:
         return estimates.heard * reach_at(estimates.responses, self.floors)
@@ -165,7 +166,7 @@ class Sounder:
             needed = self._audible(estimates) / (sent * self.mean_reach)
             # A fade holds through its round, so a second silence in it is no further evidence.
             known = self._faded[1] & (self._faded[0] == round_index)
-            odds = np.where(known, 1.0, self._fading.odds_below(needed))
+            odds = np.where(known, 1.0, 1 - exceedance(needed, self._fading.rician_k))
             self._faded = round_index, estimates.heard == 0
         return self.tracker.lost_radios(estimates, odds, found_again)
 

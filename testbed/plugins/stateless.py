@@ -1,8 +1,11 @@
 """Keeping a scheme's or a coding's state outside its object, where a checkpoint can hold it."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -22,13 +25,36 @@ class Twins(Generic[T]):
     that makes it answer otherwise than they do.
     """
 
-    def __init__(self, make: Callable[[], T]) -> None:
+    def __init__(self, make: Callable[[], T], method: str | None = None) -> None:
+        """``method`` is the one to look at for a closure, if ``make`` gives a new object."""
         self.working = make()
         self.fresh = make
-        # Making it anew may take a solve, but one that holds a file or a lock cannot be copied.
+        # Making it anew may take a solve. But a copy would share its closures, and one that holds
+        # a file or a lock cannot be copied.
         with suppress(Exception):
-            pristine = deepcopy(self.working)
-            self.fresh = lambda: deepcopy(pristine)
+            if not method or "<locals>" not in attrgetter(f"{method}.__qualname__")(self.working):
+                pristine = deepcopy(self.working)
+                self.fresh = lambda: deepcopy(pristine)
+
+    @contextmanager
+    def watching_shared(self) -> Iterator[list[str]]:
+        """Afterwards it has the names of what changed in its classes and their modules, which
+        every copy shares until the process ends."""
+        changed: list[str] = []
+        before = self._shared()
+        yield changed
+        changed += [name for name, value in self._shared().items() if before.get(name) != value]
+
+    def _shared(self) -> dict[str, bytes]:
+        pickled = {}
+        for kind in type(self.working).__mro__[:-1]:
+            # A notebook's variables are everything that it has ever computed.
+            module = None if kind.__module__ == "__main__" else sys.modules.get(kind.__module__)
+            for name, value in [*vars(kind).items(), *vars(module or object).items()]:
+                if not (name.startswith("__") or callable(value) or name == "transport"):
+                    with suppress(Exception):
+                        pickled[name] = pickle.dumps(value)
+        return pickled
 
 
 def alike(one: State, other: State, rtol: float = 1e-9) -> bool:

@@ -46,13 +46,18 @@ class Planner:
         self.link = link
         self._name = name
         self._access = access
-        self._twins = Twins(lambda: make_scheme(name, link.of_those_present(), make))
+        self._twins = Twins(lambda: make_scheme(name, link.of_those_present(), make), "plan")
         self.scheme = self._twins.working
+        self.changed: list[str] = []
+        """What the latest plan has changed in the scheme's class or module."""
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:
         """A fresh copy must agree. Trials are never resumed, so there that is asked less often."""
-        plan = self._plan(self.scheme, knowledge)
-        if knowledge.gains.ndim == 1 or knowledge.round.bit_count() == 1:
+        if knowledge.gains.ndim > 1 and knowledge.round.bit_count() > 1:
+            plan = self._plan(self.scheme, knowledge)
+        else:
+            with self._twins.watching_shared() as self.changed:
+                plan = self._plan(self.scheme, knowledge)
             again = self._plan(self._twins.fresh(), knowledge)
             if not alike(as_arrays(plan), as_arrays(again)):
                 raise InputError(f"scheme {self._name}, round {knowledge.round}: it {KEEPS_STATE}")
@@ -77,6 +82,7 @@ class Planner:
         told = replace(
             knowledge,
             gains=knowledge.gains.compress(present, axis=-1),
+            draw=knowledge.draw.copy(),
             norms=own(knowledge.norms),
             selected=own(knowledge.selected),
             state=lent(knowledge.state),

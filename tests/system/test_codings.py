@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -19,15 +20,20 @@ from testbed.node.grants import Grants
 from testbed.plugins.imports import fingerprints
 from testbed.schemes.non_coherent import NonCoherent
 from testbed.testing import CodingContract, SchemeContract
-from tests.support import EXAMPLES, bench, experiment, in_process, pytest_in, wired
+from tests.support import EXAMPLES, bench, cli, experiment, in_process, pytest_in, wired
 
 FEEDBACK = f"{EXAMPLES}/error_feedback.py:InvertedQuarters"
 CODING = """
 import numpy as np
 from testbed import Encoded, Plan
 
+SHARED = {{}}
+
 class Coded:
-    access, own = "{access}", None
+    access, table = "{access}", {{}}
+
+    def __init__(self):
+        self.drawn = np.random.default_rng().permutation(7850)
 
     def encode(self, vector, sender, context):
         return {encoded}
@@ -112,12 +118,30 @@ def test_the_audit_counts_what_a_coding_loses_as_bias_and_not_as_the_channels(tm
         ({"decoded": "received + np.nan"}, "its estimate is not finite"),
         ({"encoded": "Encoded(vars(self).setdefault(f'{sender.device}', vector))"}, "keeps state"),
         ({"encoded": "Encoded(np.random.default_rng().permutation(vector))"}, "draws by itself"),
+        (
+            {"encoded": "Encoded(SHARED.setdefault((sender.device, context.round), vector))"},
+            "SHARED",
+        ),
+        ({"decoded": "self.table.setdefault(context.round, received)"}, "changes table"),
         ({"decoded": "vars(self).setdefault('first', received)"}, "keeps state"),
     ],
 )
 def test_a_mistake_in_a_coding_is_named(mistake, message, tmp_path):
     with pytest.raises(testbed.InputError, match=message):
         run(written(tmp_path, **mistake), rounds=2, **{"learning.step_size": 0.05})
+
+
+def test_a_coding_that_draws_as_it_is_made_is_refused_by_other_processes(tmp_path):
+    scheme = written(tmp_path, "Encoded(vector[self.drawn])", "received[self.drawn.argsort()]")
+    chosen = testbed.load_experiment("biased-ota", CLEAR | {"scheme": scheme})
+    with pytest.raises(testbed.InputError, match=r"devices-0: .* draws by itself"):
+        testbed.run(chosen)
+    testbed.run(chosen, "ideal", out=tmp_path / "run")
+    shutil.copy(tmp_path / "mine.py", tmp_path / "as_in_a_new_process.py")
+    settings = tmp_path / "run" / "experiment.toml"
+    edited = settings.read_text().replace("mine.py", "as_in_a_new_process.py")
+    settings.write_text(edited.replace("\nrounds = 1", "\nrounds = 2"))
+    assert "draws by itself" in cli("resume", tmp_path / "run").stderr
 
 
 def test_a_class_from_python_brings_its_coding_to_nodes_in_this_process_only(tmp_path):
@@ -182,8 +206,9 @@ def test_the_contract_fails_each_kind_of_bad_coding(tmp_path):
         suite += "    def coding(self, made=Coded):\n        PEAK[0] = 1.0\n        return made()\n"
     (tmp_path / "test_mine.py").write_text(suite)
     said = pytest_in(tmp_path)
-    assert set(re.findall(r"FAILED \S+::Test(\w+)::test_\w+_(mean|estimates|start)", said)) == {
+    assert set(re.findall(r"FAILED \S+::Test(\w+)::test_\w+_(mean|estimates)", said)) == {
         ("Reversed", "mean"),
         ("Normalised", "estimates"),
-        ("Global", "start"),
+        ("Global", "mean"),
+        ("Global", "estimates"),
     }

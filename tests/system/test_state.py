@@ -4,6 +4,7 @@ import shutil
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from testbed.net.messages import Prepare
 from testbed.net.wire import Codec
 from testbed.records.checkpoint import Checkpoint
 from tests.killing import killed_and_resumed
-from tests.support import EXAMPLES, bench, experiment, rounds_of, sets
+from tests.support import EXAMPLES, bench, cli_json, experiment, rounds_of, sets
 
 FEEDBACK = f"{EXAMPLES}/error_feedback.py:InvertedQuarters"
 AGES = f"{EXAMPLES}/oldest_first.py:OldestFirst"
@@ -218,17 +219,41 @@ def test_a_scheme_that_keeps_state_on_itself_is_stopped_at_once(keeping, held, t
         run(tmp_path / "run", stateful(tmp_path, keeping, held), "rounds=3")
 
 
-def test_state_in_a_module_stops_the_resume_that_would_have_lost_it(tmp_path):
-    scheme = stateful(tmp_path, "SHARED[known.round] = 1; share = 1 / len(SHARED)")
-    run(tmp_path / "run", scheme, "rounds=3")
+@pytest.mark.parametrize(
+    ("keeping", "held", "message"),
+    [
+        ("SHARED[known.round] = 1; share = 1 / max(len(SHARED), 4)", "None", "changed SHARED"),
+        ("Mine.rounds = known.round; share = 1", "None", "changed rounds"),
+        ("share = self.held", "np.random.default_rng().random()", "draws by itself"),
+    ],
+    ids=["in its module", "in its class", "drawn as it is made"],
+)
+def test_what_a_copy_shares_stops_the_resume_that_would_lose_it(keeping, held, message, tmp_path):
+    run(tmp_path / "run", stateful(tmp_path, keeping, held), "rounds=3")
     shutil.copy(tmp_path / "mine.py", tmp_path / "as_in_a_new_process.py")
-    with pytest.raises(testbed.InputError, match=r"keeps state .* --force"):
+    with pytest.raises(testbed.InputError, match=f"{message}.* --force"):
         resumed(tmp_path / "run", 5, ("experiment", "mine.py", "as_in_a_new_process.py"))
+    assert cli_json("resume", tmp_path / "run", "--force")["rounds"] == 5
+
+
+def test_state_in_a_closure_is_state_on_itself():
+    def make(link):
+        seen = set()
+
+        def plan(known):
+            seen.add(known.round)
+            return testbed.Plan(np.ones(10), np.array(10.0 * len(seen)))
+
+        return SimpleNamespace(transport="control-plane", plan=plan)
+
+    with pytest.raises(testbed.InputError, match="round 2: it keeps state"):
+        testbed.run(testbed.load_experiment("biased-ota", {"scheme": make}), "ideal")
 
 
 @pytest.mark.parametrize("held", ["None", "threading.Lock()"])
 def test_a_cache_or_a_log_on_itself_is_no_state(held, tmp_path):
-    scheme = stateful(tmp_path, "share = self.own.setdefault(known.round, 1 / known.round)", held)
+    caching = "u = known.draw; u /= 2; share = self.own.setdefault(known.round, u / known.round)"
+    scheme = stateful(tmp_path, caching, held)
     run(tmp_path / "cut", scheme, "rounds=2")
     whole = run(tmp_path / "whole", scheme, "rounds=4")
     assert resumed(tmp_path / "cut", 4)["model_sha256"] == whole["model_sha256"]

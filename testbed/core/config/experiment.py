@@ -69,9 +69,7 @@ class Channel(Section):
     fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = setting(
         "rayleigh", "'rayleigh', 'rician' or 'none'; a new fade is drawn for every round."
     )
-    rician_k_db: Number = setting(
-        6.0, "Connection of sight over scatter, for 'rician'.", ge=-30, le=40
-    )
+    rician_k_db: Number = setting(6.0, "Line of sight over scatter, for 'rician'.", ge=-30, le=40)
 
     @model_validator(mode="after")
     def _nearest_is_inside(self) -> Self:

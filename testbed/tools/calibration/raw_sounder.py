@@ -24,7 +24,7 @@ from testbed.net import messages as m
 from testbed.tools.calibration.readings import Reading, Record, read_slots
 
 GROUP = 10
-"""Radios in one sounder. With more, the first would drift away while the last are being found."""
+"""Sounded together. With more, the first radio would drift away while the last are being found."""
 STRETCH = 4
 """The fewest readings that show how well one loop predicts a later one."""
 CLIPPED_REMEDY = (
