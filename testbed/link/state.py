@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -55,7 +56,7 @@ class LinkState:
     def alignments(self) -> Sequence[Alignment]:
         return self._alignments
 
-    @property
+    @cached_property
     def trims(self) -> Array:
         """The amplitude that each device's transmit gain leaves it, as a share of full power."""
         if self.wiring.spare_gains_db is None:
@@ -97,7 +98,11 @@ class LinkState:
     def configure(self, settings: dict[int, RadioSettings]) -> None:
         """Retune these radios. That moves their phase, and may move a stream's count."""
         for reply in self.tell(self.wiring.nodes, m.Configure(settings)).values():
-            self.states = {**self.states, **reply.radios}
+            self._note_states(reply.radios)
+
+    def _note_states(self, states: Mapping[int, m.RadioState]) -> None:
+        self.states = {**self.states, **states}
+        vars(self).pop("trims", None)
 
     def correct(self, corrections: dict[int, Corrections]) -> None:
         self.corrections = known = {**self.corrections, **corrections}
@@ -131,7 +136,7 @@ class LinkState:
         self.absent, self.lost_nodes = self.absent.union(radios), self.lost_nodes.union(nodes)
 
     def set_up_again(self, node: str) -> None:
-        self.states = {**self.states, **_set_up(self.hub, self.config, self.wiring, [node])}
+        self._note_states(_set_up(self.hub, self.config, self.wiring, [node]))
         for instruction in self._instructions.values():
             self.ask(node, instruction)
         self.lost_nodes -= {node}
@@ -144,7 +149,7 @@ class LinkState:
     def state(self) -> dict[str, Any]:
         radios = range(len(self.alignments))
         return {
-            "alignments": [asdict(alignment) for alignment in self.alignments],
+            "alignments": [dict(vars(alignment)) for alignment in self.alignments],
             "absent": sorted(self.absent),
             "tx_gains_db": [self.states[radio].settings.tx_gain_db for radio in radios],
             "profiles": msgspec.to_builtins(list(self.echoes.profiles.items())),

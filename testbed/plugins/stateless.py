@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from operator import attrgetter
+from types import ModuleType
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -51,7 +52,8 @@ class Twins(Generic[T]):
             # A notebook's variables are everything that it has ever computed.
             module = None if kind.__module__ == "__main__" else sys.modules.get(kind.__module__)
             for name, value in [*vars(kind).items(), *vars(module or object).items()]:
-                if not (name.startswith("__") or callable(value) or name == "transport"):
+                code = callable(value) or isinstance(value, ModuleType)
+                if not (code or name.startswith("__") or name == "transport"):
                     with suppress(Exception):
                         pickled[name] = pickle.dumps(value)
         return pickled
