@@ -8,6 +8,7 @@ import time
 
 import pytest
 import zmq
+from typer.testing import CliRunner
 
 from testbed import __version__, cli
 from testbed.core.config.control import Control
@@ -67,6 +68,7 @@ if __name__ == "__main__":
         importlib.import_module(f"testbed.{name}")
     for name in ("encodings.idna", "encodings.ascii", "zmq.utils.garbage", "zmq.utils.monitor"):
         importlib.import_module(name)
+    CliRunner().invoke(cli.app, ["--version"])  # Typer imports parts of itself on first use.
     os.setgid(int(user))
     os.setuid(int(user))
     {each.__name__: each for each in (knock, listen, control, command)}[action](*arguments)
