@@ -116,7 +116,7 @@ class IdealUplink:
     def _coherent_sum(self, round_index: int, plan: Plan, length: int) -> Sum:
         link = self._config.experiment.link
         noise = self._noise(round_index, Trials(), length)[0] * float(1 / plan.postscaler)
-        airtime_s = -(-length // link.values_per_symbol) / link.bandwidth_hz
+        airtime_s = link.symbols_for(length) / link.bandwidth_hz
         return Sum(weighted_sum(plan.weights, self._symbols) + noise, plan, airtime_s)
 
     def _energy_sum(self, round_index: int, plan: Plan, reports: Reports, channels: Array) -> Sum:

@@ -1,13 +1,12 @@
 """The devices of one node, or all of an ideal bench: from the model to their symbols."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from testbed.codings.guarded import coding_at
 from testbed.codings.memory import MemoryFolder
-from testbed.core.coding import ANALOG, Encoded, Sender
+from testbed.core.coding import ANALOG, Sender, State
 from testbed.core.errors import InputError
 from testbed.core.reports import Assignment, Outcome, Reports
 from testbed.core.run_config import RunConfig
@@ -21,7 +20,7 @@ class Encoder:
         self._workload = workload
         self._devices = devices
         self._source, self._coding = ANALOG, coding_at(ANALOG)
-        self._unkept: tuple[Assignment, list[Encoded]] | None = None
+        self._unkept: tuple[Assignment, dict[int, State]] | None = None
 
     def prepare(self, work: Assignment) -> tuple[Array, Reports]:
         """The symbols, ``[devices, length]``, and what may be said of them over the network."""
@@ -42,7 +41,8 @@ class Encoder:
         require_one_length(coding.source.name, [len(one.symbols) for one in encoded])
         as_they_are = all(one.symbols is row for one, row in zip(encoded, rows, strict=True))
         symbols = vectors if as_they_are else np.stack([one.symbols for one in encoded])
-        self._unkept = work, [replace(one, symbols=np.zeros(0)) for one in encoded]
+        memories = {k: one.memory for k, one in zip(devices, encoded, strict=True) if one.memory}
+        self._unkept = work, memories
         return symbols, Reports(
             losses,
             norms,
@@ -51,19 +51,18 @@ class Encoder:
             symbol_norms=np.array([one.norm for one in encoded]),
             vectors=vectors if work.collect else None,
             symbols=symbols if work.collect and coding.own else None,
-            remembering=tuple(k for k, one in zip(devices, encoded, strict=True) if one.memory),
+            remembering=tuple(memories),
             holdings=self._workload.holdings(devices),
         )
 
     def keep(self) -> None:
         """Store the memory that ``prepare`` has left. It counts once an outcome names its round."""
         assert self._unkept
-        work, encoded = self._unkept
+        work, memories = self._unkept
         assert work.outcome
         folder = MemoryFolder(self._config.folder, work.outcome.run_id)
-        for device, one in zip(self._devices, encoded, strict=True):
-            if one.memory:
-                folder.write(device, work.round, one.memory, int(work.outcome.rounds[device]))
+        for device, memory in memories.items():
+            folder.write(device, work.round, memory, int(work.outcome.rounds[device]))
 
     def _sender(self, device: int, outcome: Outcome | None) -> Sender:
         if outcome is None:

@@ -138,6 +138,11 @@ def coding_of(scheme: str, transport: Any) -> GuardedCoding:
     return GuardedCoding(declared, CodingSource(scheme, sha256))
 
 
+def declared_access(scheme: str) -> Access:
+    """Before the scheme is made. One that a function makes counts as coherent until then."""
+    return coding_of(scheme, declared_by(scheme).transport or "coherent").access
+
+
 def coding_at(source: CodingSource) -> GuardedCoding:
     """For a node, which has to have the controller's very code."""
     if source.name in BUILT_IN:

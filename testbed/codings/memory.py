@@ -8,7 +8,7 @@ from testbed.core.errors import InputError
 from testbed.records import tensor_file
 from testbed.records.run_folder import write_whole
 
-_PREFIX = "memory."
+_GROUP = "memory"
 
 
 class MemoryFolder:
@@ -29,11 +29,11 @@ class MemoryFolder:
         tensors, state = tensor_file.read(path)
         if state != {"device": device, "round": round_index}:
             raise InputError(f"{path}: holds another device or round; restore it from a copy")
-        return {name.removeprefix(_PREFIX): values for name, values in tensors.items()}
+        return tensor_file.within(tensors, _GROUP)
 
     def write(self, device: int, round_index: int, memory: State, after_round: int) -> None:
         path = self._path(device, round_index)
-        tensors = {_PREFIX + name: values for name, values in memory.items()}
+        tensors = {f"{_GROUP}.{name}": values for name, values in memory.items()}
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.parent.mkdir(exist_ok=True)

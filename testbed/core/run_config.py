@@ -42,7 +42,7 @@ class RunConfig:
     @property
     def symbols(self) -> int:
         """How many channel uses one vector takes."""
-        return -(-self.dimension // self.experiment.link.values_per_symbol)
+        return self.experiment.link.symbols_for(self.dimension)
 
     def context(self, round_index: int) -> CodingContext:
         seed, subcarriers = self.experiment.seed, self.bench.modem.subcarriers

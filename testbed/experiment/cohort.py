@@ -65,9 +65,14 @@ class Cohort:
         self._outcome, self.events = Outcome(self._outcome.run_id, rounds, parts), []
 
     def state(self) -> dict[str, Any] | None:
-        run_id, rounds, weights = vars(self._outcome).values()
-        state = {"run_id": run_id, "rounds": rounds.tolist(), "weights": weights.tolist()}
-        return state | {"signature": self._source.signature} if self._coding.own else None
+        if not self._coding.own:
+            return None
+        return {
+            "run_id": self._outcome.run_id,
+            "rounds": self._outcome.rounds.tolist(),
+            "weights": self._outcome.weights.tolist(),
+            "signature": self._source.signature,
+        }
 
     def restore(self, state: dict[str, Any] | None) -> None:
         if state:

@@ -26,7 +26,7 @@ from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.task import Task
 from testbed.link.uplink import BatchedUplink, open_batched
 from testbed.plugins.declarations import declared_by
-from testbed.records.checkpoint import within
+from testbed.records.tensor_file import within
 from testbed.schemes.gradient_bound import fitted_bounds
 from testbed.schemes.planner import Planner, as_arrays, make_scheme
 from testbed.tools.design.prescalers import with_task_constants

@@ -15,7 +15,7 @@ from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan
 from testbed.core.units import Array
 from testbed.plugins.declarations import declared_by
 from testbed.plugins.stateless import alike
-from testbed.records.checkpoint import within
+from testbed.records.tensor_file import within
 from testbed.schemes.gradient_bound import fitted_bounds
 from testbed.schemes.planner import KEEPS_STATE, Planner, as_arrays, make_scheme
 

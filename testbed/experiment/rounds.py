@@ -110,13 +110,13 @@ class Training:
                 record, *arrays, self.totals.state(), uplink_state, self._cohort.state()
             )
 
-    def restore(self, checkpoint: Checkpoint, force: bool) -> None:
+    def restore(self, checkpoint: Checkpoint) -> None:
         if len(checkpoint.record["weights"]) != self._config.experiment.devices:
             raise InputError(
                 "the checkpoint is of another number of devices; "
                 "undo the changes to the run's experiment.toml"
             )
-        if checkpoint.planned and not force:
+        if checkpoint.planned and not self._config.force:
             self._planning.require_same_plan(checkpoint.planned)
         self.model = self._task.adopted(checkpoint.model)
         self._earlier_s = checkpoint.record["wall_s"]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from testbed.antenna.scan_plot import plot_scan
-from testbed.codings.guarded import coding_of
+from testbed.codings.guarded import declared_access
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
@@ -22,7 +22,6 @@ from testbed.link.capture_choice import choose_captures
 from testbed.link.captures import capturing
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.plugins import imports
-from testbed.plugins.declarations import declared_by
 from testbed.records.checkpoint import Checkpoint
 from testbed.records.first_release import as_it_began
 from testbed.records.run_folder import (
@@ -144,8 +143,7 @@ def _train(
 ) -> Record:
     require_measurable(experiment, bench)
     choice = choose_captures(options["capture"], bench)
-    transport = declared_by(experiment.scheme).transport or "coherent"
-    access = coding_of(experiment.scheme, transport).access
+    access = declared_access(experiment.scheme)
     task = Task(experiment)
     if not earlier:
         task.dataset.require_apart()
@@ -168,7 +166,7 @@ def _train(
         checked["start_up_warnings"] = checked.pop("warnings")
         training = Training(config, task, uplink, holdings)
         if checkpoint:
-            training.restore(checkpoint, options["force"])
+            training.restore(checkpoint)
         training.prepare()
         description = describe_run(task, bench, uplink, holdings, inputs) | checked | options
         if earlier:

@@ -42,13 +42,7 @@ class Checkpoint:
     def read(cls, path: Path) -> "Checkpoint":
         tensors, state = tensor_file.read(path)
         try:
-            groups = {group: within(tensors, group) for group in _GROUPS}
+            groups = {group: tensor_file.within(tensors, group) for group in _GROUPS}
             return cls(model=tensors["model"], **groups, **state)
         except (KeyError, TypeError) as error:
             raise tensor_file.damaged(path, error) from error
-
-
-def within(tensors: State, group: str) -> dict[str, Array]:
-    """Those whose names start with ``group.``, without that."""
-    named = ((*name.partition("."), values) for name, values in tensors.items())
-    return {name: values for first, _, name, values in named if first == group}

@@ -39,6 +39,12 @@ def read(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
         raise damaged(path, error) from error
 
 
+def within(tensors: Mapping[str, Array], group: str) -> dict[str, Array]:
+    """Those whose names start with ``group.``, without that."""
+    named = ((*name.partition("."), values) for name, values in tensors.items())
+    return {name: values for first, _, name, values in named if first == group}
+
+
 def damaged(path: Path, error: Exception) -> InputError:
     return InputError(f"{path}: damaged ({error}); restore it from a copy, or start a new run")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from testbed.codings.guarded import coding_of
+from testbed.codings.guarded import declared_access
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.references import is_reference
@@ -11,7 +11,6 @@ from testbed.core.config.writing import Layout
 from testbed.core.errors import InputError
 from testbed.drivers.pluto_options import PlutoOptions
 from testbed.drivers.usrp_options import UsrpOptions
-from testbed.plugins.declarations import declared_by
 from testbed.settings import catalog
 
 _REFERENCE = Layout(reference=True, driver_options={"pluto": PlutoOptions, "usrp": UsrpOptions})
@@ -66,6 +65,4 @@ def _suited(experiment: Experiment, bench: Bench) -> tuple[Experiment, list[str]
 
 
 def _is_built_in_and_coherent(scheme: str) -> bool:
-    if is_reference(scheme):
-        return False
-    return coding_of(scheme, declared_by(scheme).transport or "coherent").access == "coherent"
+    return not is_reference(scheme) and declared_access(scheme) == "coherent"

@@ -49,6 +49,9 @@ class Link(Section):
     def noise_psd_w_per_hz(self) -> float:
         return watts(self.noise_psd_dbm_per_hz)
 
+    def symbols_for(self, values: int) -> int:
+        return -(-values // self.values_per_symbol)
+
 
 class Channel(Section):
     radius_m: Number = setting(200.0, "Devices are spread evenly over this disc.", ge=1, le=1e5)
