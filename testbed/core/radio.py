@@ -1,9 +1,9 @@
 """The Radio interface, which simulated and physical radios share.
 
 Time is an integer count of the radio's own samples, a *tick*. On a ``timed`` radio, transmit and
-receive ticks are one count, and that count agrees between the radios of a bench up to a whole
-number of seconds. On a ``ranged`` radio each count starts wherever its stream happened to start.
-Samples are complex64 ``[channels, samples]``, with full scale 1 on each of I and Q.
+receive ticks are one count. With a PPS, that count agrees between the radios of a bench up to a
+whole number of seconds. On a ``ranged`` radio each count starts wherever its stream happened to
+start. Samples are complex64 ``[channels, samples]``, with full scale 1 on each of I and Q.
 """
 
 from dataclasses import dataclass
@@ -46,6 +46,12 @@ class Capabilities:
     """How far the ticks of ``now()`` may be from those at the antenna. Ranging searches this."""
     reference_hz: int | None = None
     """What the radio takes its own oscillator to run at, if it can be told: ``xo_correction``."""
+    pps: bool = True
+    """Whether a timed radio's count was set at a PPS edge. If not, ranging finds its offset."""
+    serial: str | None = None
+    """The serial number that the radio reports. Stored calibration follows it."""
+    reads_back: bool = False
+    """Whether it also is a ``SelfReporting`` radio."""
 
     @property
     def converter_step(self) -> float:
@@ -141,6 +147,23 @@ class Radio(Protocol):
 
     def close(self) -> None:
         """Make safe and release the device."""
+
+
+@dataclass(frozen=True)
+class ReadBack:
+    """What a radio says of itself now, whatever it was told before."""
+
+    values: dict[str, str]
+    """Under the vendor's own names."""
+    faults: list[str]
+    """What among them keeps it from working: each a finding, a semicolon and a remedy."""
+    log: str
+    """What the vendor's library has written since the radio was opened."""
+
+
+class SelfReporting(Protocol):
+    def read_back(self) -> ReadBack:
+        """Changes nothing and transmits nothing. Callable between shots, configured or not."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ INTERPRETER_VARIABLE = "TESTBED_GNURADIO_PYTHON"
 _START_TIMEOUT_S = 60.0
 _POLL_MS = 50
 _ENDING_S = 0.25
-_LOG_TAIL_BYTES = 2000
+_LOG_BYTES = 2**16
 _LOG_TAIL_LINES = 6
 _MAX_SOCKET_FOLDER_CHARACTERS = 60
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -189,6 +189,12 @@ class Host:
                 raise self._error(f"'{method}' failed ({reply['failure']})")
             return values
 
+    def log(self) -> str:
+        """The end of what the program and its vendor's library have written."""
+        log = self._log.fileno()
+        start = max(0, os.fstat(log).st_size - _LOG_BYTES)
+        return os.pread(log, _LOG_BYTES, start).decode(errors="replace")
+
     def close(self) -> None:
         """Have the program silence its radio and exit; kill it if it does not. Idempotent."""
         self._process.terminate()
@@ -225,8 +231,6 @@ class Host:
             return "the driver's process is frozen"
 
     def _error(self, problem: str) -> BenchError:
-        log = self._log.fileno()
-        tail = os.pread(log, _LOG_TAIL_BYTES, max(0, os.fstat(log).st_size - _LOG_TAIL_BYTES))
-        lines = [line for line in tail.decode(errors="replace").splitlines() if line.strip()]
+        lines = [line for line in self.log().splitlines() if line.strip()]
         said = "".join(f"\n  | {line}" for line in lines[-_LOG_TAIL_LINES:])
         return BenchError(f"{self._name}: {problem}; check the radio's power and cable{said}")
