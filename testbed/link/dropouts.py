@@ -14,6 +14,8 @@ from testbed.link.wiring import SERVER_NODE
 Loss = (NodesLost, NotHeard)
 _WAIT_S = 0.5
 _MAX_PAUSE_ROUNDS = 64
+_WIDE_EVERY_ROUNDS = 32
+"""A radio may slip while it is left out, but a search for that takes twenty times as long."""
 
 
 class Dropouts:
@@ -93,11 +95,12 @@ class Dropouts:
             return
         # Going on without a device costs little, so then it gets one try a round.
         repeats = 0 if link.present_radios else link.modem.max_repeats
+        wide = not repeats and round_index % _WIDE_EVERY_ROUNDS == 0
         back = set()
         try:
             for radio in sorted(link.absent):
                 hosted = link.wiring.radios[radio].node not in link.lost_nodes
-                if hosted and self._ranger.finds(radio, repeats):
+                if hosted and self._ranger.finds(radio, repeats, wide):
                     back.add(radio)
         finally:
             link.take_back(back)

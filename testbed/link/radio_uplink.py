@@ -143,6 +143,7 @@ class RadioUplink:
         if not self._virtual:
             return state | {"elapsed_s": self.elapsed_s}
         levels = {"lead_factor": state.pop("lead_factor"), "build_up": self._summing.build_up}
+        levels["hidden_slips"] = list(self.shots.hidden_slips.items())
         state |= {
             "world": self._virtual.state(),
             "shots": self.link.state() | levels,
@@ -168,6 +169,8 @@ class RadioUplink:
             self.link.aim(self.steering.beam)
         self._virtual.restore(state["world"])
         self.shots.restore(state["last_shot"], state["shots"]["lead_factor"])
+        for radio, samples in state["shots"].get("hidden_slips", ()):
+            self.shots.note_hidden_slip(radio, samples)
         self.link.restore(state["shots"])
         self._summing.restore(state["shots"].get("build_up", 1.0))
         self.sounder.restore(state["sounder"])

@@ -6,6 +6,7 @@ from functools import partial
 
 from testbed.core.errors import BenchError
 from testbed.link.alignment import Alignment
+from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.state import LinkState
 from testbed.link.tracking import tracks_frequency
@@ -13,7 +14,6 @@ from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection
 from testbed.net import messages as m
 
-_MIN_SEARCH_SAMPLES = PREAMBLE_SAMPLES
 _BACK_OFF = 0.25
 _FREQUENCY_STEP_HZ = 30.0
 """A preamble is good to about 10 Hz, so a smaller difference does not replace what was tracked."""
@@ -40,22 +40,24 @@ class Ranger:
     def restore(self, amplitudes: list[float]) -> None:
         self.amplitudes = amplitudes
 
-    def finds(self, radio: int, repeats: int) -> bool:
+    def finds(self, radio: int, repeats: int, wide: bool = False) -> bool:
         try:
-            self.range(radio, repeats)
+            self.range(radio, repeats, wide)
         except NotHeard:
             return False
         return True
 
-    def range(self, radio: int, repeats: int | None = None) -> Range:
-        """Find a radio afresh and set its alignment."""
+    def range(self, radio: int, repeats: int | None = None, wide: bool = False) -> Range:
+        """Find a radio afresh and set its alignment. ``wide`` begins with a search for a slip."""
         shots, link = self._shots, self._link
         wired = link.wiring.radios[radio]
         attempts = Attempts(shots, "ranging", repeats, partial(NotHeard, radio))
+        misses = int(wide)
         while True:
-            guess, search = search_window(link, radio)
+            window = search_window(shots, radio, misses)
+            guess, search = window.guess, window.search
             part = m.Part(wired.devices[0], 0, self.amplitudes[radio])
-            frame = m.RangingFrame(PREAMBLE_SAMPLES + 2 * search, link.config.bench.clock == "free")
+            frame = m.RangingFrame(window.samples, link.config.bench.clock == "free")
             fired = shots.fire("ranging", 0, None, frame, _Preamble(radio, part, guess + search))
             found = fired.heard.detection
             if fired.trouble:
@@ -64,6 +66,7 @@ class Ranger:
                 self.amplitudes[radio] *= _BACK_OFF
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
             elif found is None:
+                misses += 1
                 attempts.failed(
                     [f"{wired.label} was not heard"],
                     "check its cable, gains and clock; a link below about -15 dB SNR "
@@ -75,6 +78,7 @@ class Ranger:
         link.note_echoes({radio: fired.heard.profile})
         middle = fired.tick + search + PREAMBLE_SAMPLES // 2
         offset = guess - (found.start - search if "timing" in link.modem.corrections else 0)
+        shots.note_hidden_slip(radio, window.hidden_slip(offset))
         turns = link.alignments[radio].turns_per_sample
         step_hz = abs(found.turns_per_sample - turns) * link.sample_rate_hz
         if tracks_frequency(link) and (not turns or step_hz > _FREQUENCY_STEP_HZ):
@@ -91,20 +95,6 @@ def _gain_of_all_paths(link: LinkState, found: Detection, noise_power: float) ->
     sent = link.ofdm.full_power**2 * link.ofdm.width / link.ofdm.fft_size
     power = found.gain**2 / found.match - noise_power / sent
     return math.sqrt(power) if power * sent > noise_power else found.gain
-
-
-def search_window(link: LinkState, radio: int) -> tuple[int, int]:
-    """A guess of the radio's tick minus the server's, and how far to search around it."""
-    before = link.now(m.SERVER_RADIO).rx
-    own = link.now(radio).tx
-    after = link.now(m.SERVER_RADIO).rx
-    guess = own - (before + after) // 2
-    ends = [link.states[index].capabilities for index in (radio, m.SERVER_RADIO)]
-    if all(end.timing == "timed" and end.clock == "shared" for end in ends):
-        seconds = round(guess / link.sample_rate_hz)
-        return round(seconds * link.sample_rate_hz), _MIN_SEARCH_SAMPLES
-    unsure = sum(end.tick_uncertainty_s for end in ends) * link.sample_rate_hz
-    return guess, _MIN_SEARCH_SAMPLES + math.ceil(unsure + (after - before) / 2)
 
 
 @dataclass(frozen=True)

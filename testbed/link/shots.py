@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,6 +22,8 @@ SERVER_LABEL = "the server"
 _LEAD_GROWTH = 1.5
 _MAX_LEAD_FACTOR = 8.0
 _LEAD_DECAY = 0.99
+_SUSPECT_LEAD_FACTOR = 3.0
+"""A radio that is late even with so much lead may have slipped ahead."""
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Shots:
         self.tally = Tally()
         self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
+        self.hidden_slips: Mapping[int, int] = {}
+        """The radios that were found far from where their clocks said, and how far."""
         self._lead_factor = 1.0
         self._last_id = 0
 
@@ -57,6 +61,10 @@ class Shots:
 
     def restore(self, last_shot: int, lead_factor: float) -> None:
         self._last_id, self._lead_factor = last_shot, lead_factor
+
+    def note_hidden_slip(self, radio: int, samples: int) -> None:
+        known = {**self.hidden_slips, radio: samples}
+        self.hidden_slips = {index: slip for index, slip in known.items() if slip}
 
     def take_tally(self) -> Tally:
         tally, self.tally = self.tally, Tally()
@@ -110,6 +118,7 @@ class Shots:
         self.tally.shots += 1
         self.tally.airtime_s += samples / link.sample_rate_hz
         lead = math.ceil(link.min_lead_s * self._lead_factor * link.sample_rate_hz)
+        lead -= min([0, *self.hidden_slips.values()])  # Its bursts have to be that much earlier.
         tick = link.now(m.SERVER_RADIO).rx + lead
         by_node = defaultdict(list)
         for burst in bursts_at(tick):
@@ -154,6 +163,8 @@ class Shots:
         if flags.overflowed and link.states[radio].capabilities.timing == "ranged":
             link.note_slip(link.present_radios if radio == m.SERVER_RADIO else [radio])
             return flags.late
+        if flags.late and radio != m.SERVER_RADIO and self._lead_factor > _SUSPECT_LEAD_FACTOR:
+            link.note_slip([radio])
         return flags.late or flags.overflowed
 
 

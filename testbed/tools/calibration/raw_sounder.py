@@ -11,8 +11,8 @@ import numpy as np
 from testbed.core.errors import BenchError
 from testbed.core.units import Array
 from testbed.link.alignment import Alignment
-from testbed.link.ranging import search_window
 from testbed.link.rephasing import rephases
+from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Fired, Shots
 from testbed.link.state import LinkState
 from testbed.modem.checks import symbols_needed
@@ -81,13 +81,14 @@ class RawSounder:
     def find(self, radio: int) -> Alignment:
         """Find a radio's count and frequency afresh, from a preamble."""
         link = self.link
-        attempts = Attempts(self.shots, "ranging")
+        attempts, misses = Attempts(self.shots, "ranging"), 0
         while True:
             self._key += 1
-            guess, search = search_window(link, radio)
+            window = search_window(self.shots, radio, misses)
+            guess, search = window.guess, window.search
             unaligned = Alignment(1.0, offset_samples=guess + search)
             template = preamble(link.ofdm, self._key) * self.amplitudes[radio]
-            fired = self.send(radio, template, PREAMBLE_SAMPLES + 2 * search, unaligned)
+            fired = self.send(radio, template, window.samples, unaligned)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
@@ -100,6 +101,7 @@ class RawSounder:
                     "tx_gain_db, and the server's rx_gain_db"
                 )
             else:
+                misses += 1
                 attempts.failed([f"{self.label(radio)} was not heard"], "")
 
         heard = fired.heard.samples[self._heard_on[radio]]
@@ -112,6 +114,7 @@ class RawSounder:
             offset_samples=guess + search - found.start,
             turns_per_sample=0.0 if small and link.config.bench.clock == "shared" else turns,
         )
+        self.shots.note_hidden_slip(radio, window.hidden_slip(guess + search - found.start))
         self.found[radio] = found
         return self.alignments[radio]
 
