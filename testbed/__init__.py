@@ -32,6 +32,7 @@ __all__ = [  # noqa: F405
     "Radio",
     "RadioSettings",
     "Rail",
+    "ReadBack",
     "Result",
     "Scheme",
     "Sender",

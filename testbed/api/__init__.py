@@ -9,6 +9,15 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.stage import StageSpec
 from testbed.core.drive import Drive
 from testbed.core.errors import BenchError, InputError
-from testbed.core.radio import Capabilities, Capture, Flags, Radio, RadioSettings, Shot, Ticks
+from testbed.core.radio import (
+    Capabilities,
+    Capture,
+    Flags,
+    Radio,
+    RadioSettings,
+    ReadBack,
+    Shot,
+    Ticks,
+)
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.stage import NotHomed, Rail, Stage

@@ -1,7 +1,7 @@
 """What a bench is opened with: the experiment, the bench, and what the devices are to send."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,6 +30,8 @@ class RunConfig:
     """Go on with a bench that fails the check for coherence, or is too noisy."""
     folder: Path | None = None
     """The run's, where local nodes keep a coding's memory."""
+    vendor_logs: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """Filled as the bench closes or fails to open: what each radio's library wrote."""
 
     @property
     def carrier_hz(self) -> float:

@@ -6,6 +6,7 @@ a radio is unplugged. A child process solves both. Its side is ``hosted.serve``.
 
 import functools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -23,16 +24,21 @@ import zmq
 from testbed.core.config.control import DEFAULT_LEASE_S
 from testbed.core.errors import BenchError
 from testbed.drivers.hosted.serve import GRACE_S, pack, unpack, watch_peer
+from testbed.drivers.vendor_log import VendorLog
 
 INTERPRETER_VARIABLE = "TESTBED_GNURADIO_PYTHON"
 
 _START_TIMEOUT_S = 60.0
 _POLL_MS = 50
 _ENDING_S = 0.25
-_LOG_BYTES = 2**16
-_LOG_TAIL_LINES = 6
 _MAX_SOCKET_FOLDER_CHARACTERS = 60
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_OUT_OF_REACH = re.compile(
+    r"no answer|time.?out|timed out|no route|unreachable|connection|broken pipe|no such device"
+    r"|no devices found|no control response|link dead|input/output error|LIBUSB_",
+    re.IGNORECASE,
+)
+"""How the system, libiio and UHD say that a radio does not answer."""
 
 _open_hosts: "weakref.WeakValueDictionary[int, Host]" = weakref.WeakValueDictionary()
 
@@ -113,7 +119,8 @@ class Host:
         self._timeout_s = timeout_s
         self._serial = 0
         self._lock = threading.RLock()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._log = VendorLog(name)
+        self._call_began = 0
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PAIR)
         self._socket.setsockopt(zmq.LINGER, 0)
         self._dropped = watch_peer(self._socket, lease_s)
@@ -127,8 +134,8 @@ class Host:
             self._process = subprocess.Popen(
                 [python, "-u", "-m", f"hosted.{program}", endpoint, str(lease_s)],
                 stdin=subprocess.PIPE,
-                stdout=self._log,
-                stderr=self._log,
+                stdout=self._log.file,
+                stderr=self._log.file,
                 cwd=drivers,
                 env=os.environ | _ONE_THREAD | {"PYTHONPATH": search_path},
                 start_new_session=True,
@@ -169,6 +176,8 @@ class Host:
             if self._socket.closed:
                 raise BenchError(f"{self._name}: the radio is closed; open it again")
             self._serial += 1
+            # What a program says as it starts belongs to its first request too.
+            self._call_began = self._log.mark() if self._serial > 2 else 0
             deadline = time.monotonic() + timeout_s
             header = {"serial": self._serial, "method": method, "timeout_s": timeout_s}
             request = pack(header, arguments)
@@ -184,16 +193,18 @@ class Host:
                 self._await(zmq.POLLIN, method, deadline, timeout_s)
                 reply, values = unpack(self._socket.recv_multipart())
             if "refusal" in reply:
-                raise BenchError(f"{self._name}: {reply['refusal']}")
+                said = self._log.last_lines(self._call_began, only_alarming=True)
+                self._log.add(f"'{method}' was refused: {reply['refusal']}")
+                raise BenchError(f"{self._name}: {reply['refusal']}{said}")
             if "failure" in reply:
-                raise self._error(f"'{method}' failed ({reply['failure']})")
+                error = self._error(f"'{method}' failed ({reply['failure']})", self._call_began)
+                self._log.add(reply["traceback"])
+                raise error
             return values
 
     def log(self) -> str:
-        """The end of what the program and its vendor's library have written."""
-        log = self._log.fileno()
-        start = max(0, os.fstat(log).st_size - _LOG_BYTES)
-        return os.pread(log, _LOG_BYTES, start).decode(errors="replace")
+        """What the program and its vendor's library have written. Also after ``close``."""
+        return self._log.text()
 
     def close(self) -> None:
         """Have the program silence its radio and exit; kill it if it does not. Idempotent."""
@@ -218,6 +229,7 @@ class Host:
                 problem = f"no answer to '{method}' in {timeout_s:g} s, so its driver was stopped"
             if problem:
                 error = self._error(problem)
+                self._log.add(problem)
                 self.close()
                 raise error
 
@@ -230,7 +242,10 @@ class Host:
         except subprocess.TimeoutExpired:
             return "the driver's process is frozen"
 
-    def _error(self, problem: str) -> BenchError:
-        lines = [line for line in self.log().splitlines() if line.strip()]
-        said = "".join(f"\n  | {line}" for line in lines[-_LOG_TAIL_LINES:])
-        return BenchError(f"{self._name}: {problem}; check the radio's power and cable{said}")
+    def _error(self, problem: str, since: int = 0) -> BenchError:
+        said = self._log.last_lines(since, only_alarming=False)
+        remedy = "if its log does not say why, report it with `testbed doctor --bundle FILE`"
+        recent = self._log.last_lines(self._call_began, only_alarming=True)
+        if _OUT_OF_REACH.search(problem + recent):
+            remedy = "check the radio's power and cable"
+        return BenchError(f"{self._name}: {problem}; {remedy}{said}")

@@ -1,7 +1,28 @@
 """A base for radios that change some of what another radio does."""
 
-from testbed.core.radio import Capabilities, Capture, Flags, Radio, RadioSettings, Shot, Ticks
+from typing import cast
+
+from testbed.core.errors import BenchError
+from testbed.core.radio import (
+    Capabilities,
+    Capture,
+    Flags,
+    Radio,
+    RadioSettings,
+    ReadBack,
+    SelfReporting,
+    Shot,
+    Ticks,
+)
 from testbed.core.units import Array
+
+
+def read_back_of(radio: Radio) -> ReadBack:
+    """Of a radio that ``reads_back``. One that cannot answer has that as its fault."""
+    try:
+        return cast(SelfReporting, radio).read_back()
+    except BenchError as error:
+        return ReadBack({}, [str(error)], "")
 
 
 class RadioWrapper:
@@ -29,6 +50,9 @@ class RadioWrapper:
 
     def wait_received(self) -> Capture:
         return self._radio.wait_received()
+
+    def read_back(self) -> ReadBack:
+        return read_back_of(self._radio)
 
     def make_safe(self) -> None:
         self._radio.make_safe()

@@ -159,6 +159,7 @@ def _train(
         folder=folder.path.absolute(),
     )
     with (
+        folder.keeping(config.vendor_logs),
         open_uplink(config) as uplink,
         capturing(uplink, choice, folder.path / "captures") as captures,
     ):

@@ -190,7 +190,7 @@ def _open_nodes(
     allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
     allow += [experiment.scheme] * is_reference(experiment.scheme)
     key = bench_key(bench, *bench.given.sources)
-    return open_hub(bench.control, wiring.nodes, sorted(set(allow)), key, watch)
+    return open_hub(bench.control, wiring.nodes, sorted(set(allow)), key, watch, config.vendor_logs)
 
 
 @contextmanager

@@ -52,6 +52,14 @@ class Hub:
         """The lost nodes that cannot come back, since their restarts are used up."""
         return {name for name, own in self.children.items() if own.spent and not own.restarts_left}
 
+    @property
+    def logs(self) -> dict[str, str]:
+        return {
+            f"{member.name} {radio}": text
+            for member in self._members.values()
+            for radio, text in member.logs.items()
+        }
+
     def ask(self, commands: Mapping[str, Command]) -> dict[str, Any]:
         """Send each node its command, so that they work at once, and return their replies.
 
@@ -217,11 +225,13 @@ def open_hub(
     allow: Sequence[str] = (),
     bench: str = "",
     watch: Watch | None = None,
+    logs: dict[str, str] | None = None,
 ) -> Iterator[Hub]:
     """A hub with all these nodes admitted. It starts those that are not started by hand.
 
     Those may import the references in ``allow``. ``testbed stop`` knows the run by the key
     ``bench``, as ``marks.bench_key`` makes it. A failure that ``watch`` sees ends the run.
+    At the end, however it comes, ``logs`` gains the vendors' logs, by node and radio.
     """
     named = {"manual_nodes": control.manual_nodes, "faults": [f.node for f in control.faults]}
     for key, nodes in named.items():
@@ -233,6 +243,8 @@ def open_hub(
     with ExitStack() as stack:
         listener = Listener(stack, control, bench)
         hub = Hub(control, listener, names, watch)
+        if logs is not None:
+            stack.callback(lambda: logs.update(hub.logs))
         for name in names:
             if name in control.manual_nodes:
                 print(f"Waiting for: {_join_command(control, name)}", file=sys.stderr)

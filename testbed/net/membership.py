@@ -1,7 +1,7 @@
 """Who is in session with the controller: joining, renewing, losing and fencing nodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from testbed import __version__
@@ -33,6 +33,8 @@ class Member:
     command: s.Packet | None = None
     """Sent, and not answered yet."""
     reply: Any = None
+    logs: dict[str, str] = field(default_factory=dict)
+    """What it has handed in on leaving, by radio."""
 
 
 class Membership:
@@ -175,6 +177,9 @@ class Membership:
             self.tell(peer, token, answer)
 
     def _see_off(self, member: Member, token: bytes, left: s.Left) -> None:
+        for name, text in left.logs.items():
+            if name in member.logs or len(member.logs) < s.MAX_LOGS:
+                member.logs[name] = (member.logs.get(name, "") + text)[-s.MAX_LOG_CHARACTERS :]
         if member.token == token:
             self.lose(member, printable(left.reason))
             member.bad_input = left.bad_input

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from testbed.core.radio import Capabilities, Flags, OverlayLevels, RadioSettings, Shot, Ticks
+from testbed.core.radio import (
+    Capabilities,
+    Flags,
+    OverlayLevels,
+    RadioSettings,
+    ReadBack,
+    Shot,
+    Ticks,
+)
 from testbed.core.reports import Assignment, Reports
 from testbed.core.run_config import Payload
 from testbed.core.units import Array
@@ -85,6 +93,8 @@ class RadioOrder:
 class RadioState:
     capabilities: Capabilities
     settings: RadioSettings
+    max_tx_gain_db: float | None = None
+    """The bench's cap, or its node's own if that is lower."""
 
 
 class Setup(Message, frozen=True):
@@ -144,6 +154,12 @@ class ReadClock(Message, frozen=True):
     radio: int
 
 
+class ReadRadio(Message, frozen=True):
+    """For a radio that ``reads_back``."""
+
+    radio: int
+
+
 class Send(Message, frozen=True):
     shot: Shot
     frame: Frame
@@ -174,6 +190,7 @@ Command = (
     | Prepare
     | KeepMemory
     | ReadClock
+    | ReadRadio
     | Send
     | Listen
     | Collect
@@ -194,6 +211,10 @@ class Prepared(Message, frozen=True):
 
 class Clocked(Message, frozen=True):
     ticks: Ticks
+
+
+class RadioRead(Message, frozen=True):
+    read_back: ReadBack
 
 
 class Moved(Message, frozen=True):
@@ -234,4 +255,4 @@ class Summed(Captured, frozen=True):
 
 
 Heard = Captured | Ranged | Sounded | Summed
-Reply = Done | Ready | Prepared | Clocked | Moved | Sent | Heard
+Reply = Done | Ready | Prepared | Clocked | RadioRead | Moved | Sent | Heard

@@ -27,6 +27,9 @@ TICK_S = 0.05
 TOKEN_BYTES = 16
 MAX_FRAME_BYTES = 2**23
 MAX_TEXT = 4000
+MAX_LOGS = 64
+MAX_LOG_CHARACTERS = 1_500_000
+"""Of all a node's logs together. At four bytes each, they still fit in a frame."""
 STOPPED = "the run was stopped with `testbed stop`"
 
 _ENVELOPE = struct.Struct(f">{TOKEN_BYTES}sQ")
@@ -134,6 +137,8 @@ class Left(Message, frozen=True):
     reason: Text
     bad_input: bool = False
     silenced: bool = True
+    logs: Annotated[dict[Word, str], Meta(max_length=MAX_LOGS)] = {}  # noqa: RUF012
+    """What the vendors' libraries have written, by radio."""
 
 
 class Released(Message, frozen=True):

@@ -34,6 +34,7 @@ class Agent:
         self._data_folder = data_folder
         self._grants = grants
         self._withholds = False
+        self._max_tx_gain_db: float | None = None
         self._opened = ExitStack()
         self._radios: dict[int, Radio] = {}
         self._corrected: dict[int, CorrectedRadio] = {}
@@ -48,6 +49,8 @@ class Agent:
                 return self._set_up(setup)
             case m.ReadClock(radio), _:
                 return m.Clocked(self._radios[radio].now())
+            case m.ReadRadio(radio), _ if self._radios[radio].capabilities.reads_back:
+                return m.RadioRead(self._corrected[radio].read_back())
             case m.Configure(settings), _:
                 own = self._radios.keys() & settings.keys()
                 return m.Ready({index: self._configure(index, settings[index]) for index in own})
@@ -101,11 +104,12 @@ class Agent:
 
     def _configure(self, index: int, settings: RadioSettings) -> m.RadioState:
         applied = self._radios[index].configure(settings)
-        return m.RadioState(self._radios[index].capabilities, applied)
+        return m.RadioState(self._radios[index].capabilities, applied, self._max_tx_gain_db)
 
     def _set_up(self, setup: m.Setup) -> m.Ready:
         experiment = Experiment.model_validate_json(setup.experiment_json)
         bench = Bench.model_validate_json(setup.bench_json)
+        self._max_tx_gain_db = bench.safety.max_tx_gain_db
         specs = [RadioSpec.model_validate_json(order.spec_json) for order in setup.radios]
         serves = any(order.radio == m.SERVER_RADIO for order in setup.radios)
         learns = not serves and setup.payload == "gradients"

@@ -8,8 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, Protocol
 
-from testbed.core.errors import InputError, UserFacingError
+from msgspec.structs import replace
+
+from testbed.core.errors import InputError, UserFacingError, one_line
 from testbed.drivers.host import failed_host
+from testbed.drivers.vendor_log import take_logs
 from testbed.net import session as s
 from testbed.net.lease import Lease
 from testbed.net.messages import Command, Reply, Setup
@@ -115,7 +118,7 @@ class CommandLoop:
             except Exception as error:
                 reason = f"{left.reason}; it could not silence its radios: {self._explain(error)}"
                 left = s.Left(reason[: s.MAX_TEXT], left.bad_input, silenced=False)
-            self._lease.leave(left)
+            self._lease.leave(replace(left, logs=_logs()))
 
     def _explain(self, error: Exception) -> str:
         text = str(error)
@@ -125,3 +128,9 @@ class CommandLoop:
         if self._limits and "safety." in text:
             text += f" (this node is also held to {self._limits.origin})"
         return text.encode(errors="replace").decode()[: s.MAX_TEXT]
+
+
+def _logs() -> dict[str, str]:
+    logs = take_logs()
+    share = s.MAX_LOG_CHARACTERS // max(len(logs), 1)
+    return {one_line(name)[:100]: text[-share:] for name, text in logs.items()}

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -101,6 +102,15 @@ def read_error(run: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace").strip() if failed else ""
 
 
+def log_files(logs: dict[str, str]) -> dict[str, str]:
+    """The vendors' logs by file name. A radio's name comes from its node, so it is no path."""
+    files: dict[str, str] = {}
+    for name, text in logs.items():
+        file = f"logs/{re.sub(r'[^A-Za-z0-9._]+', '-', name).strip('-.')}.log"
+        files[file] = files.get(file, "") + text
+    return files
+
+
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
@@ -116,7 +126,7 @@ class RunFolder:
         self._checkpoint_path = path / "checkpoint.safetensors"
         self._model_path = path / "model.safetensors"
         self._held = ExitStack()
-        self._described = False
+        self._described = self._reopened = False
 
     def start(self, experiment: Experiment, bench: Bench, description: dict[str, Any]) -> None:
         """``rounds.jsonl`` comes last, so a folder that has it can be resumed."""
@@ -135,6 +145,7 @@ class RunFolder:
                 f"{self.path} holds no run to resume; name a folder that `testbed run` has begun"
             )
         self._lock()
+        self._reopened = True
         return _read_json(self.path / "run.json")
 
     def recover(self) -> Checkpoint | None:
@@ -167,6 +178,18 @@ class RunFolder:
                 with suppress(OSError):
                     write_error(self.path, in_words(error))
             raise
+
+    @contextmanager
+    def keeping(self, logs: dict[str, str]) -> Iterator[None]:
+        """Add the logs, as they are at the end, to those of a run that has a folder by then."""
+        try:
+            yield
+        finally:
+            if logs and (self._described or self._reopened):
+                with suppress(OSError):
+                    (self.path / "logs").mkdir(exist_ok=True)
+                    for name, text in log_files(logs).items():
+                        _write_through(self.path / name, "ab", text.encode(errors="replace"))
 
     def describe(self, description: dict[str, Any]) -> None:
         """Say what is running. Any summary or error is then out of date."""

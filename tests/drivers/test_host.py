@@ -14,6 +14,7 @@ import zmq
 
 from testbed.core.errors import BenchError
 from testbed.drivers.host import INTERPRETER_VARIABLE, Host, failed_host, find_interpreter
+from testbed.drivers.vendor_log import take_logs
 from tests.drivers.waiting import eventually
 
 PROGRAM = """
@@ -31,6 +32,17 @@ class Service:
     def fail(self):
         print("the vendor's last words")
         raise RuntimeError("no route")
+
+    def open(self):
+        print("\\x1b[32m[INFO] [B200] Detected Device\\x1b[0m")
+        print("\\x1b[33m[WARNING] [B200] Could not find path for image\\x1b[0m")
+        raise Refusal("it was not found; fetch the images")
+
+    def mistake(self):
+        raise ValueError("no such antenna")
+
+    def flood(self):
+        print("first", "U" * 3_000_000, "last", sep="\\n")
 
     def crash(self):
         os._exit(7)
@@ -83,11 +95,46 @@ def test_samples_cross_into_gnu_radios_interpreter_and_its_chatter_stays_there(s
     assert capfd.readouterr() == ("", "")
 
 
-def test_errors_name_the_radio_and_only_failures_show_the_log(host):
+def test_errors_name_the_radio_and_a_failure_shows_the_log(host):
     with pytest.raises(BenchError, match=r"(?s)radio: .*no route.*last words"):
         host.call("fail")
     with pytest.raises(BenchError, match=r"^radio: choose another frequency$"):
         host.call("refuse")
+
+
+def test_a_refusal_shows_the_warnings_of_its_own_call(host):
+    with pytest.raises(BenchError) as refusal:
+        host.call("open")
+    assert str(refusal.value).splitlines() == [
+        "radio: it was not found; fetch the images",
+        "  | [WARNING] [B200] Could not find path for image",
+    ]
+
+
+def test_only_a_radio_that_is_out_of_reach_has_its_cable_blamed(host):
+    with pytest.raises(BenchError, match="power and cable"):
+        host.call("fail")
+    for method in ("mistake", "crash"):
+        with pytest.raises(BenchError, match="doctor --bundle") as failure:
+            host.call(method)
+        assert "cable" not in str(failure.value)
+
+
+def test_the_log_outlives_its_host(silenced):
+    take_logs()
+    host = Host("radio", "example")
+    for method in ("open", "mistake"):
+        with pytest.raises(BenchError):
+            host.call(method)
+    host.close()
+    assert "[INFO] [B200] Detected Device\n" in host.log() and "in mistake" in host.log()
+    assert take_logs() == {"radio": host.log()} and not take_logs()
+
+
+def test_an_endless_log_keeps_its_start_and_its_end(host):
+    host.call("flood")
+    log = host.log()
+    assert log.startswith("first") and log.endswith("last\n") and len(log) < 2**20 + 100
 
 
 def test_a_crash_is_an_error(host):

@@ -24,7 +24,7 @@ _ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 class Refusal(Exception):
-    """Shown to the user as it is, without the vendor's log. It should name a remedy."""
+    """Shown to the user as it is, over any warnings of the vendor's. It should name a remedy."""
 
 
 class Service(Protocol):
@@ -98,7 +98,8 @@ def _answer(service: Service, frames: Sequence[bytes]) -> list[bytes]:
     except Refusal as refusal:
         return pack(reply | {"refusal": str(refusal)}, {})
     except Exception as error:
-        return pack(reply | {"failure": f"{type(error).__name__}: {error}".strip()}, {})
+        failure = f"{type(error).__name__}: {error}".strip()
+        return pack(reply | {"failure": failure, "traceback": traceback.format_exc()}, {})
     finally:
         signal.alarm(0)
 
