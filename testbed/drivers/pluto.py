@@ -7,6 +7,7 @@ A gap in a stream shifts that stream's ticks for good. The next burst or capture
 import importlib.util
 import logging
 import sys
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -14,10 +15,13 @@ import numpy as np
 
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, ReadBack, Shot, Ticks
 from testbed.core.units import Array
 from testbed.drivers.host import Host, find_interpreter
 from testbed.drivers.hosted.pluto_device import FULL_ATTENUATION_DB
+from testbed.drivers.locks import locked
+from testbed.drivers.pluto_address import present_uri
+from testbed.drivers.pluto_faults import faults
 from testbed.drivers.pluto_options import read_options
 
 _MIN_RATE_HZ = 521e3
@@ -36,14 +40,24 @@ class PlutoRadio:
 
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
         self._options = options = read_options(spec, bench)
-        self._uri = spec.address
+        self._address = spec.address
+        self._serial = options.serial
         self._name = f"Pluto {spec.address}"
         self._lease_s = bench.control.lease_s
-        self._configured = self._may_radiate = False
+        self._may_radiate = False
+        self._configured: dict[str, str] | None = None
+        """The read-back as ``configure`` left it."""
         self._scheduled: dict[str, tuple[Flags, int]] = {}
         gr_iio = options.streaming == "gr-iio"
         self._python = find_interpreter("iio", options.python) if gr_iio else sys.executable
-        self._host, described = self._open()
+        with ExitStack() as held:
+            self._host = held.enter_context(closing(self._start()))
+            described = self._connect(self._host)
+            self._serial = described["serial"] or None
+            if self._serial:
+                held.enter_context(locked(f"pluto {self._serial}", self._held_elsewhere()))
+            self._host.call("claim", extra_s=_SETUP_S)
+            self._held = held.pop_all()
         self._capabilities = Capabilities(
             timing="ranged",
             clock=bench.clock,
@@ -58,6 +72,8 @@ class PlutoRadio:
             min_lead_s=options.lead_s,
             tick_uncertainty_s=options.queue_s,
             reference_hz=described["reference_hz"],
+            serial=self._serial,
+            reads_back=True,
         )
 
     @property
@@ -67,7 +83,7 @@ class PlutoRadio:
     def configure(self, settings: RadioSettings) -> RadioSettings:
         """Restarts the streams, and with them the ticks."""
         self._capabilities.check(self._name, settings)
-        self._configured, self._may_radiate, self._scheduled = False, True, {}
+        self._configured, self._may_radiate, self._scheduled = None, True, {}
         try:
             applied = self._host.call(
                 "configure",
@@ -75,10 +91,10 @@ class PlutoRadio:
                 settings=asdict(settings),
                 shared_clock=self._capabilities.clock == "shared",
             )
+            self._configured = self._host.call("read_back")
         except BenchError:
             self.make_safe()
             raise
-        self._configured = True
         return RadioSettings(**applied)
 
     def now(self) -> Ticks:
@@ -105,9 +121,14 @@ class PlutoRadio:
         capture = self._host.call("collect")
         return Capture(capture["samples"], replace(flags, clipped=capture["clipped"]))
 
+    def read_back(self) -> ReadBack:
+        values, directions = self._host.call("read_back"), self._options.directions
+        streamed = ("tx", "rx") if directions == "both" else (directions,)
+        return ReadBack(values, faults(self._configured or {}, values, streamed), self._host.log())
+
     def make_safe(self) -> None:
         """If the child process cannot do it, a new one tries. A radio that is gone is logged."""
-        self._configured, self._scheduled = False, {}
+        self._configured, self._scheduled = None, {}
         if not self._may_radiate:
             return
         try:
@@ -115,7 +136,9 @@ class PlutoRadio:
         except BenchError:
             self._host.close()
             try:
-                self._open()[0].close()
+                with closing(self._start()) as host:
+                    self._connect(host)
+                    host.call("claim", extra_s=_SETUP_S)
             except BenchError:
                 _log.warning("%s could not be reached to silence it; unplug it", self._name)
         self._may_radiate = False
@@ -124,30 +147,36 @@ class PlutoRadio:
         try:
             self.make_safe()
         finally:
+            # It silences the radio once more as it ends, so it goes before the lock does.
             self._host.close()
+            self._held.close()
 
-    def _open(self) -> tuple[Host, dict[str, Any]]:
-        """A child process that holds the silenced radio, and its tuning range and reference."""
-        libraries = {name: self._locate(name) for name in ("iio", "adi")}
-        host = Host(
-            self._name,
-            "pluto",
-            self._python,
-            self._options.timeout_s + _WATCHDOG_MARGIN_S,
-            lease_s=self._lease_s,
+    def _start(self) -> Host:
+        timeout_s = self._options.timeout_s + _WATCHDOG_MARGIN_S
+        return Host(self._name, "pluto", self._python, timeout_s, lease_s=self._lease_s)
+
+    def _connect(self, host: Host) -> dict[str, Any]:
+        """The radio's serial, tuning range and reference, if it is the one that is meant."""
+        described = host.call(
+            "open",
+            extra_s=_SETUP_S,
+            uri=present_uri(self._address),
+            libraries={name: self._locate(name) for name in ("iio", "adi")},
+            options=self._options.model_dump(),
         )
-        try:
-            described = host.call(
-                "open",
-                extra_s=_SETUP_S,
-                uri=self._uri,
-                libraries=libraries,
-                options=self._options.model_dump(),
+        if self._serial and described["serial"].lower() != self._serial.lower():
+            found = f"has the serial {described['serial']}" if described["serial"] else "has none"
+            raise BenchError(
+                f"{self._name}: the serial {self._serial} is expected, but the radio there "
+                f"{found}, and was left alone; correct the address or the serial"
             )
-        except BaseException:
-            host.close()
-            raise
-        return host, described
+        return described
+
+    def _held_elsewhere(self) -> str:
+        return (
+            f"{self._name}: the radio with the serial {self._serial} is already open on this "
+            "computer; list it only once in the bench, or end the other run with `testbed stop`"
+        )
 
     def _locate(self, module: str) -> str:
         spec = importlib.util.find_spec(module)

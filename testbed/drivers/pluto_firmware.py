@@ -7,7 +7,8 @@ from string import Template
 
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.drivers.hosted.pluto_device import REFERENCE_HZ
-from testbed.drivers.pluto_options import network_address, read_options
+from testbed.drivers.pluto_address import network_address
+from testbed.drivers.pluto_options import read_options
 
 _TEMPLATES = ("config.txt", "fw_setenv.sh")
 _STOCK_TUNING_HZ = (325e6, 3.8e9)

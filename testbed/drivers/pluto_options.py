@@ -1,7 +1,5 @@
 """What a bench may say about a Pluto: its address and the driver's options."""
 
-import ipaddress
-import re
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
@@ -10,15 +8,17 @@ from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.config.fields import AnyCase, Number, Section, Whole, setting
 from testbed.core.config.reading import validate
 from testbed.core.errors import InputError
-
-_NETWORK_URI = re.compile(r"ip:([0-9.]+)(?::([1-9][0-9]{0,4}))?")
-_USB_URI = re.compile(r"usb:[0-9]+\.[0-9]+(\.[0-9]+)?")
-_MAX_PORT = 65535
+from testbed.drivers.pluto_address import SERIAL_PATTERN, network_address, over_usb, serial_in
 
 
 class PlutoOptions(Section):
-    streaming: Annotated[Literal["gr-iio", "pyadi"], AnyCase] = setting(
-        "gr-iio", "Through a 'gr-iio' flowgraph, or directly through 'pyadi'."
+    serial: str | None = setting(
+        None,
+        "The radio is refused unless this is its serial number.",
+        pattern=f"^{SERIAL_PATTERN}$",
+    )
+    streaming: Annotated[Literal["gr-iio", "pyadi"], AnyCase] | None = setting(
+        None, "Through a 'gr-iio' flowgraph, as for ip: addresses, or 'pyadi', as over USB."
     )
     python: str | None = setting(None, "GNU Radio's interpreter, for gr-iio; found if not given.")
     directions: Annotated[Literal["both", "tx", "rx"], AnyCase] = setting(
@@ -55,36 +55,27 @@ class PlutoOptions(Section):
 
 
 def read_options(spec: RadioSpec, bench: Bench) -> PlutoOptions:
-    """Also refuses every address that libiio would look for instead of connecting to."""
+    """With what the address implies. Refuses any that libiio would look for, not connect to."""
     name = f"Pluto {spec.address!r:.60}"
     options = validate(PlutoOptions, spec.options, lambda _location: f"{name}, options")
-    if _USB_URI.fullmatch(spec.address):
-        if options.streaming == "gr-iio":
-            raise InputError(
-                f"{name}: gr-iio opens a second connection, which a usb: address does not allow; "
-                "give the radio's ip: address, or set options.streaming = 'pyadi'"
-            )
-    elif network_address(spec.address) is None:
+    usb = over_usb(spec.address)
+    if not usb and network_address(spec.address) is None:
         raise InputError(
-            f"{name}: write the address as ip:A.B.C.D, ip:A.B.C.D:PORT or "
+            f"{name}: write the address as serial=SERIAL, ip:A.B.C.D, ip:A.B.C.D:PORT or "
             "usb:BUS.DEVICE.INTERFACE; names and empty addresses make libiio search for radios"
         )
+    if usb and options.streaming == "gr-iio":
+        raise InputError(
+            f"{name}: gr-iio opens a second connection, which USB does not allow; "
+            "give the radio's ip: address, or leave options.streaming out"
+        )
+    serial = serial_in(spec.address) or options.serial
+    if serial and options.serial and serial.lower() != options.serial.lower():
+        raise InputError(f"{name}: options.serial names another radio; remove one of the two")
     if options.xo_correction_hz and bench.clock == "shared":
         raise InputError(
             f"{name}: options.xo_correction_hz would pull this radio off the shared reference; "
             "remove it, or set clock = 'free'"
         )
-    return options
-
-
-def network_address(uri: str) -> ipaddress.IPv4Address | None:
-    match = _NETWORK_URI.fullmatch(uri)
-    if not match or int(match[2] or 0) > _MAX_PORT:
-        return None
-    try:
-        address = ipaddress.IPv4Address(match[1])
-    except ValueError:
-        return None
-    return (
-        None if address.is_unspecified or address.is_multicast or address.is_reserved else address
-    )
+    streaming = options.streaming or ("pyadi" if usb else "gr-iio")
+    return options.model_copy(update={"serial": serial, "streaming": streaming})

@@ -39,12 +39,14 @@ def find(burst, samples):
 
 
 class Rig:
-    def __init__(self, stack, count, bench):
+    def __init__(self, stack, units, bench):
         self._stack = stack
         self.bench = bench
-        self.air = RealTimeMedium(seed=5, radios=count, bench=bench)
+        self.air = RealTimeMedium(seed=5, radios=len(units), bench=bench)
         network = f"127.{os.getpid() >> 8 & 0xFF}.{os.getpid() & 0xFF}"
-        self.emulators = [PlutoEmulator(self.air, i, f"{network}.{i + 2}") for i in range(count)]
+        self.emulators = [
+            PlutoEmulator(self.air, i, f"{network}.{i + 2}", unit) for i, unit in enumerate(units)
+        ]
         for emulator in self.emulators:
             stack.callback(emulator.close)
 
@@ -70,9 +72,10 @@ class Rig:
 
 
 @contextmanager
-def rig(count=1, **bench):
+def rig(count=1, units=None, **bench):
+    """Without ``units``, they are drawn: each has its own calibration and leftovers."""
     with ExitStack() as stack:
-        yield Rig(stack, count, Bench(timing="ranged", **bench))
+        yield Rig(stack, units or [None] * count, Bench(timing="ranged", **bench))
 
 
 @dataclass
@@ -110,3 +113,13 @@ class Link:
         start = find(burst, capture.samples[0])
         error = None if start is None else start - reach
         return Outcome(sent, capture.flags, capture.samples[0], error)
+
+
+def plug_in(listing, port, serial, number=2, interface=5, vendor="0456"):
+    """Add a Pluto to a folder that is laid out as the kernel lists USB devices."""
+    files = {"idVendor": vendor, "idProduct": "b673", "serial": serial, "devnum": number}
+    files |= {"busnum": port.partition("-")[0], f"{port}:1.{interface}/interface": "IIO"}
+    files |= {f"{port}:1.0/interface": "RNDIS Communications Control"}
+    for name, text in files.items():
+        (listing / port / name).parent.mkdir(parents=True, exist_ok=True)
+        (listing / port / name).write_text(f"{text}\n")

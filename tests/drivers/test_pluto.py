@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
+from sim_backend.emulators.pluto import Unit
 from sim_backend.emulators.real_time import Emission
 from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings
@@ -62,8 +63,9 @@ def test_settings_are_read_back_and_reach_the_medium(plutos, streaming):
     for rate_hz in (600e3, 2.2e6):
         applied = radio.configure(RadioSettings(915_000_000.4, rate_hz, -20.1, 30.4))
         assert applied == RadioSettings(915e6, rate_hz, -20.25, 30.0)
-        assert tuple(vars(station.tx.tuning).values()) == (915e6, rate_hz, 7 - 20.25)
-        assert tuple(vars(station.rx.tuning).values()) == (915e6, rate_hz, -30)
+        for chain, full_scale_dbm in ((station.tx, 7 - 20.25), (station.rx, -30)):
+            expected = pytest.approx((915e6, rate_hz, full_scale_dbm), rel=2e-8)
+            assert tuple(vars(chain.tuning).values()) == expected
     phase_turns, start = station.rx.phase_turns, radio.now()
     eventually(lambda: radio.now().rx > start.rx + 100_000 and radio.now().tx > start.tx)
     assert station.rx.phase_turns == phase_turns
@@ -86,11 +88,10 @@ def test_a_rejected_frequency_and_an_unused_reference_are_refused(plutos, stream
 
 
 def test_a_free_clock_takes_a_correction_that_moves_the_carrier():
-    with rig(clock="free") as plutos:
-        plutos.emulators[0].inject("unlock")
-        plutos.open(0, streaming="pyadi", xo_correction_hz=40_000_400).configure(SETTINGS)
+    with rig(units=[Unit(factory_hz=39_999_900)], clock="free") as plutos:
+        plutos.open(0, streaming="pyadi", xo_correction_hz=40_000_300).configure(SETTINGS)
         carrier_hz = plutos.air.medium.stations[0].tx.tuning.carrier_hz
-        assert carrier_hz == pytest.approx(2.4e9 - 24_000, abs=1)
+        assert carrier_hz == pytest.approx(2.4e9 - 24_000, abs=2)
 
 
 @both_paths

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from sim_backend.emulators.pluto import PlutoEmulator
+from sim_backend.emulators.pluto import PlutoEmulator, Unit
 from testbed.core.errors import InputError
 from testbed.core.units import db
 from testbed.drivers.host import find_interpreter
@@ -36,7 +36,7 @@ os._exit(0)
 
 @pytest.fixture
 def plutos():
-    with rig(2, simulation={"gain_error_db": 0, "dc_dbc": -300}) as plutos:
+    with rig(units=[Unit(), Unit()], simulation={"gain_error_db": 0, "dc_dbc": -300}) as plutos:
         yield plutos
 
 

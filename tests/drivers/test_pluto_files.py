@@ -57,7 +57,7 @@ def test_an_address_that_names_no_one_radio_is_refused(address):
         (spec(streaming="soapy"), "'gr-iio' or 'pyadi'"),
         (spec(lead_s=0.05), "lead_s must be at least .* 0.072"),
         (spec(xo_correction_hz=40_000_100), "off the shared reference"),
-        (spec("usb:1.4.5"), "second connection"),
+        (spec("usb:1.4.5", streaming="gr-iio"), "second connection"),
     ],
 )
 def test_bad_options_are_explained(radio, message):

@@ -27,7 +27,17 @@ def refusal(code: int = errno.EINVAL) -> OSError:
     return OSError(code, "refused")
 
 
+def within(value: float, limits: tuple[float, float]) -> float:
+    if not limits[0] <= value <= limits[1]:
+        raise refusal()
+    return value
+
+
 class Attributes(Protocol):
+    def describe(self) -> bytes: ...
+
+    def file_of(self, device: str, path: list[str]) -> str | None: ...
+
     def read(self, device: str, file: str) -> str: ...
 
     def write(self, device: str, file: str, value: str) -> None: ...
@@ -45,16 +55,18 @@ class Stream(Protocol):
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Listens on a free port of ``host`` from its own thread."""
+    """Takes a free port of ``host``, and once started answers from its own thread."""
 
     daemon_threads = True
 
-    def __init__(self, host: str, attributes: Attributes, streams: Mapping[str, Stream]) -> None:
+    def __init__(self, host: str) -> None:
         super().__init__((host, 0), _Connection)
-        self.attributes = attributes
-        self.streams = streams
         self.clients: set[socket.socket] = set()
         self.answering = True
+
+    def start(self, attributes: Attributes, streams: Mapping[str, Stream]) -> None:
+        self.attributes = attributes
+        self.streams = streams
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def fall_silent(self) -> None:
@@ -107,16 +119,18 @@ class _Connection(socketserver.StreamRequestHandler):
             case ["VERSION"]:
                 return _VERSION
             case ["PRINT"]:
-                return _counted(context.describe())
+                return _counted(attributes.describe())
             case ["TIMEOUT", _]:
                 return _number(0)
             case ["GETTRIG", _]:
                 raise refusal(errno.ENOENT)
             case ["READ", device, *path]:
-                return _counted(attributes.read(device, _file(device, path)).encode() + b"\0")
+                file = _file(attributes, device, path)
+                return _counted(attributes.read(device, file).encode() + b"\0")
             case ["WRITE", device, *path, length]:
                 value = self._payload(int(length))
-                attributes.write(device, _file(device, path), value.decode().strip("\0 \n"))
+                file = _file(attributes, device, path)
+                attributes.write(device, file, value.decode().strip("\0 \n"))
                 return _number(len(value))
             case ["SET", device, "BUFFERS_COUNT", count] if 0 < int(count) <= _MAX_KERNEL_BUFFERS:
                 self._stream(device).kernel_buffers = int(count)
@@ -158,8 +172,8 @@ class _Connection(socketserver.StreamRequestHandler):
             self._opened = None
 
 
-def _file(device: str, path: list[str]) -> str:
-    file = context.file_of(device, path)
+def _file(attributes: Attributes, device: str, path: list[str]) -> str:
+    file = attributes.file_of(device, path)
     if file is None:
         raise refusal(errno.ENOENT)
     return file

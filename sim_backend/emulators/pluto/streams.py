@@ -29,6 +29,7 @@ _DAC_DROPPED_BITS = 4
 _GENERATOR_BLOCK = 16384
 _GENERATOR_LEAD_S = 0.15
 _TRACKING_STEP_TURNS = 2 / 360
+_UNCORRECTED = np.eye(2, dtype=np.float32)
 
 
 class Dma(ABC):
@@ -37,6 +38,8 @@ class Dma(ABC):
     def __init__(self, air: RealTimeMedium, station: int, chain: Chain, direction: str) -> None:
         self.kernel_buffers = _DEFAULT_KERNEL_BUFFERS
         self.gap_seen = False
+        self.iq_correction = _UNCORRECTED.copy()
+        """The FPGA multiplies (I, Q) by it."""
         self._air = air
         self._index = station
         self._chain = chain
@@ -75,6 +78,12 @@ class Dma(ABC):
 
     @abstractmethod
     def _restart(self, cyclic: bool) -> None: ...
+
+    def _corrected(self, rails: Array) -> Array:
+        """Interleaved I and Q, as float32."""
+        if (self.iq_correction == _UNCORRECTED).all():
+            return rails
+        return (rails.reshape(-1, 2) @ self.iq_correction.T).ravel()
 
     def _now(self) -> int:
         station = self._air.medium.stations[self._index]
@@ -139,7 +148,7 @@ class Transmitter(Dma):
     def _transfer(self, payload: bytes) -> bytes:
         words = np.frombuffer(payload, "<i2") >> _DAC_DROPPED_BITS
         loud = words.any()
-        samples = (words.astype(np.float32) / _CONVERTER_STEPS).view(np.complex64)
+        samples = self._corrected(words.astype(np.float32) / _CONVERTER_STEPS).view(np.complex64)
         with self._air.lock:
             if self._closed.is_set() or (self._cyclic and self._running):
                 raise refusal(errno.EBUSY)
@@ -258,4 +267,4 @@ class Receiver(Dma):
         if self.quadrature_tracking:
             self._chain.phase_turns += self._rng.normal(0, _TRACKING_STEP_TURNS)
         samples, _ = self._air.medium.render(self._index, tick - self._pipeline, self._block)
-        return (samples.view(np.float32) * _CONVERTER_STEPS).astype("<i2").tobytes()
+        return self._corrected(samples.view(np.float32) * _CONVERTER_STEPS).astype("<i2").tobytes()

@@ -20,37 +20,51 @@ class Streaming(Protocol):
 class PlutoService:
     def __init__(self) -> None:
         self._device: Device
-        self._opened = False
+        self._claimed = False
         self._streaming: Streaming | None = None
         self._outgoing: Outgoing | None = None
         self._incoming: Incoming | None = None
 
     def open(self, uri: str, libraries: dict[str, str], options: dict[str, Any]) -> dict[str, Any]:
-        """``libraries`` says where the parent has pyadi-iio and libiio's bindings."""
+        """``libraries`` says where the parent has pyadi-iio and libiio's bindings.
+
+        Nothing is written until ``claim``, since this may turn out to be somebody else's radio.
+        """
         self._uri, self._options = uri, options
         if options["streaming"] == "gr-iio":
             # First, so that the bindings find the libiio that gr-iio was built against.
             importlib.import_module("gnuradio.iio")
         self._device = Device(uri, libraries)
-        self._opened = True
-        self.make_safe()
         return {
+            "serial": self._device.identity.get("hw_serial", "").strip(),
             "carrier_hz": self._device.carrier_range_hz(),
             "reference_hz": options["xo_correction_hz"] or self._device.assumed_reference_hz(),
         }
 
-    def configure(self, settings: dict[str, float], shared_clock: bool) -> dict[str, float]:
-        """The gain comes up last, when the transmitter is tuned and already sending zeros."""
-        device = self._device
+    def claim(self) -> None:
+        self._claimed = True
         self.make_safe()
+
+    def configure(self, settings: dict[str, float], shared_clock: bool) -> dict[str, float]:
+        """The gain comes up last, when the transmitter is tuned and already sending zeros.
+
+        Carrier and rate are returned as they were set, once the radio has confirmed them. It reads
+        them rounded down, which is further from the truth, and setting a reading would move it.
+        """
+        device = self._device
+        self._stop()
         if shared_clock:
             device.require_external_reference()
         elif self._options["xo_correction_hz"]:
             device.correct_reference(self._options["xo_correction_hz"])
-        applied = device.tune(
-            settings["carrier_hz"], settings["sample_rate_hz"], settings["rx_gain_db"]
-        )
+        whole = {
+            key: round(settings[key]) for key in ("carrier_hz", "sample_rate_hz", "rx_gain_db")
+        }
+        device.tune(*whole.values())
+        if self._options["directions"] == "rx":
+            device.power_down_transmitter()
         self._start_streams(settings["sample_rate_hz"])
+        applied = {key: float(value) for key, value in whole.items()}
         return applied | {"tx_gain_db": device.set_tx_gain(settings["tx_gain_db"])}
 
     def now(self) -> dict[str, int]:
@@ -79,7 +93,18 @@ class PlutoService:
         samples, clipped = self._incoming.collect()
         return {"samples": samples, "clipped": clipped}
 
+    def read_back(self) -> dict[str, str]:
+        return self._device.identity | self._device.settings()
+
     def make_safe(self) -> None:
+        self._stop()
+        self._device.power_down_transmitter()
+
+    def close(self) -> None:
+        if self._claimed:
+            self.make_safe()
+
+    def _stop(self) -> None:
         if self._outgoing:
             self._outgoing.cancel()
         self._device.attenuate()
@@ -88,10 +113,6 @@ class PlutoService:
             streaming.halt()
         self._outgoing = self._incoming = None
         self._device.zero_tones()
-
-    def close(self) -> None:
-        if self._opened:
-            self.make_safe()
 
     def _streams(self) -> dict[str, Stream]:
         both = {"tx": self._outgoing, "rx": self._incoming}
