@@ -48,6 +48,11 @@ def _describe(report: dict[str, Any]) -> str:
         lines.append(f"{check['status']:8} {check['name']:13} {check['finding']}")
         if check["remedy"]:
             lines.append(f"{'':22} remedy: {check['remedy']}")
+    for other in report["unheard"][1:]:
+        lines += [
+            f"{'failed':8} {'reachability':13} {other['finding']}",
+            f"{'':22} remedy: {other['remedy']}",
+        ]
     if report["predicted_nmse_db"] is not None:
         lines.append(
             f"\nPredicted error of a coherent sum of {report['devices']} devices at "

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 from testbed.core.errors import BenchError, NodesLost
 from testbed.core.sums import DevicesChanged
-from testbed.link.ranging import NotHeard, Ranger
+from testbed.link.ranging import Ranger
 from testbed.link.state import LinkState
+from testbed.link.unheard import NotHeard
 from testbed.link.wiring import SERVER_NODE
 
 Loss = (NodesLost, NotHeard)

@@ -16,6 +16,7 @@ from testbed.core.scheme import LinkStatistics, PlanFor
 from testbed.core.sums import Sum
 from testbed.core.units import Array, db
 from testbed.drivers.opening import permits
+from testbed.link.diagnosis import explained
 from testbed.link.dropouts import Dropouts, Loss
 from testbed.link.levels import Scale
 from testbed.link.rig import RadioRig, require_array
@@ -65,7 +66,8 @@ class RadioUplink:
     def statistics(self) -> LinkStatistics:
         """Measured when first asked for; until then nothing has gone on the air."""
         link, scale = self.link, Scale.of(self.link)
-        self.sounder.survey()
+        with explained(self.shots):
+            self.sounder.survey()
         if self.steering:
             statistics = link.config.statistics(*self.steering.start())
             link.aim(self.steering.beam)

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from testbed.core.errors import BenchError
 from testbed.link.alignment import Alignment
 from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.state import LinkState
 from testbed.link.tracking import tracks_frequency
+from testbed.link.unheard import NoSignal, NotHeard, reported_faults
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection
 from testbed.net import messages as m
@@ -25,12 +25,6 @@ class Range:
     noise_power: float
 
 
-class NotHeard(BenchError):
-    def __init__(self, radio: int, message: str) -> None:
-        super().__init__(message)
-        self.radio = radio
-
-
 class Ranger:
     def __init__(self, shots: Shots) -> None:
         self._shots = shots
@@ -41,14 +35,21 @@ class Ranger:
         self.amplitudes = amplitudes
 
     def finds(self, radio: int, repeats: int, wide: bool = False) -> bool:
+        """``wide`` begins with a search for a slip."""
         try:
-            self.range(radio, repeats, wide)
+            self._range(radio, repeats, wide)
         except NotHeard:
             return False
         return True
 
-    def range(self, radio: int, repeats: int | None = None, wide: bool = False) -> Range:
-        """Find a radio afresh and set its alignment. ``wide`` begins with a search for a slip."""
+    def range(self, radio: int) -> Range:
+        """Find a radio afresh and set its alignment."""
+        try:
+            return self._range(radio, self._link.modem.max_repeats, wide=False)
+        except NoSignal as silence:
+            raise NoSignal(radio, silence.finding, reported_faults(self._link, radio)) from None
+
+    def _range(self, radio: int, repeats: int, wide: bool) -> Range:
         shots, link = self._shots, self._link
         wired = link.wiring.radios[radio]
         attempts = Attempts(shots, "ranging", repeats, partial(NotHeard, radio))
@@ -67,11 +68,10 @@ class Ranger:
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
             elif found is None:
                 misses += 1
-                attempts.failed(
-                    [f"{wired.label} was not heard"],
-                    "check its cable, gains and clock; a link below about -15 dB SNR "
-                    "(-6 dB on free clocks) is only for the ideal bench",
-                )
+                unheard = f"{wired.label} was not heard"
+                if attempts.exhausted:
+                    raise NoSignal(radio, f"{unheard} in {repeats + 1} tries at ranging")
+                attempts.failed([unheard], "")
             else:
                 break
 

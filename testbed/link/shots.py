@@ -187,11 +187,14 @@ class Attempts:
     def exhausted(self) -> bool:
         return self._left == 0
 
-    def failed(self, reasons: Sequence[str], remedy: str) -> None:
+    def failed(
+        self, reasons: Sequence[str], remedy: str, error: Callable[[str], BenchError] | None = None
+    ) -> None:
         shown = abridged(reasons, 5)
         if self.exhausted:
             tries = self._repeats + 1
-            raise self._error(f"{self._step} failed {tries} times, at last as {shown}; {remedy}")
+            finding = f"{self._step} failed {tries} times, at last as {shown}"
+            raise (error or self._error)(f"{finding}; {remedy}")
         self._left -= 1
         self._shots.tally.repeats.append(f"{self._step}: {shown}")
 

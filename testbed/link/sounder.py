@@ -1,6 +1,7 @@
 """Learning the channel from pilots: average gains at the start, and responses in each round."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from testbed.link.fading import FadingEvidence
 from testbed.link.ranging import Ranger
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.tracking import Sounding, Tracker, tracks_frequency
+from testbed.link.unheard import Missing
 from testbed.modem.equalizer import LEAST_FLOOR, reach_at
 from testbed.modem.sounding import HEARD_SNR, Estimates
 from testbed.net import messages as m
@@ -131,6 +133,7 @@ class Sounder:
                 attempts.failed(
                     [f"{link.wiring.radios[radio].label} went missing" for radio in lost],
                     "check that radio's stream and clock, and that the link is not too weak",
+                    partial(Missing, lost[0]),
                 )
                 for radio in lost:
                     self.ranger.range(radio)

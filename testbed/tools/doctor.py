@@ -13,7 +13,10 @@ from testbed.core.errors import BenchError, InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.units import db
 from testbed.drivers.host import find_interpreter
+from testbed.link.diagnosis import diagnose, explained
+from testbed.link.shots import Shots
 from testbed.link.state import LinkState
+from testbed.link.unheard import NoSignal
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.records.run_folder import versions
 from testbed.tools.calibration.figures import Track
@@ -32,6 +35,7 @@ _SURE_SIGMAS = 10.0
 _PEAKS_DB = 9.0
 """OFDM at an rms this far below full scale clips about one sample in 10,000."""
 _LEAST_SNR_DB = 0.0
+_MOST_PROBED = 8
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,9 @@ class Check:
     def failed(cls, name: str, problem: object) -> "Check":
         """Every error of ours ends in its remedy, after a semicolon."""
         finding, _, remedy = str(problem).partition("; ")
-        return cls(name, "failed", finding, remedy or "check the radios' power and cables")
+        return cls(
+            name, "failed", finding, remedy or "report it with `testbed doctor --bundle FILE`"
+        )
 
 
 def examine(config: RunConfig, snr_db: float) -> dict[str, Any]:
@@ -72,35 +78,56 @@ def examine_open(
         return _report(config, snr_db, [*done, exact], Prediction(0.0, 0.0, 0.0, 0.0, 0.0))
     shots, link = uplink.radios.shots, uplink.radios.link
     checks = [*done, _calibration(link)]
-    unheard, measured = [], []
+    unheard: list[NoSignal] = []
+    measured = []
     sounders = [RawSounder(shots, group, any_channel=True) for group in groups(link)]
     try:
         for sounder in sounders:
             unheard += sounder.find_all()
+            sounder.require_one_carrier()
             if sounder.radios:
-                measured.append((sounder, sounder.record(DRIFT_READINGS)))
+                with explained(shots):
+                    measured.append((sounder, sounder.record(DRIFT_READINGS)))
     except BenchError as error:
         name = "headroom" if str(error).endswith(CLIPPED_REMEDY) else "reachability"
         return _report(config, snr_db, [*checks, Check.failed(name, error)], None)
-    count = len(link.wiring.radios)
-    if unheard:
-        first = Check.failed("reachability", unheard[0])
-        heard = f"{first.finding}: the server hears {count - len(unheard)} of {count} radios"
-        checks.append(Check("reachability", "failed", heard, first.remedy))
-    else:
-        heard = f"the server hears all radios: {count}"
-        if link.ofdm.prefix > link.modem.cyclic_prefix:
-            heard += f", with echoes that lengthen the cyclic prefix to {link.ofdm.prefix} samples"
-        checks.append(Check("reachability", "ok", heard))
     if any(sounder.found for sounder in sounders):
         checks.append(_headroom(link, sounders))
-    if not measured:
-        return _report(config, snr_db, checks, None)
-    prediction = predict(measured)
-    coherence = Check("coherence", "ok", prediction.finding())
-    if not prediction.coherent_ok:
-        coherence = Check("coherence", "warning", *what_would_work(link, prediction))
-    return _report(config, snr_db, [*checks, _locks(link, measured), coherence], prediction)
+    prediction = predict(measured) if measured else None
+    if prediction:
+        coherence = Check("coherence", "ok", prediction.finding())
+        if not prediction.coherent_ok:
+            coherence = Check("coherence", "warning", *what_would_work(link, prediction))
+        checks += [_locks(link, measured), coherence]
+    # Last, as the probes change gains.
+    causes = [_cause(shots, silence) for silence in unheard[:_MOST_PROBED]]
+    checks.append(_reachability(link, len(unheard), causes))
+    return _report(config, snr_db, checks, prediction) | {"unheard": causes}
+
+
+def _cause(shots: Shots, silence: NoSignal) -> dict[str, Any]:
+    found = diagnose(shots, silence.radio, may_raise_tx_gain=True)
+    told = Check.failed("reachability", f"{silence.finding}: {found.text}")
+    return {
+        "radio": silence.radio,
+        "cause": found.cause,
+        "finding": told.finding,
+        "remedy": told.remedy,
+        "proposed": found.proposed,
+    }
+
+
+def _reachability(link: LinkState, unheard: int, causes: list[dict[str, Any]]) -> Check:
+    count = len(link.wiring.radios)
+    if causes:
+        finding = (
+            f"the server hears {count - unheard} of {count} radios, and {causes[0]['finding']}"
+        )
+        return Check("reachability", "failed", finding, causes[0]["remedy"])
+    heard = f"the server hears all radios: {count}"
+    if link.ofdm.prefix > link.modem.cyclic_prefix:
+        heard += f", with echoes that lengthen the cyclic prefix to {link.ofdm.prefix} samples"
+    return Check("reachability", "ok", heard)
 
 
 def _report(
@@ -120,6 +147,7 @@ def _report(
         "floor_db": -snr_db - db(devices),
         "predicted_nmse_db": prediction.nmse_db(devices, snr_db) if prediction else None,
         "checks": [asdict(made.get(name, Check(name, "skipped", "not run"))) for name in CHECKS],
+        "unheard": [],
     }
 
 

@@ -52,7 +52,7 @@ def test_radios_on_a_shared_clock_without_a_pps_are_found_at_once():
     world = WithoutPps(config.experiment, config.bench)
     with world_in_process(world) as address, open_on_world(config, address) as uplink:
         for radio in (0, 1):
-            uplink.sounder.ranger.range(radio, repeats=0)
+            assert uplink.sounder.ranger.finds(radio, repeats=0)
         result = measure_link(uplink, 20.0, 2)
     assert result["nmse_db"] < result["floor_db"] + 3 and not result["repeats"]
 

@@ -4,6 +4,7 @@ uplink's own alignment."""
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,10 +12,12 @@ import numpy as np
 from testbed.core.errors import BenchError
 from testbed.core.units import Array
 from testbed.link.alignment import Alignment
+from testbed.link.diagnosis import Diagnosis, of_offset
 from testbed.link.rephasing import rephases
 from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Fired, Shots
 from testbed.link.state import LinkState
+from testbed.link.unheard import Missing, NoSignal, Unheard
 from testbed.modem.checks import symbols_needed
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection, find_bursts, preamble
@@ -39,10 +42,6 @@ _USABLE_MATCH = 0.05
 """About -12 dB on a subcarrier, where a short slot is still heard every time."""
 _FOLLOW_ABOVE_HZ = 5.0
 _FOLLOW_SIGMAS = 4.0
-
-
-class Unheard(BenchError):
-    """A radio could not be found, or not be followed from shot to shot."""
 
 
 class RawSounder:
@@ -96,10 +95,7 @@ class RawSounder:
             elif found := self._detect(radio, fired.heard.samples[self._channels], template):
                 break
             elif attempts.exhausted:
-                raise Unheard(
-                    f"no signal from {self.label(radio)}; check its cable, antenna and "
-                    "tx_gain_db, and the server's rx_gain_db"
-                )
+                raise NoSignal(radio, f"no signal from {self.label(radio)}")
             else:
                 misses += 1
                 attempts.failed([f"{self.label(radio)} was not heard"], "")
@@ -118,17 +114,30 @@ class RawSounder:
         self.found[radio] = found
         return self.alignments[radio]
 
-    def find_all(self) -> list[str]:
+    def find_all(self) -> list[NoSignal]:
         """Go on without the radios that are too weak to follow. Says which were not heard."""
         problems = []
         for radio in list(self.radios):
             try:
                 self.find(radio)
-            except Unheard as error:
-                problems.append(str(error))
+            except NoSignal as silence:
+                problems.append(silence)
         heard = [radio for radio in self.radios if self._heard_on.get(radio) == 0]
         self.radios = [radio for radio in heard if self.found[radio].match > _USABLE_MATCH]
         return problems
+
+    def offsets(self) -> Iterator[Diagnosis]:
+        """Of the radios that were found at a frequency which the bench's clock does not explain."""
+        for radio in self.radios:
+            offset_hz = self.alignments[radio].turns_per_sample * self.link.sample_rate_hz
+            if found := of_offset(self.link, self.label(radio), offset_hz):
+                yield found
+
+    def require_one_carrier(self) -> None:
+        """A radio's clock is taken to be as far off as its carrier, so it could not be followed."""
+        for found in self.offsets():
+            if found.cause == "carrier":
+                raise BenchError(found.text)
 
     def send(self, radio: int, samples: Array, count: int, alignment: Alignment) -> Fired:
         """One radio's samples, not bent. They start with the capture, to the nearest tick."""
@@ -209,6 +218,7 @@ class RawSounder:
         attempts.failed(
             [f"{self.label(radio)} went missing" for radio in radios],
             "check that radio's stream and clock, and that the link is not too weak",
+            partial(Missing, radios[0]),
         )
         for radio in radios:
             self.find(radio)

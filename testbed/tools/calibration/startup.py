@@ -11,9 +11,10 @@ from testbed.link.causes import of_noise
 from testbed.link.levels import Scale, data_noise, refuses
 from testbed.link.radio_uplink import RadioUplink
 from testbed.link.shots import Shots
+from testbed.link.unheard import Unheard
 from testbed.link.uplink import Uplink
 from testbed.tools.calibration.prediction import Prediction, predict, what_would_work
-from testbed.tools.calibration.raw_sounder import GROUP, RawSounder, Unheard
+from testbed.tools.calibration.raw_sounder import GROUP, RawSounder
 from testbed.tools.calibration.store import apply_stored
 
 _FIRST_LOOK = 6
@@ -34,13 +35,15 @@ def start_up(uplink: Uplink, access: Access) -> dict[str, Any]:
     fields = {"calibration": calibration, "warnings": warnings}
     if access == "coherent":
         try:
-            prediction = _check(shots)
+            sounder, prediction = _check(shots)
         except Unheard as error:  # The survey knows whether the run needs that radio.
             warnings.append(f"the phase drift was not checked: {error}")
         else:
             fields["preflight"] = prediction.describe()
             if not prediction.coherent_ok:
                 finding, remedy = what_would_work(link, prediction)
+                if offset := next(sounder.offsets(), None):
+                    finding, _, remedy = offset.text.partition("; ")
                 problem = f"this bench cannot carry a coherent sum: {finding}"
                 if not link.config.force:
                     raise BenchError(f"{problem}; {remedy}; --force starts it anyway")
@@ -59,7 +62,7 @@ def _require_quiet(uplink: RadioUplink) -> None:
         raise BenchError(f"even in a faint sum {of_noise(link, excess)}")
 
 
-def _check(shots: Shots) -> Prediction:
+def _check(shots: Shots) -> tuple[RawSounder, Prediction]:
     """A good bench passes on a few shots, and no bench is refused on so few."""
     count = len(shots.link.wiring.radios)
     sounder = RawSounder(
@@ -72,4 +75,4 @@ def _check(shots: Shots) -> Prediction:
     prediction = predict([(sounder, record)])
     if not prediction.coherent_ok:
         prediction = predict([(sounder, sounder.record(_SECOND_LOOK, record))])
-    return prediction
+    return sounder, prediction

@@ -10,6 +10,7 @@ import numpy as np
 
 from testbed.core.config.fields import FORMAT_VERSION
 from testbed.core.units import db, from_db
+from testbed.link.diagnosis import explained
 from testbed.link.radio_uplink import RadioUplink
 from testbed.link.shots import Shots
 from testbed.link.sounder import SURVEY_SYMBOLS
@@ -56,8 +57,10 @@ def calibrate(
         shots, range(len(link.wiring.radios)), may_back_off=False, any_channel=True
     )
     on_step("finding the radios")
-    for radio in sounder.radios:
-        sounder.find(radio)
+    with explained(shots):
+        for radio in sounder.radios:
+            sounder.find(radio)
+    sounder.require_one_carrier()
     if "noise" in steps:
         on_step("noise")
         found[SERVER_RADIO]["noise"] = levels.noise_floor(sounder)
