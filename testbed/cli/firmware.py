@@ -1,6 +1,7 @@
 """``testbed firmware``."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,10 +17,11 @@ def firmware(
     as_json: Json = False,
 ) -> None:
     """Write each radio's settings files. Nothing is flashed, and no radio is contacted."""
-    from testbed.drivers.firmware import bench_files
+    from testbed.drivers.firmware import bench_files, bench_warnings
     from testbed.records.run_folder import claim
 
-    files = bench_files(bench_alone(bench, settings))
+    chosen = bench_alone(bench, settings)
+    files, warnings = bench_files(chosen), bench_warnings(chosen)
     claim(out, "README.txt")
     for name, text in files.items():
         path = out / name
@@ -28,4 +30,9 @@ def firmware(
         if text.startswith("#!"):
             path.chmod(0o755)
     written = [str(out / name) for name in files]
-    print(json.dumps({"written": written}) if as_json else "\n".join(f"Wrote {w}" for w in written))
+    if as_json:
+        print(json.dumps({"written": written, "warnings": warnings}))
+    else:
+        print("\n".join(f"Wrote {path}" for path in written))
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)

@@ -3,8 +3,13 @@
 from testbed.core.config.bench import Bench
 from testbed.core.errors import InputError
 from testbed.drivers import grbl_settings, pluto_firmware, usrp_firmware
+from testbed.drivers.pluto_desk import check_plutos
 
 _WRITERS = {"pluto": pluto_firmware.firmware_files, "usrp": usrp_firmware.firmware_files}
+
+
+def bench_warnings(bench: Bench) -> list[str]:
+    return check_plutos(bench, bench.sample_rate_hz)
 
 
 def bench_files(bench: Bench) -> dict[str, str]:
@@ -25,6 +30,7 @@ def bench_files(bench: Bench) -> dict[str, str]:
             "give a bench file that does"
         )
     index = ["Nothing has been flashed. Each file says where it goes.", ""]
+    index += [f"Warning: {warning}\n" for warning in bench_warnings(bench)]
     files: dict[str, str] = {}
     for folder, (device, written) in devices.items():
         files |= {f"{folder}/{name}": text for name, text in written.items()}

@@ -1,14 +1,18 @@
 """The backend for radios that a bench lists by address."""
 
+import logging
 from contextlib import AbstractContextManager
 
 from testbed import plugins
 from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
+from testbed.drivers.pluto_desk import check_plutos
 from testbed.drivers.safety import check_limits, require_permission
 from testbed.link.radio_uplink import RadioUplink, open_radio_uplink
 from testbed.link.wiring import Wiring, spread
 from testbed.processes.watching import Watch
+
+_log = logging.getLogger(__name__)
 
 
 def lab_wiring(config: RunConfig) -> Wiring:
@@ -26,6 +30,9 @@ def lab_wiring(config: RunConfig) -> Wiring:
             bench.safety, spec.address, config.carrier_hz, config.sample_rate_hz, spec.tx_gain_db
         )
     require_permission(bench.safety)
+    # At once, since what it warns of may keep the radios from opening.
+    for warning in check_plutos(bench, config.sample_rate_hz):
+        _log.warning("warning: %s", warning)
     return Wiring(bench.server, spread(list(bench.radios), devices, devices), bench.channel)
 
 

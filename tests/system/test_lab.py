@@ -43,7 +43,7 @@ def test_an_example_is_silent_and_yields_settings_for_each_radio(name, tmp_path)
     example = load_bench(str(tmp_path / "bench.toml"))
     assert not example.safety.transmit
     assert cli("firmware", "bench.toml", cwd=tmp_path).returncode == 0
-    wanted = "config.txt" if example.server.driver == "pluto" else "sysctl.conf"
+    wanted = "fw_setenv.sh" if example.server.driver == "pluto" else "sysctl.conf"
     assert len(list(tmp_path.glob(f"firmware/*/{wanted}"))) == len(example.radios) + 1
     assert cli("firmware", "bench.toml", cwd=tmp_path).returncode == 2
     with pytest.raises(InputError):
