@@ -50,6 +50,8 @@ def calibrate(
     shots, link = uplink.shots, uplink.link
     store, keys = Store.of(link), {radio: Key.of(link, radio) for radio in all_radios(link)}
     if store:
+        for radio in keys:
+            store.claim(link, radio)
         store.require_usable(keys.values())
     found: dict[int, dict[str, Figures]] = defaultdict(dict)
     corrections = {}

@@ -21,6 +21,7 @@ from testbed.link.advice import calibration_remedy, is_simulated
 from testbed.link.state import LinkState
 from testbed.net.messages import SERVER_RADIO
 from testbed.records.run_folder import write_json
+from testbed.tools.calibration.handover import hand_over
 
 _DAY_S = 86400
 _NAMED = 3
@@ -40,13 +41,14 @@ class Key(Section):
     gain_db: Number
 
     @classmethod
-    def of(cls, link: LinkState, radio: int) -> "Key":
+    def of(cls, link: LinkState, radio: int, by_serial: bool = True) -> "Key":
         server = radio == SERVER_RADIO
         spec = link.wiring.server if server else link.wiring.radios[radio].spec
-        settings = link.states[radio].settings
+        settings, serial = link.states[radio].settings, link.states[radio].capabilities.serial
         return cls(
             driver=spec.driver,
-            identity=spec.identity or spec.address,
+            identity=spec.identity
+            or (f"serial={serial}" if serial and by_serial else spec.address),
             direction="rx" if server else "tx",
             channel_count=link.states[radio].capabilities.rx_channels if server else 1,
             # A synthesizer's last digits follow its reference, and mean nothing here.
@@ -162,6 +164,24 @@ class Store:
             ) from error
         return path
 
+    def claim(self, link: LinkState, radio: int) -> tuple[Key, str | None]:
+        """The key of a radio's results, and a doubt if they were stored under its address.
+
+        A unit that is new to the store takes those along, so that no later one there gets them.
+        """
+        key, former = Key.of(link, radio), Key.of(link, radio, by_serial=False)
+        source, target = self.path(former).parent, self.path(key).parent
+        if target.exists() or not any(source.glob("*.json")):
+            return key, None
+        try:
+            hand_over(source, target, key.identity)
+        except OSError as error:
+            doubt = f"cannot be moved to {key.identity} ({error.strerror})"
+            return former, f"stored for {former.identity} {doubt}, and may be another unit's"
+        if key.identity in former.identity.replace(" ", "").split(","):
+            return key, None
+        return key, f"stored for {former.identity} now belongs to {key.identity}, which is there"
+
     def other_settings(self, key: Key) -> list[str]:
         folder = self.path(key).parent
         return sorted(path.stem for path in folder.glob("*.json") if path != self.path(key))
@@ -177,9 +197,11 @@ def apply_stored(link: LinkState) -> tuple[dict[str, Any], list[str]]:
     if store is None or not use.apply:
         return {"folder": None, "applied": []}, []
     applied, corrections = [], {}
-    old, mismatched, missing = [], [], []
+    old, mismatched, missing, doubts = [], [], [], []
     for radio in all_radios(link):
-        key = Key.of(link, radio)
+        key, doubt = store.claim(link, radio)
+        if doubt:
+            doubts.append(f"the calibration {doubt}; if you swapped radios, {store.refill}")
         entry = store.read(key)
         if (iq := entry.steps.get("iq")) and iq.correction:
             corrections[radio] = Corrections(**{key.direction: iq.correction.impairment()})
@@ -196,7 +218,7 @@ def apply_stored(link: LinkState) -> tuple[dict[str, Any], list[str]]:
     expected = applied or mismatched or use.folder
     problems = _problems(link, old, mismatched, missing if expected else [])
     warnings = [f"the calibration {problem}; {store.refill}" for problem in problems]
-    return {"folder": str(store.folder), "applied": applied}, warnings
+    return {"folder": str(store.folder), "applied": applied}, doubts + warnings
 
 
 def _problems(
