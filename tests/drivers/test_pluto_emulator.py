@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from sim_backend.emulators.pluto import PlutoEmulator, Unit
+from sim_backend.emulators.pluto import PlutoEmulator, Unit, names
 from testbed.core.errors import InputError
 from testbed.core.units import db
 from testbed.drivers.host import find_interpreter
@@ -122,10 +122,35 @@ def test_what_a_pluto_rejects_is_rejected(plutos):
         ("voltage0", True, "hardwaregain", "1", errno.EINVAL),
         ("altvoltage1", True, "frequency", "5800000000", errno.EINVAL),
         ("altvoltage1", True, "frequency", "2.4e9", errno.EINVAL),
+        ("altvoltage1", True, "external", "1", errno.ENODEV),
+        ("voltage0", True, "rf_port_select", "B", errno.EINVAL),
     ]:
         with pytest.raises(OSError) as refusal:
             phy.find_channel(channel, output).attrs[name].value = value
         assert refusal.value.errno == code
+
+
+def test_what_a_pluto_clamps_is_clamped(plutos):
+    sdr = client(plutos.emulators[0])
+    sdr.rx_rf_bandwidth = 50_000_000
+    sdr.rx_hardwaregain_chan0, sdr.tx_hardwaregain_chan0 = -20, -10.2
+    assert (sdr.rx_rf_bandwidth, sdr.rx_hardwaregain_chan0) == (20e6, -3)
+    assert sdr.tx_hardwaregain_chan0 == -10
+    sdr.rx_lo = 915_000_000
+    assert sdr.rx_hardwaregain_chan0 == -1
+
+
+def test_a_tone_is_not_heard_while_either_lo_is_powered_down(plutos):
+    listener = client(plutos.emulators[0])
+    client(plutos.emulators[1]).dds_single_tone(100_000, 0.5)
+    try:
+        for emulator, direction in zip(plutos.emulators, ("rx", "tx"), strict=True):
+            eventually(lambda: hears_tone(listener, 100e3))
+            emulator.power_down_lo(direction)
+            eventually(lambda: listener.rx().std() < 2)
+            emulator.write(names.POWERDOWN[direction], 0)
+    finally:
+        listener.rx_destroy_buffer()
 
 
 def test_it_listens_on_loopback_only(plutos):
