@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from testbed.core.errors import BenchError, InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.units import db
 from testbed.drivers.host import find_interpreter
+from testbed.drivers.pluto_address import over_usb
 from testbed.link.diagnosis import diagnose, explained
+from testbed.link.radio_uplink import RadioUplink
 from testbed.link.shots import Shots
 from testbed.link.state import LinkState
 from testbed.link.unheard import NoSignal
@@ -56,7 +58,13 @@ class Check:
         )
 
 
-def examine(config: RunConfig, snr_db: float) -> dict[str, Any]:
+class Witness(Protocol):
+    def opened(self, uplink: RadioUplink) -> None: ...
+
+    def examined(self, uplink: RadioUplink, report: dict[str, Any]) -> None: ...
+
+
+def examine(config: RunConfig, snr_db: float, witness: Witness | None = None) -> dict[str, Any]:
     """Open the bench and report on it. A bench that does not open is a finding, not an error."""
     checks = [_software(config.bench)]
     with ExitStack() as stack:
@@ -66,7 +74,12 @@ def examine(config: RunConfig, snr_db: float) -> dict[str, Any]:
             except BenchError as error:
                 checks.append(Check.failed("reachability", error))
             else:
-                return examine_open(config, uplink, snr_db, checks)
+                if witness and uplink.radios:
+                    witness.opened(uplink.radios)
+                report = examine_open(config, uplink, snr_db, checks)
+                if witness and uplink.radios:
+                    witness.examined(uplink.radios, report)
+                return report
     return _report(config, snr_db, checks, None)
 
 
@@ -154,18 +167,24 @@ def _report(
 def _software(bench: Bench) -> Check:
     found = [f"{name} {version}" for name, version in versions().items()]
     try:
-        for blocks, python in dict.fromkeys(_gnu_radio_needs(bench)):
-            found.append(f"GNU Radio's {blocks} blocks in {find_interpreter(blocks, python)}")
+        for blocks, python in dict.fromkeys(vendor_needs(bench)):
+            if blocks:
+                found.append(f"GNU Radio's {blocks} blocks in {find_interpreter(blocks, python)}")
     except BenchError as error:
         return Check.failed("software", error)
     return Check("software", "ok", ", ".join(found))
 
 
-def _gnu_radio_needs(bench: Bench) -> Iterator[tuple[str, str | None]]:
-    radios = [(spec.driver, spec.options) for spec in (bench.server, *bench.radios) if spec]
-    emulated = bench.backend.removeprefix("emulated-"), bench.emulation.options
-    for driver, options in radios or [emulated]:
-        if driver in _BLOCKS and str(options.get("streaming")).strip().lower() != "pyadi":
+def vendor_needs(bench: Bench) -> Iterator[tuple[str | None, str | None]]:
+    """For each radio, GNU Radio's blocks and the interpreter that it names. pyadi needs neither."""
+    specs = filter(None, (bench.server, *bench.radios))
+    radios = [(spec.driver, spec.address, spec.options) for spec in specs]
+    emulated = bench.backend.removeprefix("emulated-"), "", bench.emulation.options
+    for driver, address, options in radios or [emulated]:
+        pyadi = str(options.get("streaming")).strip().lower() == "pyadi" or over_usb(address)
+        if driver == "pluto" and pyadi:
+            yield None, None
+        elif driver in _BLOCKS:
             python = options.get("python")
             yield _BLOCKS[driver], python if isinstance(python, str) else None
 

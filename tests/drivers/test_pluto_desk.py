@@ -6,8 +6,10 @@ from testbed.core.config.bench import Bench
 from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
 from testbed.drivers.firmware import bench_files
+from testbed.drivers.host import INTERPRETER_VARIABLE
 from testbed.drivers.usb import LISTING_VARIABLE
 from testbed.link.lab import lab_wiring
+from testbed.tools.doctor import examine
 from tests.drivers.pluto_rig import plug_in
 from tests.support import cli, experiment
 
@@ -81,3 +83,10 @@ def test_one_radio_under_two_names_is_refused(other, listing, caplog):
     for use in (bench_files, lambda bench: warnings_of_a_run(bench, caplog)):
         with pytest.raises(InputError, match="are one Pluto"):
             use(desk("serial=a0", other))
+
+
+def test_plutos_over_usb_need_no_gnu_radio(monkeypatch):
+    monkeypatch.setenv(INTERPRETER_VARIABLE, "/no/such/python")
+    silent = desk(*FOUR, safety={})
+    software, *_ = examine(RunConfig(experiment(), silent, 100), 20.0)["checks"]
+    assert software["status"] == "ok"
