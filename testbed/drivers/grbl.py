@@ -1,23 +1,23 @@
 """A stage on a GRBL, grblHAL or FluidNC controller. Carriage k is its k-th axis."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from testbed.core.config.stage import StageSpec
 from testbed.core.drive import Drive
-from testbed.core.errors import BenchError
+from testbed.core.errors import BenchError, InputError
 from testbed.core.stage import NotHomed, Rail
 from testbed.core.units import Array
+from testbed.drivers.grbl_checks import inspect
 from testbed.drivers.grbl_link import REPLY_S, GrblLink
-from testbed.drivers.grbl_replies import Setting, StoredHome
-from testbed.drivers.grbl_settings import AXES, differences, whole_rail
+from testbed.drivers.grbl_replies import StoredHome
+from testbed.drivers.grbl_settings import AXES, whole_rail
 
 _REPORTED_TO_M = 2e-6
 _LOCATING_S = 30.0
-_DIFFERENCES_SHOWN = 6
 
 
 class GrblStage:
@@ -51,11 +51,12 @@ class GrblStage:
         search_s = 2 * self._whole.length_m / self._spec.homing_speed_m_s + _LOCATING_S
         with self._halting_on_failure():
             self._link.resume()
+            if self._board.firmware == "grblhal":
+                self._link.restore_speed()
             for axis in AXES[: self.rail.carriages]:
                 self._link.command(f"$H{axis}", search_s)
-            self._link.command("G21G90")
-            self._link.command("G28.1")
             self._home_mm = self._at_rest_mm()
+            self._link.command("G28.1")
             self.positions_m = self._home_m
             self._travel(self._drive.packed)
         self._homed = True
@@ -79,20 +80,20 @@ class GrblStage:
         self._link.close()
 
     def _greet(self) -> None:
-        """Check the settings, and read where an earlier program left the carriages."""
-        self._link.resume()
-        said = self._link.command("$$")
-        reported = {each.number: each.value for each in said if isinstance(each, Setting)}
-        if wrong := differences(self._spec, reported):
-            raise BenchError(
-                f"its settings differ from the bench's: {'; '.join(wrong[:_DIFFERENCES_SHOWN])}. "
-                "Mend [stage], or send it the settings that `testbed firmware` writes"
-            )
+        """Check the controller, and read where an earlier program left the carriages."""
+        self._board = inspect(self._link, self._spec)
         homes = [each for each in self._link.command("$#") if isinstance(each, StoredHome)]
         status = self._link.status()
-        if homes and status.state == "Idle":
-            self._home_mm = self._ours(homes[0].machine_mm)
-            self.positions_m = self._on_rail_m(self._ours(status.machine_mm))
+        if not homes or status.state != "Idle":
+            return
+        # Another program may have stored a place of its own, or unlocked without homing.
+        self._home_mm = self._ours(homes[0].machine_mm)
+        off_mm = np.minimum(np.abs(self._home_mm), np.abs(self._home_mm - self._board.lowest_mm))
+        if np.all(off_mm <= 1e3 * (self.step_m + _REPORTED_TO_M)):
+            with suppress(InputError):
+                self.positions_m = self._whole.checked(
+                    self._on_rail_m(self._ours(status.machine_mm))
+                )
 
     @contextmanager
     def _halting_on_failure(self) -> Iterator[None]:
@@ -110,8 +111,11 @@ class GrblStage:
         """One straight move of all axes. Its ``ok`` means queued; the dwell's means done."""
         target_m = steps * self.step_m
         machine_mm = self._home_mm + 1e3 * (target_m - self._home_m)
+        # The home's own step may lie just outside grblHAL's soft limit, which rounds to it.
+        machine_mm = np.maximum(machine_mm, self._board.lowest_mm)
         words = "".join(f"{axis}{mm:.3f}" for axis, mm in zip(AXES, machine_mm, strict=False))
-        self._link.command(f"G53G0{words}")
+        # A macro or another of the controller's ports may have changed the modes at any time.
+        self._link.command(f"G21G90G53G0{words}")
         settle_s = max(self._spec.settle_s, 0.01)
         allowed_s = 2 * self.travel_s(self.positions_m, target_m) + settle_s + REPLY_S
         self._link.command(f"G4P{settle_s:.3f}", allowed_s)
@@ -122,6 +126,10 @@ class GrblStage:
 
     def _at_rest_mm(self) -> Array:
         status = self._link.status()
+        if status.state == "Alarm" and not self._homed:
+            raise BenchError(
+                "it stays locked after homing; take axes without a carriage out of its cycles"
+            )
         if status.state != "Idle":
             raise BenchError(f"its state is {status.state}, not Idle")
         return self._ours(status.machine_mm)

@@ -6,18 +6,37 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TypeVar
 
 import serial
 
 from testbed.core.errors import BenchError
-from testbed.drivers.grbl_replies import Alarm, Banner, Error, Ok, Reply, Status, parse
+from testbed.drivers.grbl_replies import (
+    Alarm,
+    Banner,
+    Booting,
+    Error,
+    Modes,
+    Ok,
+    Reply,
+    Status,
+    Version,
+    parse,
+)
+from testbed.drivers.grbl_start import Start, require_recent
 
 REPLY_S = 5.0
-_RESET = b"\x18"
+_RESET, _FULL_RAPIDS = b"\x18", b"\x95"
 _READ_EVERY_S = 0.005
-_STARTING_S = 0.1
+# On native USB, grblHAL greets 0.2 s after the port opens, whatever it is doing.
+_USB_GREETS_BY_S = 0.3
 _STATUS_EVERY_S = 0.2
 _MAX_LINE_BYTES = 1024
+_Answer = TypeVar("_Answer", Version, Modes)
+
+
+class Refused(BenchError):
+    """The controller answered a line with an error."""
 
 
 class GrblLink:
@@ -38,7 +57,7 @@ class GrblLink:
             ) from error
         self._writing = threading.RLock()
         self._pending = b""
-        self._asked_at = 0.0
+        self._opened_at, self._asked_at = time.monotonic(), 0.0
         self.halted = False
 
     def halt(self) -> None:
@@ -47,21 +66,32 @@ class GrblLink:
             self.halted = True
             self._serial.write(_RESET)
 
-    def resume(self) -> None:
-        """Reset the controller: after a limit alarm it hears nothing else.
+    def resume(self) -> Version:
+        """Reset the controller, since after a limit alarm it hears nothing else, and get in step.
 
-        A board that reboots as its port opens misses the reset, but then greets by itself.
+        Its greeting may come late, twice, changed or not at all, so it is asked who it is until
+        it answers. The answer to a second question then marks the end of all repeated answers.
         """
         self.halted = False
+        start = Start(REPLY_S)
+        for reply in self._replies(0):
+            start.note(reply)
         self._send(_RESET)
-        if not any(isinstance(reply, Banner) for reply in self._replies(REPLY_S)):
-            raise BenchError("no GRBL controller answers; check stage.port, stage.baud and power")
-        # An empty line's answer marks the end of the greeting, which may name old alarms.
-        time.sleep(_STARTING_S)
-        list(self._replies(0))
-        self._send(b"\n")
-        if not any(isinstance(reply, Ok) for reply in self._replies(REPLY_S)):
-            raise BenchError("the controller greets but takes no lines; check its wiring")
+        # Silence may be a boot loader, which stays for as long as it is spoken to.
+        for reply in map(start.note, self._replies(REPLY_S / 2)):
+            if not isinstance(reply, Status):
+                break
+        while start.awaited:
+            if version := self._ask("$I", Version, start):
+                require_recent(version.release)
+                time.sleep(max(0, self._opened_at + _USB_GREETS_BY_S - time.monotonic()))
+                if self._ask("$G", Modes, start):
+                    return version
+        raise start.failure()
+
+    def restore_speed(self) -> None:
+        """grblHAL may keep another program's override through a reset."""
+        self._send(_FULL_RAPIDS)
 
     def command(self, line: str, timeout_s: float = REPLY_S) -> list[Reply]:
         """Send a line, and return what is said before its ``ok``."""
@@ -73,7 +103,7 @@ class GrblLink:
         for reply in self._replies(timeout_s):
             _require_calm(reply)
             if isinstance(reply, Error):
-                raise BenchError(f"it refused '{line}' with {reply}")
+                raise Refused(f"it refused '{line}' with {reply}")
             if isinstance(reply, Ok):
                 return said
             said.append(reply)
@@ -93,6 +123,19 @@ class GrblLink:
         with self._writing:
             self.halt()
             self._serial.close()
+
+    def _ask(self, line: str, kind: type[_Answer], start: Start) -> _Answer | None:
+        """The answer, or None if the question may have been lost in a restart."""
+        self._send(f"{line}\n".encode())
+        answer = None
+        for reply in map(start.note, self._replies(REPLY_S / 5)):
+            if isinstance(reply, kind):
+                answer = reply
+            elif answer and isinstance(reply, Ok):
+                return answer
+            elif isinstance(reply, Banner):
+                break
+        return None
 
     def _send(self, data: bytes) -> None:
         with self._writing:
@@ -123,5 +166,5 @@ class GrblLink:
 def _require_calm(reply: Reply) -> None:
     if isinstance(reply, Alarm):
         raise BenchError(str(reply))
-    if isinstance(reply, Banner):
+    if isinstance(reply, Banner | Booting):
         raise BenchError("the controller restarted")

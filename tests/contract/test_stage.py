@@ -6,7 +6,7 @@ from testbed.core.config.stage import StageSpec
 from testbed.core.stage import Rail
 from testbed.drivers.opening import open_stage
 from testbed.testing.stage import StageContract
-from tests.drivers.grbl_rig import CARRIAGES, grbl_stage
+from tests.drivers.grbl_rig import grbl_stage
 
 
 class TestSimStage(StageContract):
@@ -17,7 +17,7 @@ class TestSimStage(StageContract):
 
 
 class TestGrblStage(StageContract):
-    @pytest.fixture(params=CARRIAGES)
+    @pytest.fixture(params=["grbl", "grblhal"])
     def stage(self, request):
         with grbl_stage(request.param) as (emulator, stage):
             yield stage

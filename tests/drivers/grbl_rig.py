@@ -12,7 +12,7 @@ from testbed.core.stage import Rail
 from testbed.drivers.grbl_settings import firmware_files
 from testbed.drivers.opening import open_stage
 
-CARRIAGES = {"grbl": 3, "grblhal": 8}
+CARRIAGES = {"grbl": 3, "grblhal": 8, "fluidnc": 4}
 
 
 def ask(port, line):
@@ -30,31 +30,38 @@ def terminal(emulator):
     return serial.Serial(emulator.port, 115200, timeout=20)
 
 
+def configure(emulator, spec, flavour):
+    files = firmware_files(spec)
+    if flavour == "fluidnc":
+        emulator.firmware.merge(files["fluidnc.yaml"])
+    else:
+        with terminal(emulator) as port:
+            for line in files[f"{flavour}.txt"].splitlines():
+                assert ask(port, line)[-1] == "ok", line
+    with emulator.lock:
+        emulator.firmware.power_on()
+
+
 @contextmanager
-def controller(flavour="grbl", configured=True):
+def controller(flavour="grbl", configured=True, used=True, **changes):
     """The emulator, with carriages left anywhere, and the bench's section for it."""
-    carriages = CARRIAGES[flavour]
-    mechanism = Mechanism(np.linspace(13.37, 431.9, carriages), length_mm=600, pitch_mm=40)
-    with closing(GrblEmulator(flavour, mechanism, speedup=200)) as emulator:
+    section = {"carriages": CARRIAGES.get(flavour, 3), "homing_speed_m_s": 0.2} | changes
+    start_mm = np.linspace(13.37, 431.9, section["carriages"])
+    mechanism = Mechanism(start_mm, length_mm=600, pitch_mm=40)
+    with closing(GrblEmulator(flavour, mechanism, speedup=200, used=used)) as emulator:
         spec = StageSpec(
-            driver="grbl",
-            port=emulator.port,
-            carriages=carriages,
-            length_m=0.6,
-            home_pitch_m=0.04,
-            homing_speed_m_s=0.2,
+            driver="grbl", port=emulator.port, length_m=0.6, home_pitch_m=0.04, **section
         )
         if configured:
-            with terminal(emulator) as port:
-                for line in firmware_files(spec)["grbl.txt"].splitlines():
-                    assert ask(port, line)[-1] == "ok", line
-            with emulator.lock:
-                emulator.firmware.power_on()
+            configure(emulator, spec, flavour)
         yield emulator, spec
 
 
+def opened(spec):
+    return closing(open_stage(spec, Rail(spec.carriages, 0.6, 0.0625), 0))
+
+
 @contextmanager
-def grbl_stage(flavour="grbl"):
-    rail = Rail(CARRIAGES[flavour], 0.6, 0.0625)
-    with controller(flavour) as (emulator, spec), closing(open_stage(spec, rail, 0)) as stage:
+def grbl_stage(flavour="grbl", **changes):
+    with controller(flavour, **changes) as (emulator, spec), opened(spec) as stage:
         yield emulator, stage

@@ -96,7 +96,7 @@ def test_a_restart_between_moves_is_noticed_before_a_move_is_sent():
             emulator.firmware.power_on()
             emulator.firmware.state = "Idle"
             emulator.heard.clear()
-        eventually(lambda: stage._link._serial.in_waiting > 20)
+        eventually(lambda: emulator.unread_bytes > 20)
         with pytest.raises(NotHomed, match="restarted"):
             stage.move_to([0.3, 0.4, 0.5])
         assert b"G0" not in emulator.heard
@@ -170,14 +170,20 @@ def test_the_commands_share_a_controller_and_a_signal_stops_its_motors():
 def test_firmware_writes_a_stage_s_files_without_radios():
     with controller("grblhal", configured=False) as (_, spec):
         files = bench_files(bench(*section(spec)))
-    assert "$107=80\n" in files["stage/grbl.txt"] and "$23=255\n" in files["stage/grbl.txt"]
+    assert "$107=80\n" in files["stage/grblhal.txt"] and "$23=255\n" in files["stage/grbl.txt"]
+    assert "$48=16\n$49=224\n" in files["stage/grblhal.txt"]
     assert files["stage/fluidnc.yaml"].count("max_rate_mm_per_min: 12000\n") == 8
 
 
-@pytest.mark.parametrize("flavour", CARRIAGES)
+@pytest.mark.parametrize("flavour", ["grbl", "grblhal"])
 def test_the_emulator_sets_the_firmware_s_traps(flavour):
     hal = flavour == "grblhal"
-    with controller(flavour, configured=False) as (emulator, _), terminal(emulator) as port:
+    with (
+        controller(flavour, configured=False, used=False) as (emulator, _),
+        terminal(emulator) as port,
+    ):
+        if hal:
+            port.read_until(b"for help]\r\n")
         for line, answer in [
             ("$20=1", "error:10"),
             ("$H", "error:5"),
