@@ -2,7 +2,8 @@
 
 import json
 import sys
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -26,15 +27,28 @@ def doctor(
     snr_db: LinkSnr = None,
     seed: OtherSeed = None,
     settings: Settings = None,
+    bundle: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Also save a new zip for reporting a fault: versions, read-backs, logs, captures.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say what a bench can do, and what would let it do more."""
     from testbed.tools.bench_config import bench_config
+    from testbed.tools.bundle.writing import examine_into
     from testbed.tools.doctor import examine
 
     config = bench_config(bench, experiment, devices, snr_db, seed, settings or ())
-    report = examine(config, _USUAL_SNR_DB if snr_db is None else snr_db)
+    snr_db = _USUAL_SNR_DB if snr_db is None else snr_db
+    report = examine_into(bundle, config, snr_db) if bundle else examine(config, snr_db)
+    if bundle:
+        report["bundle"] = str(bundle)
     print(json.dumps(report) if as_json else f"{_describe(report)}\nBench: {config.bench.label}")
+    if bundle and not as_json:
+        print(f"Bundle: {bundle}")
     for check in report["checks"]:
         if check["status"] == "failed":
             print(f"error: {check['finding']}; {check['remedy']}", file=sys.stderr)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from testbed import __version__
 from testbed.core.errors import BenchError
 from testbed.core.radio import Shot
+from testbed.core.run_config import RunConfig
 from testbed.link.capture_choice import CaptureChoice
 from testbed.link.shots import Fired, Shots
 from testbed.link.state import LinkState
@@ -21,6 +23,21 @@ from testbed.node.receiver import step_of
 from testbed.records.run_folder import write_whole
 
 _SIGMF_VERSION = "1.2.0"
+
+
+@dataclass(frozen=True)
+class Listener:
+    """The server's radio, as it was set for a shot."""
+
+    config: RunConfig
+    server: m.RadioState
+    driver: str
+    channel: str
+
+    @classmethod
+    def of(cls, link: LinkState) -> "Listener":
+        wiring = link.wiring
+        return cls(link.config, link.states[m.SERVER_RADIO], wiring.server.driver, wiring.channel)
 
 
 class Captures:
@@ -57,8 +74,8 @@ class Captures:
             if not choice.wants(shot):
                 return
             stem = self.folder / f"shot-{shot.id:06}-round-{shot.round}-{shot.purpose}"
-            data = fired.heard.samples.T.astype("<c8").tobytes()
-            meta = json.dumps(_metadata(shots.link, shot, frame, fired, data), indent=2).encode()
+            data, metadata = recording(Listener.of(shots.link), shot, frame, fired)
+            meta = json.dumps(metadata, indent=2).encode()
             for suffix, content in ((".sigmf-data", data), (".sigmf-meta", meta)):
                 self._used_bytes += len(content) - self._sizes.pop(stem.with_suffix(suffix), 0)
             if self._used_bytes > choice.limit_bytes:
@@ -109,17 +126,19 @@ def capturing(uplink: Uplink, choice: CaptureChoice | None, folder: Path) -> Ite
         captures.warnings.append(f"--capture {choice.text} matched no shot")
 
 
-def _metadata(
-    link: LinkState, shot: Shot, frame: m.Frame, fired: Fired, data: bytes
-) -> dict[str, Any]:
-    config, server = link.config, link.states[m.SERVER_RADIO]
+def recording(
+    listener: Listener, shot: Shot, frame: m.Frame, fired: Fired
+) -> tuple[bytes, dict[str, Any]]:
+    """A shot's SigMF dataset and metadata."""
+    config, server = listener.config, listener.server
+    data = fired.heard.samples.T.astype("<c8").tobytes()
     channels, count = fired.heard.samples.shape
     stored = StoredShot(
         shot,
         frame,
         fired.tick,
-        link.modem.model_dump(mode="json"),
-        step_of(server.capabilities, link.wiring.channel == "overlay"),
+        config.bench.modem.model_dump(mode="json"),
+        step_of(server.capabilities, listener.channel == "overlay"),
         fired.heard.flags,
         fired.trouble + [f"{who} clipped" for who in fired.clipped],
     )
@@ -132,8 +151,8 @@ def _metadata(
         "core:description": f"{config.experiment.name}, seed {config.experiment.seed}: "
         f"shot {shot.id}, {shot.purpose}, round {shot.round}",
         "core:hw": f"bench {config.bench.name} ({config.bench.backend}), "
-        f"{link.wiring.channel} channel, "
-        f"{link.wiring.server.driver} at {server.settings.rx_gain_db:g} dB receive gain",
+        f"{listener.channel} channel, "
+        f"{listener.driver} at {server.settings.rx_gain_db:g} dB receive gain",
         "core:recorder": f"ota-testbed {__version__}",
         "core:extensions": [
             {"name": NAMESPACE, "version": f"{FORMAT_VERSION}.0.0", "optional": True}
@@ -145,4 +164,4 @@ def _metadata(
         "core:datetime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}",
     }
     note = {"core:sample_start": 0, "core:sample_count": count, "core:label": shot.purpose}
-    return {"global": overall | stored.fields(), "captures": [segment], "annotations": [note]}
+    return data, {"global": overall | stored.fields(), "captures": [segment], "annotations": [note]}

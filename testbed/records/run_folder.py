@@ -81,7 +81,7 @@ def model_sha256(state: dict[str, Array]) -> str:
     return hashlib.sha256(b"".join(v.astype("<f4").tobytes() for v in state.values())).hexdigest()
 
 
-def in_words(error: Exception) -> str:
+def in_words(error: BaseException) -> str:
     if isinstance(error, UserFacingError | OSError):
         return str(error)
     return traceback.format_exception_only(error)[-1].strip()

@@ -1,0 +1,1 @@
+"""``testbed doctor --bundle``: one file with which a fault can be reported and replayed."""
