@@ -1,6 +1,7 @@
 """``testbed init``."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -13,17 +14,33 @@ from testbed.core.errors import InputError
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write the two files.")] = Path(),
     experiment: Annotated[str, typer.Option(help="The experiment to start from.")] = "biased-ota",
-    bench: Annotated[str, typer.Option(help="The bench, or example bench, to start from.")] = "sim",
+    bench: Annotated[
+        str | None, typer.Option(help="The bench, or example bench, to start from; sim by default.")
+    ] = None,
+    discover: Annotated[
+        bool,
+        typer.Option(
+            "--discover",
+            help="Look for radios on USB and the network, and write their bench. Nothing is "
+            "transmitted.",
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Write a commented experiment.toml and bench.toml to edit."""
-    from testbed.settings.starting_files import starting_files
+    from testbed.settings.discovered import described
+    from testbed.settings.starting_files import FILE_NAMES, discovered_files, starting_files
 
-    files = starting_files(experiment, bench)
+    if discover and bench is not None:
+        raise InputError("--discover writes the bench of the radios that it finds; drop --bench")
+    for name in FILE_NAMES:
+        if (folder / name).exists():
+            raise InputError(f"{folder / name} exists already; move it, or name another folder")
+    if discover:
+        files = discovered_files(experiment)
+    else:
+        files = starting_files(experiment, "sim" if bench is None else bench)
     texts = {folder / name: text for name, text in files.texts.items()}
-    for path in texts:
-        if path.exists():
-            raise InputError(f"{path} exists already; move it, or name another folder")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, text in texts.items():
@@ -31,6 +48,8 @@ def init(
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}; name another") from error
     if as_json:
-        print(json.dumps({"written": list(map(str, texts)), "notes": files.notes}))
+        found = {"radios": list(map(asdict, files.found))} if discover else {}
+        print(json.dumps({"written": list(map(str, texts)), "notes": files.notes} | found))
     else:
-        print(*(f"Wrote {path}" for path in texts), *files.notes, sep="\n")
+        lines = [f"Found {described(radio)}" for radio in files.found]
+        print(*lines, *(f"Wrote {path}" for path in texts), *files.notes, sep="\n")

@@ -1,5 +1,6 @@
 """An experiment and a bench to edit, which suit each other and show every setting."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -9,9 +10,13 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.references import is_reference
 from testbed.core.config.writing import Layout
 from testbed.core.errors import InputError
+from testbed.drivers.discovery import Found, discover
 from testbed.drivers.pluto_options import PlutoOptions
 from testbed.drivers.usrp_options import UsrpOptions
 from testbed.settings import catalog
+from testbed.settings.discovered import described, discovered_bench
+
+FILE_NAMES = ("experiment.toml", "bench.toml")
 
 _REFERENCE = Layout(reference=True, driver_options={"pluto": PlutoOptions, "usrp": UsrpOptions})
 _OF_THE_BASES_TASK = ("data.samples_per_device", "learning.gradient_bound")
@@ -23,6 +28,7 @@ class StartingFiles:
     texts: dict[str, str]
     """By file name."""
     notes: list[str]
+    found: Sequence[Found] = ()
 
 
 def starting_files(experiment_source: str, bench_source: str) -> StartingFiles:
@@ -32,17 +38,36 @@ def starting_files(experiment_source: str, bench_source: str) -> StartingFiles:
     if example:
         lines = example.read_text(encoding="utf-8").splitlines()
         heading = [line[2:] for line in takewhile(lambda line: line.startswith("#"), lines)]
+    return _files(experiment_source, bench, heading, given_only=bool(example))
+
+
+def discovered_files(experiment_source: str) -> StartingFiles:
+    """This searches USB and the network, once the experiment is known to suit what it may find."""
+    if (experiment := catalog.load_experiment(experiment_source)).array:
+        raise InputError(
+            f"--discover cannot see the shared clock that the array of {experiment.name} needs; "
+            "choose another --experiment, or start from an example with --bench"
+        )
+    listing = discover()
+    bench, notes = discovered_bench(listing)
+    heading = ["The radios that `testbed init --discover` found:"]
+    heading += [f"  {described(radio)}" for radio in listing.radios]
+    files = _files(experiment_source, bench, [*heading, *notes], given_only=True)
+    return StartingFiles(files.texts, [*notes, *files.notes], listing.radios)
+
+
+def _files(
+    experiment_source: str, bench: Bench, heading: list[str], given_only: bool
+) -> StartingFiles:
     experiment, notes = _suited(catalog.load_experiment(experiment_source), bench)
     layout = _REFERENCE
     if experiment_source.lower() in catalog.builtin_experiments():
         layout = replace(layout, base=experiment_source.lower(), inherited=_OF_THE_BASES_TASK)
-    texts = {
-        "experiment.toml": layout.text(experiment, f"What to learn.\n{_HOW}"),
-        "bench.toml": replace(_REFERENCE, given_only=bool(example)).text(
-            bench, "\n".join([*heading, _HOW])
-        ),
-    }
-    return StartingFiles(texts, notes)
+    texts = (
+        layout.text(experiment, f"What to learn.\n{_HOW}"),
+        replace(_REFERENCE, given_only=given_only).text(bench, "\n".join([*heading, _HOW])),
+    )
+    return StartingFiles(dict(zip(FILE_NAMES, texts, strict=True)), notes)
 
 
 def _suited(experiment: Experiment, bench: Bench) -> tuple[Experiment, list[str]]:

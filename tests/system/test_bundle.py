@@ -101,7 +101,7 @@ def test_a_bundle_has_the_report_and_captures_that_are_replayed(tmp_path):
     (tmp_path / "bench.toml").write_bytes(held["bench.toml"])
     assert testbed.load_bench(tmp_path / "bench.toml") == bench("dropouts=stop")
     replayed = cli_json("inspect", path, "--recording", "ranging-radio-1", cwd=tmp_path)
-    assert replayed["estimates"]["found"] and not replayed["warnings"]
+    assert replayed["estimates"]["found"] and not replayed["damage"]
 
 
 def test_a_radio_that_is_not_heard_leaves_its_probe_in_the_bundle(tmp_path):
