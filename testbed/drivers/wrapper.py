@@ -2,7 +2,6 @@
 
 from typing import cast
 
-from testbed.core.errors import BenchError
 from testbed.core.radio import (
     Capabilities,
     Capture,
@@ -15,14 +14,6 @@ from testbed.core.radio import (
     Ticks,
 )
 from testbed.core.units import Array
-
-
-def read_back_of(radio: Radio) -> ReadBack:
-    """Of a radio that ``reads_back``. One that cannot answer has that as its fault."""
-    try:
-        return cast(SelfReporting, radio).read_back()
-    except BenchError as error:
-        return ReadBack({}, [str(error)], "")
 
 
 class RadioWrapper:
@@ -52,7 +43,8 @@ class RadioWrapper:
         return self._radio.wait_received()
 
     def read_back(self) -> ReadBack:
-        return read_back_of(self._radio)
+        """Only if the radio ``reads_back``."""
+        return cast(SelfReporting, self._radio).read_back()
 
     def make_safe(self) -> None:
         self._radio.make_safe()

@@ -11,7 +11,7 @@ from testbed.link import gain_advice
 from testbed.link.probe import Arrival, Probed, probe
 from testbed.link.shots import Shots
 from testbed.link.state import LinkState
-from testbed.link.unheard import Missing, NoSignal, reported_faults
+from testbed.link.unheard import Missing, NoSignal, faults_in, reports
 from testbed.net.messages import SERVER_RADIO
 
 Cause = Literal["read-back", "carrier", "reference", "gain", "timing", "no signal", "unknown"]
@@ -55,13 +55,14 @@ def diagnose(shots: Shots, radio: int, may_raise_tx_gain: bool = False) -> Diagn
     if _simulated(link):
         most_db = min(most_db, link.states[radio].settings.tx_gain_db + _SIMULATED_STEPS_DB)
     try:
-        if faults := reported_faults(link, radio):
+        told = reports(link, radio)
+        if faults := faults_in(told):
             return Diagnosis("read-back", faults)
         probed = probe(shots, radio, most_db if may_raise_tx_gain else None)
     except BenchError as error:
         return Diagnosis("unknown", f"the search for the cause ended early, as {error}")
     if not (arrival := probed.arrival):
-        return _nothing(link, radio, probed)
+        return _nothing(link, radio, probed, list(told))
     mistuned = of_offset(link, "a tone from it", arrival.offset_hz)
     faint = _faint(link, radio, probed, arrival)
     if mistuned and faint:
@@ -131,7 +132,7 @@ def _mistimed(link: LinkState, radio: int, arrival: Arrival) -> Diagnosis:
     return Diagnosis("timing", f"{finding}, so its timing is at fault; {remedy}")
 
 
-def _nothing(link: LinkState, radio: int, probed: Probed) -> Diagnosis:
+def _nothing(link: LinkState, radio: int, probed: Probed, asked: list[str]) -> Diagnosis:
     if _simulated(link):
         tried_db = probed.tx_gain_db - link.states[radio].settings.tx_gain_db
         snr_db = probed.reach_db - tried_db
@@ -143,8 +144,7 @@ def _nothing(link: LinkState, radio: int, probed: Probed) -> Diagnosis:
         f"of the carrier and down to {-probed.reach_db:.0f} dB under the noise, at tx_gain_db = "
         f"{probed.tx_gain_db:g} and the server's rx_gain_db = {probed.best.gain_db:g}"
     )
-    ends = {"its radio": radio, "the server's": SERVER_RADIO}
-    if asked := [who for who, end in ends.items() if link.states[end].capabilities.reads_back]:
+    if asked:
         finding += f", and the read-back of {' and '.join(asked)} shows no fault"
     remedy = "check its cable and attenuators, and that they are on the ports that the bench uses"
     if probed.tx_gain_db + 1 <= gain_advice.most_tx_gain_db(link, radio):

@@ -9,7 +9,7 @@ from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.state import LinkState
 from testbed.link.tracking import tracks_frequency
-from testbed.link.unheard import NoSignal, NotHeard, reported_faults
+from testbed.link.unheard import NoSignal, NotHeard, faults_in, reports
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection
 from testbed.net import messages as m
@@ -47,7 +47,8 @@ class Ranger:
         try:
             return self._range(radio, self._link.modem.max_repeats, wide=False)
         except NoSignal as silence:
-            raise NoSignal(radio, silence.finding, reported_faults(self._link, radio)) from None
+            faults = faults_in(reports(self._link, radio))
+            raise NoSignal(radio, silence.finding, faults) from None
 
     def _range(self, radio: int, repeats: int, wide: bool) -> Range:
         shots, link = self._shots, self._link
@@ -68,7 +69,7 @@ class Ranger:
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
             elif found is None:
                 misses += 1
-                unheard = f"{wired.label} was not heard"
+                unheard = f"{wired.label} {'were' if wired.devices[1:] else 'was'} not heard"
                 if attempts.exhausted:
                     raise NoSignal(radio, f"{unheard} in {repeats + 1} tries at ranging")
                 attempts.failed([unheard], "")

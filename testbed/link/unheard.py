@@ -1,5 +1,7 @@
 """A radio that ranging has given up on, and what its own read-back says about that."""
 
+from contextlib import suppress
+
 from testbed.core.errors import BenchError, printable
 from testbed.core.radio import ReadBack
 from testbed.link.state import LinkState
@@ -35,19 +37,30 @@ class NoSignal(NotHeard, Unheard):
         self.finding = finding
 
 
+class NoReadBack(BenchError):
+    """The radio should have one, but did not give it."""
+
+
 def read_back(link: LinkState, radio: int) -> ReadBack | None:
     if not link.states[radio].capabilities.reads_back:
         return None
     node = SERVER_NODE if radio == m.SERVER_RADIO else link.wiring.radios[radio].node
-    return link.ask(node, m.ReadRadio(radio)).read_back
+    reply = link.ask(node, m.ReadRadio(radio))
+    if reply.read_back is None:
+        raise NoReadBack(printable(reply.failure))
+    return reply.read_back
 
 
-def reported_faults(link: LinkState, radio: int) -> str | None:
-    """What the two ends of a link say is wrong with them. Nothing is changed or transmitted."""
-    faults = [
-        f"{who} reports: {printable(fault)}"
-        for who, end in (("its radio", radio), ("the server's radio", m.SERVER_RADIO))
-        if (report := read_back(link, end))
-        for fault in report.faults
-    ]
+def reports(link: LinkState, radio: int) -> dict[str, list[str]]:
+    """The faults of each end of a link that tells them. Nothing is changed or transmitted."""
+    told = {}
+    for who, end in (("its radio", radio), ("the server's radio", m.SERVER_RADIO)):
+        with suppress(NoReadBack):  # It may work all the same, which the air will show.
+            if report := read_back(link, end):
+                told[who] = report.faults
+    return told
+
+
+def faults_in(told: dict[str, list[str]]) -> str | None:
+    faults = [f"{who} reports: {printable(fault)}" for who, own in told.items() for fault in own]
     return "; also, ".join(faults) or None

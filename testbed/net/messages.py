@@ -214,7 +214,9 @@ class Clocked(Message, frozen=True):
 
 
 class RadioRead(Message, frozen=True):
-    read_back: ReadBack
+    read_back: ReadBack | None
+    failure: str = ""
+    """Why there is none. That alone is no reason for its node to leave."""
 
 
 class Moved(Message, frozen=True):

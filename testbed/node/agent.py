@@ -50,7 +50,7 @@ class Agent:
             case m.ReadClock(radio), _:
                 return m.Clocked(self._radios[radio].now())
             case m.ReadRadio(radio), _ if self._radios[radio].capabilities.reads_back:
-                return m.RadioRead(self._corrected[radio].read_back())
+                return self._read_back(radio)
             case m.Configure(settings), _:
                 own = self._radios.keys() & settings.keys()
                 return m.Ready({index: self._configure(index, settings[index]) for index in own})
@@ -105,6 +105,12 @@ class Agent:
     def _configure(self, index: int, settings: RadioSettings) -> m.RadioState:
         applied = self._radios[index].configure(settings)
         return m.RadioState(self._radios[index].capabilities, applied, self._max_tx_gain_db)
+
+    def _read_back(self, index: int) -> m.RadioRead:
+        try:
+            return m.RadioRead(self._corrected[index].read_back())
+        except BenchError as error:
+            return m.RadioRead(None, str(error))
 
     def _set_up(self, setup: m.Setup) -> m.Ready:
         experiment = Experiment.model_validate_json(setup.experiment_json)

@@ -12,6 +12,8 @@ from testbed.core.errors import BenchError
 from testbed.core.radio import ReadBack
 from testbed.core.seeds import complex_normal
 from testbed.core.units import amplitude, db
+from testbed.drivers.wrapper import RadioWrapper
+from testbed.link.lab import open_lab
 from testbed.modem.tone import find_line, tone
 from testbed.tools.calibration.startup import start_up
 from testbed.tools.calibration.steps import calibrate
@@ -178,7 +180,16 @@ def test_a_fault_in_the_read_back_is_the_cause(reporting):
     message, _ = complaint(as_a_run, loss_db=(40, 200))
     assert causes_in(message) == ["read-back"] and message.endswith(POWERED_DOWN)
     message, _ = complaint(as_a_run, loss_db=(200, 40))
-    assert "read-back of its radio and the server's shows no fault" in message
+    assert "read-back of its radio and the server's radio shows no fault" in message
+
+
+def test_a_read_back_that_fails_does_not_hide_the_cause(reporting, monkeypatch):
+    def fail(_):
+        raise BenchError("no such sensor")
+
+    monkeypatch.setattr(RadioWrapper, "read_back", fail)
+    assert causes_in(complaint(as_a_run, **CAUSES["gain"])[0]) == ["gain"]
+    assert "read-back" not in complaint(as_a_run, **CAUSES["no signal"])[0]
 
 
 @pytest.mark.filterwarnings("ignore:(Devices|There is no|final_loss):RuntimeWarning")
@@ -232,3 +243,16 @@ def test_emulated_radios_without_gains_are_told_gains_that_work(name):
         assert unheard["cause"] == "gain"
         result = link_test(with_gains(rack.bench, **unheard["proposed"]), 1, 20.0, 2, 0)
     assert result["nmse_db"] < result["floor_db"] + 4
+
+
+@pytest.mark.radio_stack
+def test_an_emulated_pluto_whose_lo_is_powered_down_says_so():
+    with (
+        serve(bench("emulation.radios=1", "modem.max_repeats=3", base="emulated-pluto"), 0) as rack,
+        open_lab(link_test_config(rack.bench, 1, 20.0, 0)) as uplink,
+    ):
+        rack.emulators[1].power_down_lo("tx")
+        with pytest.raises(BenchError) as error:
+            as_a_run(uplink)
+    print(error.value)
+    assert causes_in(str(error.value)) == ["read-back"]

@@ -12,7 +12,7 @@ from testbed.core.run_config import RunConfig
 from testbed.drivers.locks import locked
 from testbed.drivers.opening import open_radio, settings_for
 from testbed.drivers.vendor_log import take_logs
-from testbed.drivers.wrapper import read_back_of
+from testbed.drivers.wrapper import RadioWrapper
 from testbed.link.captures import Listener
 from testbed.link.radio_uplink import RadioUplink
 from testbed.link.ranging import Ranger
@@ -96,7 +96,7 @@ class Evidence:
                     listener = Listener(config, state, spec.driver, "physical")
                     self.captures["silence"] = _silence(opened, listener)
             if opened.capabilities.reads_back:
-                seen.read_back = read_back_of(opened)
+                seen.read_back = RadioWrapper(opened).read_back()
 
     def _read(self, uplink: RadioUplink) -> None:
         link = uplink.link
