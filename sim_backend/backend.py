@@ -1,12 +1,14 @@
 """The ``sim`` backend: a simulated radio for the server and for each device."""
 
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 from sim_backend import client, link_budget, service
 from sim_backend.identity import identity
-from sim_backend.world import FULL_SCALE_DBM, World
+from sim_backend.profiles import profile_of
+from sim_backend.world import World
 from testbed.core.config.bench import RadioSpec
 from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
@@ -31,9 +33,11 @@ class _Clockwork:
 
 
 def sim_wiring(config: RunConfig, address: str) -> Wiring:
-    tx_gain_db = link_budget.tx_full_scale_dbm(config) - FULL_SCALE_DBM
-    rx_gain_db = FULL_SCALE_DBM - link_budget.converter_full_scale_dbm(config)
-    spare_gains_db = link_budget.spare_gains_db(config)
+    profile = profile_of(config.experiment, config.bench)
+    tx_gain_db = link_budget.tx_full_scale_dbm(config) - profile.tx_full_scale_dbm
+    rx_gain_db = profile.rx_full_scale_dbm - link_budget.converter_full_scale_dbm(config)
+    most_db = math.floor(tx_gain_db - profile.tx_gain_db[0])
+    spare_gains_db = tuple(min(one, most_db) for one in link_budget.spare_gains_db(config))
     seed, devices = config.experiment.seed, config.experiment.devices
     server, *specs = (
         RadioSpec(

@@ -13,7 +13,23 @@ SIM_PLUTO = {
     "clock": "free",
     "simulation": _PLUTO_OSCILLATOR | {"loop_latency_s": 0.05, "loop_jitter_s": 0.05},
 }
-EMULATED_USRP = {"name": "emulated-usrp", "backend": "emulated-usrp", "modem": _PATIENT}
+EMULATED_USRP = {
+    "name": "emulated-usrp",
+    "backend": "emulated-usrp",
+    "simulation": {"converter_bits": 14},
+    "modem": _PATIENT,
+}
+EMULATED_B210 = {
+    "name": "emulated-b210",
+    "backend": "emulated-usrp",
+    "simulation": {"profile": "b210"},
+    "modem": _PATIENT,
+}
+EMULATED_B200MINI = EMULATED_B210 | {
+    "name": "emulated-b200mini",
+    "clock": "free",
+    "simulation": {"profile": "b200mini", "frequency_wander_ppb": 1.0},
+}
 EMULATED_PLUTO = {
     "name": "emulated-pluto",
     "backend": "emulated-pluto",

@@ -9,7 +9,7 @@ import numpy as np
 
 from testbed.core.config.simulation import Simulation
 from testbed.core.seeds import generator
-from testbed.core.units import Array, amplitude, watts
+from testbed.core.units import Array, amplitude, phasors, watts
 
 _DC_REFERENCE_DBFS = -12.0
 
@@ -21,6 +21,12 @@ class Tuning:
     carrier_hz: float
     sample_rate_hz: float
     full_scale_dbm: float
+    shift_hz: float = 0.0
+    """The carrier less the local oscillator, if a digital shifter makes up a difference."""
+    locks: int = 0
+    """How often the synthesizer has locked anew, each time in another phase."""
+    late_noise_dbfs_per_hz: float = -math.inf
+    """A receiver's noise from behind its gain control."""
 
 
 def quantize(samples: Array, bits: int, full_scale: float = 1.0) -> tuple[Array, bool]:
@@ -42,7 +48,8 @@ class Chain:
     """One direction's impairments: y = x + image conj(x) + dc, a gain error and a delay.
 
     The phase is random after any change of carrier or rate, and each gain adds a random phase of
-    its own to that.
+    its own to that. DC and the image belong to the local oscillator: a shifter moves them off the
+    carrier, and out of the band if it shifts by more than half the rate.
     """
 
     def __init__(self, seed: int, radio: int, direction: str, simulation: Simulation) -> None:
@@ -50,35 +57,46 @@ class Chain:
         self.bits = simulation.converter_bits
         self.gain_error_db = simulation.gain_error_db * rng.uniform(-1, 1)
         self.delay_samples = simulation.max_delay_samples * rng.random()
+        self.late_samples = 0.0
+        """By this fraction of a sample a receiver samples after its station's ticks."""
         self.image = cmath.rect(amplitude(simulation.image_dbc), math.tau * rng.random())
         self.dc = cmath.rect(
             amplitude(simulation.dc_dbc + _DC_REFERENCE_DBFS), math.tau * rng.random()
         )
         self._of_gain = partial(generator, seed, f"{direction} gain", radio)
         self.phase_turns = 0.0
-        self._tuned: tuple[float, float, float] | None = None
-        """The carrier and rate, and the phase without the gain's."""
+        self._tuned: tuple[float, float, int, float] | None = None
+        """The carrier, rate and lock, and the phase without the gain's."""
         self.tuning = Tuning(carrier_hz=2.4e9, sample_rate_hz=1e6, full_scale_dbm=-200.0)
 
     def tune(self, tuning: Tuning) -> None:
-        band = tuning.carrier_hz, tuning.sample_rate_hz
+        if self._tuned and tuning == self.tuning:
+            return
+        band = tuning.carrier_hz, tuning.sample_rate_hz, tuning.locks
         of_gain = self._of_gain(round(1000 * tuning.full_scale_dbm)).random()
-        if self._tuned is None or self._tuned[:2] != band:
+        if self._tuned is None or self._tuned[:3] != band:
             self._tuned = (*band, self._rng.random() - of_gain)
-        self.tuning, self.phase_turns = tuning, (self._tuned[2] + of_gain) % 1
+        self.tuning, self.phase_turns = tuning, (self._tuned[3] + of_gain) % 1
 
-    def radiate(self, samples: Array) -> tuple[Array, bool]:
+    def radiate(self, samples: Array, tick: float = 0) -> tuple[Array, bool]:
         """What the antenna sends for these samples, and whether the DAC clipped."""
         scale = math.sqrt(watts(self.tuning.full_scale_dbm + self.gain_error_db))
         converted, clipped = quantize(samples, self.bits, scale)
-        return self._impair(converted, scale), clipped
+        return self._impair(converted, scale, tick), clipped
 
-    def digitize(self, field: Array) -> tuple[Array, bool]:
+    def digitize(self, field: Array, tick: float = 0) -> tuple[Array, bool]:
         """The samples for what the antenna hears, and whether the ADC clipped."""
         scale = 1 / math.sqrt(watts(self.tuning.full_scale_dbm - self.gain_error_db))
-        return quantize(self._impair(field * scale), self.bits)
+        return quantize(self._impair(field * scale, 1.0, tick), self.bits)
 
-    def _impair(self, samples: Array, full_scale: float = 1.0) -> Array:
+    def _impair(self, samples: Array, full_scale: float = 1.0, tick: float = 0) -> Array:
+        if shift := self.tuning.shift_hz / self.tuning.sample_rate_hz:
+            if abs(shift) >= 0.5:
+                return samples
+            oscillator = phasors(-math.tau * (shift * (tick + np.arange(len(samples))) % 1))
+            return samples + oscillator * (
+                self.image * oscillator * samples.conj() + self.dc * full_scale
+            )
         result = samples.conj()
         result *= self.image
         result += samples

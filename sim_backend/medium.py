@@ -19,7 +19,7 @@ from sim_backend.propagation import Arrival, Frames, Link, Superposition, Taps, 
 from testbed.core.config.simulation import Simulation
 from testbed.core.radio import Clock
 from testbed.core.seeds import generator
-from testbed.core.units import Array, amplitude, from_db, phasors
+from testbed.core.units import Array, amplitude, from_db, phasors, watts
 
 Coupling = Callable[[int, int, int | None], complex | Array]
 """The amplitude gain from a sender to a listener in a round, for all its antennas or for each.
@@ -87,11 +87,13 @@ class Medium:
         self._noises: dict[tuple[int, int], NoiseStream] = {}
         self._echo_taps: dict[tuple[int, int, float], Taps] = {}
 
-    def emit(self, sender: int, tick: int, samples: Array, round_index: int | None = None) -> bool:
+    def emit(
+        self, sender: int, tick: float, samples: Array, round_index: int | None = None
+    ) -> bool:
         """Put ``[samples]`` on the air from a transmit tick. Returns whether the DAC clipped."""
         station = self.stations[sender]
         chain = station.tx
-        radiated, clipped = chain.radiate(samples)
+        radiated, clipped = chain.radiate(samples, tick)
         start_s = station.time_of(chain, tick + chain.delay_samples)
         end_s = station.time_of(chain, tick + chain.delay_samples + len(samples))
         self._bursts.append(
@@ -142,7 +144,7 @@ class Medium:
             for burst, gain in zip(heard, gains, strict=True):
                 antenna.add(burst.arrivals[key], gain[channel])
             field = antenna.onto(self._noise(listener, channel, tick, count))
-            converted.append(chain.digitize(field))
+            converted.append(chain.digitize(field, tick + station.rx.late_samples))
         return np.array([row for row, _ in converted]), any(clipped for _, clipped in converted)
 
     def _hears(self, listener: int, burst: _Burst) -> bool:
@@ -158,7 +160,8 @@ class Medium:
         station, samples = self.stations[listener], burst.field_sqrt_w
         start = station.tick_at(station.rx, burst.start_s)
         stretch = (station.tick_at(station.rx, burst.end_s) - start) / len(samples)
-        return Link(samples, start + station.rx.delay_samples, stretch, self._taps(listener, burst))
+        start += station.rx.delay_samples - station.rx.late_samples
+        return Link(samples, start, stretch, self._taps(listener, burst))
 
     def _carriers(
         self, listener: int, bursts: list[_Burst], places: Array, parts: list[slice]
@@ -198,5 +201,7 @@ class Medium:
     def _noise(self, listener: int, channel: int, tick: int, count: int) -> Array:
         if (key := (listener, channel)) not in self._noises:
             self._noises[key] = NoiseStream(generator(self._seed, "noise", *key))
-        rate_hz = self.stations[listener].rx.tuning.sample_rate_hz
-        return self._noises[key].at(tick, count, self._noise_psd_w_per_hz * rate_hz)
+        tuning = self.stations[listener].receivers[channel].tuning
+        own = watts(tuning.full_scale_dbm + tuning.late_noise_dbfs_per_hz)
+        power = (self._noise_psd_w_per_hz + own) * tuning.sample_rate_hz
+        return self._noises[key].at(tick, count, power)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sim_backend.reference_loop import ReferenceLoop
 from testbed.core.config.simulation import Simulation
 from testbed.core.radio import Clock
 from testbed.core.seeds import generator
@@ -71,9 +72,14 @@ class Oscillator:
         self._warm_up_s = simulation.warm_up_s
         self._frequency_wander = free * simulation.frequency_wander_ppb * 1e-9
         self._frequency_walk = RandomWalk(seed, "frequency wander", radio, integrated=True)
-        self._drifts = bool(self._warm_up or self._frequency_wander)
+        self.loop: ReferenceLoop | None = None
+        """If it follows the shared clock by steering its own crystal."""
         self._walk = RandomWalk(seed, "phase wander", radio)
         self._wander_turns = simulation.phase_wander_deg / 360 / math.sqrt(_WANDER_INTERVAL_S)
+
+    @property
+    def _drifts(self) -> bool:
+        return bool(self._warm_up or self._frequency_wander or self.loop)
 
     def reading_s(self, time_s: float) -> float:
         steady_s = time_s * (1 + self.error_ppm * 1e-6)
@@ -98,6 +104,8 @@ class Oscillator:
         return turns
 
     def _drift_s(self, times_s: Array) -> Array:
+        if self.loop:
+            return self.loop.lead_s(times_s)
         on_s = np.maximum(times_s, 0)
         warmed_s = on_s + self._warm_up_s * np.expm1(-on_s / self._warm_up_s)
         return self._warm_up * warmed_s + self._frequency_wander * self._frequency_walk.at(times_s)

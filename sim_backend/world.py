@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from sim_backend.burst_edges import BurstEdges
 from sim_backend.channels import Channels
 from sim_backend.client import SERVER
 from sim_backend.faults import Faults
 from sim_backend.front_end import Tuning
 from sim_backend.medium import Medium
+from sim_backend.profiles import profile_of
+from sim_backend.reference_loop import ReferenceLoop
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
@@ -23,10 +26,6 @@ from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
-FULL_SCALE_DBM = 0.0
-"""At a gain of 0 dB, in both directions."""
-
-_GAIN_STEP_DB = 0.25
 _MAX_STREAM_ORIGIN = 2**24
 
 
@@ -44,6 +43,8 @@ class _Port:
     listening: tuple[int, int, bool] | None = None
     """The scheduled capture's tick and length, and whether it is late."""
     faults: Faults = field(default_factory=Faults)
+    edges: tuple[BurstEdges, BurstEdges] | None = None
+    """Of a USRP's bursts and captures."""
 
 
 class World:
@@ -52,19 +53,26 @@ class World:
         ranged = bench.timing == "ranged"
         uncertainty_s = simulation.stream_latency_s if ranged else 0.0
         self.time_s = 0.0
+        self._profile = profile = profile_of(experiment, bench)
+        steered = simulation.profile == "b200mini" and bench.clock == "shared"
+        # On free clocks, generic timed radios count from when they were all switched on.
+        in_step = not ranged and (
+            bench.has_pps or (simulation.pps is None and not profile.filter_samples)
+        )
         self._capabilities = Capabilities(
             timing=bench.timing,
-            clock=bench.clock,
+            clock="free" if steered else bench.clock,
             tx_channels=1,
             rx_channels=1,
-            carrier_hz=(1e6, 1e11),
-            sample_rate_hz=(1e3, 1e9),
-            tx_gain_db=(-150.0, 150.0),
-            rx_gain_db=(-150.0, 250.0),
-            rx_full_scale_dbm=FULL_SCALE_DBM,
+            carrier_hz=profile.carrier_hz,
+            sample_rate_hz=profile.sample_rate_hz,
+            tx_gain_db=profile.tx_gain_db,
+            rx_gain_db=profile.rx_gain_db,
+            rx_full_scale_dbm=profile.rx_full_scale_dbm,
             converter_bits=simulation.converter_bits,
             min_lead_s=max(simulation.loop_latency_s, 2.5 * uncertainty_s),
             tick_uncertainty_s=uncertainty_s,
+            pps=in_step,
         )
         self.channels = Channels(experiment, bench.carrier_hz)
         self.medium = Medium(
@@ -84,13 +92,22 @@ class World:
         self._ports = []
         for radio in range(experiment.devices + 1):
             rng = generator(experiment.seed, "streams", radio)
-            origin = Ticks(*(ranged * rng.integers(_MAX_STREAM_ORIGIN, size=2)).tolist())
+            tx, rx = ((not in_step) * rng.integers(_MAX_STREAM_ORIGIN, size=2)).tolist()
             hidden = uncertainty_s * rng.random(2)
             faults = Faults([fault for fault in simulation.faults if fault.device == radio - 1])
-            self._ports.append(_Port(origin, (hidden[0], -hidden[1]), faults=faults))
+            port = _Port(Ticks(tx, rx if ranged else tx), (hidden[0], -hidden[1]), faults=faults)
+            if held := profile.filter_samples:
+                port.edges = BurstEdges(held), BurstEdges(held)
+            if steered:
+                self.medium.stations[radio].oscillator.loop = ReferenceLoop(experiment.seed, radio)
+            self._ports.append(port)
 
     def capabilities(self, radio: int) -> Capabilities:
-        return replace(self._capabilities, rx_channels=len(self.medium.stations[radio].receivers))
+        station = self.medium.stations[radio]
+        shift = station.tx.tuning.shift_hz / station.tx.tuning.sample_rate_hz
+        return replace(
+            self._capabilities, rx_channels=len(station.receivers), shift_turns=(shift, shift)
+        )
 
     def elapse(self, seconds: float) -> None:
         self.time_s += seconds
@@ -107,16 +124,15 @@ class World:
 
     def configure(self, radio: int, settings: RadioSettings) -> RadioSettings:
         self._capabilities.check(f"simulated radio {radio}", settings)
-        applied = replace(
-            settings,
-            tx_gain_db=round(settings.tx_gain_db / _GAIN_STEP_DB) * _GAIN_STEP_DB,
-            rx_gain_db=round(settings.rx_gain_db / _GAIN_STEP_DB) * _GAIN_STEP_DB,
+        profile, station = self._profile, self.medium.stations[radio]
+        applied = profile.applied(settings)
+        band, shift_hz = (
+            (applied.carrier_hz, applied.sample_rate_hz),
+            profile.shift_hz(applied.carrier_hz),
         )
-        station = self.medium.stations[radio]
-        band = (applied.carrier_hz, applied.sample_rate_hz)
-        station.tx.tune(Tuning(*band, FULL_SCALE_DBM + applied.tx_gain_db))
+        station.tx.tune(Tuning(*band, profile.tx_full_scale_dbm + applied.tx_gain_db, shift_hz))
         for chain in station.receivers:
-            chain.tune(Tuning(*band, FULL_SCALE_DBM - applied.rx_gain_db))
+            chain.tune(Tuning(*band, profile.rx_full_scale_dbm - applied.rx_gain_db, shift_hz))
         self._ports[radio].configured = True
         return applied
 
@@ -135,8 +151,11 @@ class World:
             port.sent = (Flags(late=True), self.time_s)
             return
         tick += port.faults.slip_samples - port.origin.tx
+        sent = samples[0] * effect.rotation
+        if port.edges:
+            sent = port.edges[0].sent(sent, station.tx.tuning, tick)
         clipped = not effect.silent and self.medium.emit(
-            radio, tick, samples[0] * effect.rotation, shot.round if shot.faded else None
+            radio, tick, sent, shot.round if shot.faded else None
         )
         port.sent = (Flags(clipped=clipped), station.time_of(station.tx, tick + samples.shape[1]))
 
@@ -165,6 +184,8 @@ class World:
             nothing = np.zeros((len(station.receivers), count), np.complex64)
             return Capture(nothing, Flags(late=True))
         samples, clipped = self.medium.render_channels(radio, tick, count)
+        if port.edges:
+            samples = port.edges[1].heard(samples, station.rx.tuning, tick)
         end_s = station.time_of(station.rx, tick + count) - port.hidden_s[1]
         if self._loop_jitter_s:
             end_s += self._loop_jitter_s * generator(self._seed, "loop", tick).random()

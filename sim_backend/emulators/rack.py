@@ -4,8 +4,10 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from sim_backend.emulators.b2xx import B2xxEmulator, Bus, emulated_bus
 from sim_backend.emulators.n210 import N210Emulator
 from sim_backend.emulators.pluto import PlutoEmulator
 from sim_backend.emulators.real_time import Emulator, RealTimeMedium
@@ -21,19 +23,15 @@ class _Model:
     """The gains put three radios at full power near -20 dBFS, through the rack's cables."""
 
     driver: str
-    emulator: Callable[[RealTimeMedium, int, str], Emulator]
     tx_gain_db: float
     rx_gain_db: float
     server_options: dict[str, Any]
     device_options: dict[str, Any]
 
 
-_MODELS = {
-    "emulated-pluto": _Model(
-        "pluto", PlutoEmulator, -10.0, 30.0, {"directions": "rx"}, {"directions": "tx"}
-    ),
-    "emulated-usrp": _Model("usrp", N210Emulator, 15.0, 14.0, {"receive_only": True}, {}),
-}
+_PLUTO = _Model("pluto", -10.0, 30.0, {"directions": "rx"}, {"directions": "tx"})
+_N210 = _Model("usrp", 15.0, 14.0, {"receive_only": True}, {})
+_B2XX = _Model("usrp", 65.0, 30.0, {"receive_only": True}, {})
 
 
 @dataclass(frozen=True)
@@ -42,17 +40,27 @@ class Rack:
     air: RealTimeMedium
     emulators: list[Emulator]
     """The server's first."""
+    bus: Bus | None
+    """If they are on USB."""
 
 
 @contextmanager
 def serve(bench: Bench, seed: int) -> Iterator[Rack]:
     """Serve an emulated bench's radios from threads of this process."""
-    model, emulation = _MODELS[bench.backend], bench.emulation
+    emulation, options, bus = bench.emulation, bench.emulation.options, None
     air = RealTimeMedium(seed, emulation.radios + 1, bench, emulation.slowdown)
     with ExitStack() as stack:
+        start: Callable[[int], Emulator]
+        if bench.backend == "emulated-pluto":
+            model, start = _PLUTO, partial(_on_loopback, PlutoEmulator, air)
+        elif bench.simulation.profile == "generic":
+            model, start = _N210, partial(_on_loopback, N210Emulator, air)
+        else:
+            bus = stack.enter_context(emulated_bus(options.get("python")))
+            model, start = _B2XX, partial(B2xxEmulator, air, bus=bus)
+            options = options | {"python": bus.python}
         emulators = [
-            stack.enter_context(closing(_start(model, air, station)))
-            for station in range(emulation.radios + 1)
+            stack.enter_context(closing(start(station))) for station in range(emulation.radios + 1)
         ]
         server, *radios = (
             RadioSpec(
@@ -61,28 +69,29 @@ def serve(bench: Bench, seed: int) -> Iterator[Rack]:
                 identity=identity(seed, bench, station),
                 tx_gain_db=model.tx_gain_db if station else None,
                 rx_gain_db=None if station else model.rx_gain_db,
-                options=(model.device_options if station else model.server_options)
-                | emulation.options,
+                options=(model.device_options if station else model.server_options) | options,
             )
             for station, emulator in enumerate(emulators)
         )
-        # Only these loopback addresses get this permission, and not a bench that derives from ours.
+        # Only these emulators get this permission, and not a bench that derives from ours.
         safety = Safety(transmit=True, band_hz=(1e6, 1e11), max_tx_gain_db=model.tx_gain_db)
         changes = {"server": server, "radios": tuple(radios), "audit": bench.audited}
         changes |= {
             "backend": "radios",
             "safety": bench.safety if bench.safety.transmit else safety,
         }
-        yield Rack(bench.model_copy(update=changes), air, emulators)
+        yield Rack(bench.model_copy(update=changes), air, emulators, bus)
 
 
-def _start(model: _Model, air: RealTimeMedium, station: int) -> Emulator:
+def _on_loopback(
+    make: Callable[[RealTimeMedium, int, str], Emulator], air: RealTimeMedium, station: int
+) -> Emulator:
     """The protocols fix the ports, so each radio takes a loopback address that no other has."""
     choose = random.SystemRandom().randint
     for _ in range(_ADDRESS_TRIES):
         host = f"127.{choose(1, 254)}.{choose(1, 254)}.{choose(2, 254)}"
         try:
-            return model.emulator(air, station, host)
+            return make(air, station, host)
         except (OSError, BenchError) as error:
             problem = error
     raise BenchError(

@@ -61,7 +61,7 @@ class Emission:
 
 
 class Emulator(Protocol):
-    """Made from ``(air, station, host)``; serves from threads of its own until closed."""
+    """Serves from threads of its own until closed."""
 
     @property
     def address(self) -> str:

@@ -12,7 +12,7 @@ from testbed.core.errors import InputError
 
 
 def emulate(
-    kind: Annotated[str, typer.Argument(help="'pluto' or 'usrp'.")],
+    kind: Annotated[str, typer.Argument(help="'pluto', 'usrp' (an N210), 'b210' or 'b200mini'.")],
     radios: Annotated[int, typer.Option(min=1, max=16, help="Radios besides the server's.")] = 3,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a bench file that uses them.")
@@ -21,7 +21,7 @@ def emulate(
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Serve emulated radios on loopback, for any program, until Ctrl-C."""
+    """Serve emulated radios on this computer until Ctrl-C."""
     from testbed import plugins
     from testbed.core.config.writing import commented_toml
 

@@ -50,6 +50,9 @@ class Capabilities:
     """Whether a timed radio's count was set at a PPS edge. If not, ranging finds its offset."""
     serial: str | None = None
     """The serial number that the radio reports. Stored calibration follows it."""
+    shift_turns: tuple[float, float] = (0.0, 0.0)
+    """As last configured: how far a digital shifter puts the carrier above the transmitter's and
+    the receiver's oscillator, in turns per sample. Its phase is 0 at tick 0."""
     reads_back: bool = False
     """Whether it also is a ``SelfReporting`` radio."""
 

@@ -4,6 +4,7 @@ from testbed.core.config.bench import RadioSpec, Safety
 from testbed.core.errors import BenchError
 from testbed.core.radio import Radio, RadioSettings, Shot
 from testbed.core.units import Array
+from testbed.drivers.usrp_options import read_options
 from testbed.drivers.wrapper import RadioWrapper
 
 
@@ -16,14 +17,24 @@ def require_permission(safety: Safety) -> None:
 
 
 def check_limits(
-    safety: Safety, name: str, carrier_hz: float, sample_rate_hz: float, tx_gain_db: float | None
+    safety: Safety,
+    spec: RadioSpec,
+    carrier_hz: float,
+    sample_rate_hz: float,
+    tx_gain_db: float | None,
 ) -> None:
-    low_hz, high_hz = carrier_hz - sample_rate_hz / 2, carrier_hz + sample_rate_hz / 2
+    """An offset oscillator leaks at its own frequency, and mirrors the signal beyond that."""
+    name, image_hz = spec.address, carrier_hz + 2 * _lo_offset_hz(spec)
+    low_hz = min(carrier_hz, image_hz) - sample_rate_hz / 2
+    high_hz = max(carrier_hz, image_hz) + sample_rate_hz / 2
     if safety.band_hz and not safety.band_hz[0] <= low_hz <= high_hz <= safety.band_hz[1]:
+        with_image = ", with the image that options.lo_offset_hz gives it," * (
+            image_hz != carrier_hz
+        )
         raise BenchError(
-            f"{name}: the signal would span {low_hz / 1e6:g} to {high_hz / 1e6:g} MHz, outside "
-            f"safety.band_hz ({safety.band_hz[0] / 1e6:g} to {safety.band_hz[1] / 1e6:g} MHz); "
-            "set the bench's carrier_hz inside the band"
+            f"{name}: the signal{with_image} would span {low_hz / 1e6:g} to {high_hz / 1e6:g} MHz, "
+            f"outside safety.band_hz ({safety.band_hz[0] / 1e6:g} to {safety.band_hz[1] / 1e6:g} "
+            "MHz); set the bench's carrier_hz inside the band"
         )
     cap_db = safety.max_tx_gain_db
     if cap_db is not None and tx_gain_db is not None and tx_gain_db > cap_db:
@@ -33,10 +44,17 @@ def check_limits(
         )
 
 
+def _lo_offset_hz(spec: RadioSpec) -> float:
+    if spec.driver != "usrp":
+        return 0.0
+    options = read_options(spec)
+    return 0.0 if options.receive_only else options.lo_offset_hz
+
+
 class GuardedRadio(RadioWrapper):
     def __init__(self, radio: Radio, spec: RadioSpec, safety: Safety) -> None:
         super().__init__(radio)
-        self._name = spec.address
+        self._spec = spec
         self._safety = safety
 
     def configure(self, settings: RadioSettings) -> RadioSettings:
@@ -57,11 +75,11 @@ class GuardedRadio(RadioWrapper):
         try:
             if cap_db is not None and cap_db < lowest_db:
                 raise BenchError(
-                    f"{self._name}: safety.max_tx_gain_db = {cap_db:g} is below its lowest gain, "
-                    f"{lowest_db:g}; raise it to what your attenuators and your licence allow"
+                    f"{self._spec.address}: safety.max_tx_gain_db = {cap_db:g} is below its lowest "
+                    f"gain, {lowest_db:g}; raise it to what your attenuators and your licence allow"
                 )
             band = settings.carrier_hz, settings.sample_rate_hz
-            check_limits(self._safety, self._name, *band, settings.tx_gain_db)
+            check_limits(self._safety, self._spec, *band, settings.tx_gain_db)
         except BenchError:
             self._radio.make_safe()
             raise

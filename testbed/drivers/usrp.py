@@ -1,23 +1,24 @@
-"""USRP B210, N210 and X310 through gr-uhd. The flowgraph runs in a host, as ``hosted.usrp``."""
+"""USRP B2xx, N210 and X310 through gr-uhd. The flowgraph runs in a host, as ``hosted.usrp``."""
 
 import logging
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from testbed.core.config.bench import Bench, RadioSpec
 from testbed.core.errors import BenchError
-from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, ReadBack, Shot, Ticks
 from testbed.core.units import Array
+from testbed.drivers.framing import Framing
 from testbed.drivers.host import Host, find_interpreter
+from testbed.drivers.usrp_opening import open_in
 from testbed.drivers.usrp_options import read_address, read_options
 
 _CONVERTER_BITS = {"b200": 12, "usrp2": 14, "x300": 14}
-# A B210 or an X310 may have to load its FPGA image first.
-_OPEN_S = 60.0
 _CONFIGURE_S = 10.0
+_MOST_SAMPLES = 2**20
 _LARGEST_RAIL = 32767 / 32768
 _CLIPPED_RAIL = 0.995
 _OVERDUE_WAITS = 20
@@ -27,16 +28,17 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Scheduled:
+    tick: int
     deadline: float
     """On ``time.monotonic``."""
     clipped: bool = False
 
 
 class UsrpRadio:
-    """A timed radio. ``configure`` sets its time to a whole second at a PPS edge.
+    """A timed radio. With a PPS, ``configure`` sets its time to a whole second at an edge.
 
     That time base holds until the sample rate changes or ``make_safe`` cancels something. The next
-    ``configure`` then sets it anew, to another whole second.
+    ``configure`` then sets it anew, to another whole second. Without a PPS it counts as it finds.
     """
 
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
@@ -52,23 +54,32 @@ class UsrpRadio:
         )
         self._opening = options.model_dump() | {
             "address": ",".join(f"{key}={value}" for key, value in arguments.items()),
+            "family": arguments["type"],
+            "chooses_master_clock": arguments["type"] == "b200"
+            and "master_clock_rate" not in arguments,
+            "pps": options.pps,
             "clock_source": options.clock_source
             or ("external" if bench.clock == "shared" else "internal"),
             "transmits": bench.safety.transmit and not receive_only,
         }
         self._armed = self._configured = False
+        self._framing = Framing(0, (0.0, 0.0))
         self._burst: _Scheduled | None = None
         self._capture: _Scheduled | None = None
-        ranges: dict[str, Any] = {name: tuple(limits) for name, limits in self._open().items()}
+        described = self._open()
+        ranges: dict[str, Any] = {name: tuple(ends) for name, ends in described["ranges"].items()}
         self._capabilities = Capabilities(
             timing="timed",
-            clock=bench.clock,
+            clock="free" if described["steers_its_crystal"] else bench.clock,
             tx_channels=0 if receive_only else 1,
             rx_channels=len(options.rx_channels),
             rx_full_scale_dbm=options.rx_full_scale_dbm,
             converter_bits=_CONVERTER_BITS[arguments["type"]],
             min_lead_s=options.lead_s,
             tick_uncertainty_s=0.0,
+            pps=options.pps,
+            serial=described["serial"] or None,
+            reads_back=True,
             **ranges,
         )
 
@@ -82,6 +93,9 @@ class UsrpRadio:
         self._configured = False
         self._burst = self._capture = None
         applied = self._host.call("configure", extra_s=_CONFIGURE_S, **asdict(settings))
+        shift_turns = tuple(applied.pop("shift_turns"))
+        self._capabilities = replace(self._capabilities, shift_turns=shift_turns)
+        self._framing = Framing.of(applied["sample_rate_hz"], shift_turns)
         self._configured = True
         return RadioSettings(**applied)
 
@@ -99,10 +113,13 @@ class UsrpRadio:
             raise BenchError(f"{self._name}: a burst must be finite samples of shape [1, samples]")
         if self._burst:
             self.wait_transmitted()
-        rails = np.array(samples[0], np.complex64).view(np.float32)
+        self._require_fitting(samples.shape[1])
+        start, framed = self._framing.burst(tick, samples)
+        rails = framed[0].view(np.float32)
         limited = rails.clip(-_LARGEST_RAIL, _LARGEST_RAIL).view(np.complex64)
-        reply = self._call("transmit", tick=tick, samples=limited)
-        self._burst = _Scheduled(self._deadline(reply), clipped=bool((np.abs(rails) > 1).any()))
+        reply = self._call("transmit", tick=start, samples=limited)
+        clipped = _peak(samples) > 1 or _peak(framed) > 1
+        self._burst = _Scheduled(tick, self._deadline(reply), clipped)
 
     def wait_transmitted(self) -> Flags:
         burst, self._burst = self._burst, None
@@ -114,16 +131,24 @@ class UsrpRadio:
     def receive(self, shot: Shot, tick: int, count: int) -> None:
         if self._capture:
             self.wait_received()
-        self._capture = _Scheduled(self._deadline(self._call("receive", tick=tick, count=count)))
+        self._require_fitting(count)
+        start, length = self._framing.window(tick, count)
+        reply = self._call("receive", tick=start, count=length)
+        self._capture = _Scheduled(tick, self._deadline(reply))
 
     def wait_received(self) -> Capture:
         capture, self._capture = self._capture, None
         if capture is None:
             raise BenchError(f"{self._name}: no capture is scheduled")
         outcome = self._outcome("capture_outcome", capture)
-        samples = outcome.pop("samples")
-        clipped = bool((np.abs(samples.view(np.float32)) >= _CLIPPED_RAIL).any())
-        return Capture(samples, Flags(clipped=clipped, **outcome))
+        heard = outcome.pop("samples")
+        clipped = _peak(heard[:, self._framing.guard :]) >= _CLIPPED_RAIL
+        return Capture(
+            self._framing.capture(capture.tick, heard), Flags(clipped=clipped, **outcome)
+        )
+
+    def read_back(self) -> ReadBack:
+        return ReadBack(**self._host.call("read_back"), log=self._host.log())
 
     def make_safe(self) -> None:
         """A radio that cannot be reached is logged, so as not to hide the error that led here."""
@@ -151,11 +176,14 @@ class UsrpRadio:
         self._host = Host(
             self._name, "usrp", self._python, self._options.timeout_s, lease_s=self._lease_s
         )
-        try:
-            return self._host.call("open", extra_s=_OPEN_S, options=self._opening)
-        except BaseException:
-            self._host.close()
-            raise
+        return open_in(self._host, self._name, self._opening)
+
+    def _require_fitting(self, count: int) -> None:
+        if not 0 < count <= _MOST_SAMPLES:
+            raise BenchError(
+                f"{self._name}: a shot has 1 to {_MOST_SAMPLES:,} samples, not {count:,}; "
+                "lower modem.coherence_s"
+            )
 
     def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
         if not self._configured:
@@ -176,3 +204,8 @@ class UsrpRadio:
                     "reference clock, and that no other program uses it"
                 )
         return outcome
+
+
+def _peak(samples: Array) -> float:
+    """On either rail."""
+    return float(max(np.abs(samples.real).max(), np.abs(samples.imag).max()))

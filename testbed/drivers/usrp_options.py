@@ -12,6 +12,7 @@ from testbed.core.config.reading import validate
 from testbed.core.errors import InputError
 
 Source = Annotated[Literal["internal", "external", "gpsdo"], AnyCase]
+TimeSource = Annotated[Literal["none", "internal", "external", "gpsdo"], AnyCase]
 Channel = Annotated[Whole, Field(ge=0, le=3)]
 
 _IDENTIFIED_BY = {"b200": ("serial",), "usrp2": ("addr",), "x300": ("addr", "resource")}
@@ -23,7 +24,10 @@ class UsrpOptions(Section):
     clock_source: Source | None = setting(
         None, "The 10 MHz reference; 'external' on a shared clock, else 'internal'."
     )
-    time_source: Source = setting("external", "The PPS, which all radios must share.")
+    time_source: TimeSource = setting(
+        "none",
+        "A PPS that all radios share, 'external' or 'gpsdo'; with 'none', ranging aligns them.",
+    )
     tx_channel: Channel = setting(0, "The channel that transmits.")
     rx_channels: tuple[Channel, ...] = setting((0,), "The channels that receive.", min_length=1)
     tx_antenna: str | None = setting(None, "The transmit port; UHD's choice if not given.")
@@ -39,6 +43,11 @@ class UsrpOptions(Section):
     )
     lead_s: Number = setting(0.1, "How far ahead a shot is scheduled.", ge=0.01, le=10)
     timeout_s: Number = setting(10.0, "How long a call to UHD may take.", gt=0, le=600)
+
+    @property
+    def pps(self) -> bool:
+        """A radio's internal PPS is its own, and aligns it with no other."""
+        return self.time_source in ("external", "gpsdo")
 
     @model_validator(mode="after")
     def _channels_differ(self) -> Self:
@@ -63,7 +72,7 @@ def read_address(address: str) -> dict[str, str]:
     ):
         raise InputError(
             f"USRP address {address!r} does not name exactly one radio, and nothing is ever "
-            "discovered; write 'type=b200,serial=SERIAL' (B210), 'type=usrp2,addr=IP' (N210) or "
+            "discovered; write 'type=b200,serial=SERIAL' (B2xx), 'type=usrp2,addr=IP' (N210) or "
             "'type=x300,addr=IP' (X310)"
         )
     return arguments

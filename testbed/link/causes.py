@@ -18,6 +18,12 @@ TOO_FAINT = (
 
 
 def drift_remedy(link: LinkState) -> str:
+    clocks = {state.capabilities.clock for state in link.states.values()}
+    if link.config.bench.clock == "shared" and "free" in clocks:
+        return (
+            "a B200mini only steers its own crystal towards a shared clock, and hunts by some "
+            "hertz around it, so use --scheme non-coherent with clock = 'free'"
+        )
     reference = "a shared reference for all radios (clock = 'shared')"
     if link.config.bench.clock == "shared":
         reference = "a shared reference that really reaches every radio (check its cables)"

@@ -26,9 +26,7 @@ def lab_wiring(config: RunConfig) -> Wiring:
         )
     for spec in (bench.server, *bench.radios):
         plugins.load("drivers", spec.driver)
-        check_limits(
-            bench.safety, spec.address, config.carrier_hz, config.sample_rate_hz, spec.tx_gain_db
-        )
+        check_limits(bench.safety, spec, config.carrier_hz, config.sample_rate_hz, spec.tx_gain_db)
     require_permission(bench.safety)
     # At once, since what it warns of may keep the radios from opening.
     for warning in check_plutos(bench, config.sample_rate_hz):

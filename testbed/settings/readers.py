@@ -157,6 +157,9 @@ def _of_backends(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Con
     emulated = backend.startswith("emulated-")
     timings = "loop_latency_s loop_jitter_s compute_s stream_latency_s rx_channels"
     yield not_on(emulated, _keys("bench.simulation", timings), "where the drivers decide that")
+    offset = ["bench.simulation.lo_offset_hz"]
+    yield not_on(emulated, offset, "where it is emulation.options.lo_offset_hz")
+    yield not_on(backend == "emulated-pluto", ["bench.simulation.profile"], "which has Plutos")
     processes = ["bench.control.processes"]
     yield not_on(emulated or backend == "radios", processes, "which has a node for each radio")
     yield Condition(use != "trials", ["bench.audit"], [_THE_COMMAND], "with --trials")
@@ -169,6 +172,9 @@ def _of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Iter
     yield _needs(simulation.warm_up_ppm > 0, drifts[1:2], drifts[0], "above 0")
     hidden = ["bench.simulation.stream_latency_s"]
     yield _needs(bench.timing == "ranged", hidden, "bench.timing", "'ranged'")
+    yield _needs(bench.timing == "timed", ["bench.simulation.pps"], "bench.timing", "'timed'")
+    offset, profile = _keys("bench.simulation", "lo_offset_hz profile")
+    yield _needs(simulation.profile != "generic", [offset], profile, "'b210' or 'b200mini'")
     channels = ["bench.simulation.rx_channels"]
     if array:
         same = array.antennas == simulation.rx_channels

@@ -111,7 +111,8 @@ class RadioContract:
         assert np.abs(np.diff(offsets)).min() < (100 if pair.free else 0.1)
         if pair.sender.capabilities.timing == "timed" and not pair.free:
             seconds = offsets / pair.rate
-            assert np.abs(seconds - seconds.round()).max() * pair.rate < 256
+            if pair.sender.capabilities.pps and pair.listener.capabilities.pps:
+                assert np.abs(seconds - seconds.round()).max() * pair.rate < 256
             assert abs(pair.sender.now().tx - pair.sender.now().rx) < pair.lead
 
     def test_a_late_burst_is_flagged_and_never_goes_out(self, pair: Pair) -> None:

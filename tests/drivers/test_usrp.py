@@ -10,7 +10,7 @@ from sim_backend.emulators.n210.registers import RX_FULL_SCALE_DBM, TX_FULL_SCAL
 from sim_backend.emulators.real_time import CABLE_LOSS_DB
 from testbed.core.errors import BenchError
 from testbed.core.radio import Flags
-from tests.drivers.usrp_rig import LEAD, SETTINGS, SHOT, Rig, burst
+from tests.drivers.usrp_rig import LEAD, PPS, SETTINGS, SHOT, Rig, burst, fit, power_db
 from tests.drivers.waiting import eventually
 
 pytestmark = pytest.mark.radio_stack
@@ -22,7 +22,7 @@ SURE_LEAD = 3 * LEAD
 @pytest.fixture(scope="module")
 def opened():
     two_channels = {"rx_subdev": "A:0 A:0", "rx_channels": [0, 1]}
-    with Rig({}, {"lo_offset_hz": 3e6}, two_channels) as rig:
+    with Rig(PPS, PPS | {"lo_offset_hz": 3e6}, PPS | two_channels) as rig:
         # The window that an emulator offers where the kernel's socket buffers are the default.
         small = re.sub(r"send_buff_size=\d+", "send_buff_size=106496", rig.specs[1].address)
         rig.specs[1] = rig.specs[1].model_copy(update={"address": small})
@@ -34,17 +34,6 @@ def opened():
 def rig(opened):
     opened.configure()
     return opened
-
-
-def fit(heard, *bursts):
-    """Each burst's gain in dB within a capture, and what is left over in dB below the capture."""
-    basis = np.concatenate(bursts).T
-    gains = np.linalg.lstsq(basis, heard)[0]
-    return 20 * np.log10(np.abs(gains)), power_db(heard - basis @ gains) - power_db(heard)
-
-
-def power_db(samples):
-    return 10 * np.log10(np.mean(np.abs(samples) ** 2) + 1e-20)
 
 
 def link_db(settings):
@@ -84,6 +73,50 @@ def test_settings_are_read_back_and_act_on_the_medium(rig):
     assert gains_db == pytest.approx([link_db(applied)], abs=0.1)
 
 
+@pytest.mark.parametrize("carrier_hz", [868e6, 2.437e9, 2.45e9])
+def test_the_phase_does_not_depend_on_when_a_burst_or_a_capture_starts(rig, carrier_hz):
+    """The first two leave 2.44 kHz to the shifter, and radio 1 has an offset of its own."""
+    rig.configure(replace(SETTINGS, carrier_hz=carrier_hz))
+    gains = []
+    for after in (0, 137, 1001):
+        heard = rig.clean_shot({1: burst(1), 2: burst(2)}, count=6000, after=after)
+        basis = np.concatenate([burst(1), burst(2)]).T
+        gains.append(np.linalg.lstsq(basis, heard[0, after : after + 4000])[0])
+    # The shifters' steps of 0.02 Hz leave the radios on carriers that differ by about as much.
+    assert np.abs(np.angle(np.array(gains) / gains[0], deg=True)).max() < 15
+
+
+def test_a_burst_arrives_whole_and_leaves_nothing_to_the_next_shot(rig):
+    heard = rig.clean_shot({1: burst(1, 200)}, count=200)
+    assert fit(heard[0], burst(1, 200))[1] < -40
+    assert power_db(rig.clean_shot({1: 0 * burst(1)}, count=200, after=50)) < -65
+
+
+def test_the_noise_of_a_silent_capture_lies_above_one_converter_step(rig):
+    silence = rig.clean_shot({})
+    assert min(silence.real.std(), silence.imag.std()) > rig.radios[0].capabilities.converter_step
+
+
+def test_tuning_again_to_the_same_carrier_gives_another_phase(rig):
+    before = rig.air.medium.stations[1].tx.phase_turns
+    rig.radios[1].configure(SETTINGS)
+    assert rig.air.medium.stations[1].tx.phase_turns != before
+
+
+def test_the_read_back_names_the_radio_and_what_is_wrong_with_it(rig):
+    radio = rig.radios[1]
+    healthy = radio.read_back()
+    assert healthy.faults == [] and "UHD" in healthy.log
+    assert healthy.values["mboard_serial"] == radio.capabilities.serial
+    assert len({each.capabilities.serial for each in rig.radios}) == 3
+    assert float(healthy.values["tx_gain"]) == SETTINGS.tx_gain_db
+    for fault, word in (("unlock", "10 MHz"), ("reject-frequency", "local oscillator")):
+        rig.emulators[1].inject(fault)
+        (finding,) = radio.read_back().faults
+        rig.emulators[1].inject(fault, 0)
+        assert word in finding
+
+
 def test_a_radio_on_another_carrier_is_not_heard(rig):
     rig.radios[1].configure(replace(SETTINGS, carrier_hz=920e6))
     assert power_db(rig.clean_shot({1: burst(1)})) < -65
@@ -92,8 +125,9 @@ def test_a_radio_on_another_carrier_is_not_heard(rig):
 def test_samples_beyond_full_scale_are_limited_and_flagged(rig):
     _, sent = rig.shot({1: 6 * burst(1)}, lead=SURE_LEAD)
     assert sent == [Flags(clipped=True)]
-    limited = (6 * burst(1)).view(np.float32).clip(-1, 1).view(np.complex64)
-    assert fit(rig.clean_shot({1: 6 * burst(1)})[0], limited)[1] < -45
+    heard = rig.clean_shot({1: 6 * burst(1)})[0] / 10 ** (link_db(SETTINGS) / 20)
+    assert 0.99 < np.abs(heard).min() < np.abs(heard).max() < 1.43, "limited, and not wrapped"
+    assert fit(heard, burst(1))[1] < -10
 
 
 def test_an_overdriven_receiver_is_flagged(rig):

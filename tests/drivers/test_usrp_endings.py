@@ -11,7 +11,7 @@ import pytest
 from testbed.core.config.bench import Safety
 from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings
-from tests.drivers.usrp_rig import BENCH, LEAD, SETTINGS, SHOT, Rig, burst
+from tests.drivers.usrp_rig import BENCH, LEAD, PPS, SETTINGS, SHOT, Rig, burst
 from tests.drivers.waiting import ended, eventually
 
 pytestmark = pytest.mark.radio_stack
@@ -102,13 +102,22 @@ def test_a_radio_that_vanishes_is_an_error_and_cannot_be_opened_again(caplog):
             rig.open()
 
 
-def test_a_missing_pps_is_refused():
-    with Rig({}) as rig:
+def test_a_pps_that_is_asked_for_and_missing_is_refused():
+    with Rig(PPS) as rig:
         rig.emulators[0].unplug_pps()
         rig.open()
-        with pytest.raises(BenchError, match="no PPS"):
+        with pytest.raises(BenchError, match=r"no PPS.*time_source = 'none'"):
             rig.configure()
         assert rig.emulators[0].emission().attenuated
+
+
+@pytest.mark.parametrize("options", [{}, {"time_source": "none"}, {"time_source": "internal"}])
+def test_no_pps_is_needed_unless_one_is_asked_for(options):
+    with Rig(options) as rig:
+        rig.emulators[0].unplug_pps()
+        (radio,) = rig.open()
+        rig.configure()
+        assert not radio.capabilities.pps
 
 
 def test_an_input_that_the_radio_lacks_is_refused_with_the_choices():

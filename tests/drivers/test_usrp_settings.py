@@ -1,16 +1,21 @@
 """Addresses, options and host settings, none of which needs GNU Radio."""
 
 import os
+import re
 import subprocess
+from contextlib import nullcontext
+from fnmatch import fnmatch
 
 import pytest
 
 from sim_backend.emulators.n210 import N210Emulator
 from sim_backend.emulators.real_time import RealTimeMedium
-from testbed.core.config.bench import Bench, RadioSpec
+from testbed.core.config.bench import Bench, RadioSpec, Safety
 from testbed.core.errors import BenchError, InputError
 from testbed.drivers.usrp_firmware import firmware_files
 from testbed.drivers.usrp_options import read_address, read_options
+from testbed.link.lab import lab_wiring
+from testbed.tools.link_test import link_test_config
 from tests.drivers.usrp_rig import unused_host
 
 
@@ -46,7 +51,7 @@ def test_an_address_that_does_not_name_one_radio_is_refused(address):
     ("options", "message"),
     [
         ({"clock_sorce": "external"}, "did you mean 'clock_source'"),
-        ({"time_source": "none"}, "time_source must be"),
+        ({"time_source": "pps"}, "time_source must be"),
         ({"rx_channels": [0, 0]}, "each channel once"),
         ({"rx_channels": []}, "rx_channels"),
     ],
@@ -67,6 +72,40 @@ def test_a_bad_option_is_named_with_its_radio(options, message):
 )
 def test_each_kind_of_link_gets_its_own_host_settings(address, names):
     assert set(firmware_files(spec(address), Bench())) == names
+
+
+@pytest.mark.parametrize(
+    "usb_id", ["2500:0020", "2500:0021", "2500:0022", "3923:7813", "3923:7814"]
+)
+def test_the_udev_rules_cover_every_b2xx(usb_id):
+    rules = firmware_files(spec("type=b200,serial=31A"), Bench())["udev.rules"]
+    patterns = re.findall(r'^SUBSYSTEM.*idVendor}=="(.*?)".*idProduct}=="(.*?)"', rules, re.M)
+    assert any(fnmatch(usb_id, ":".join(pattern)) for pattern in patterns)
+
+
+@pytest.mark.parametrize(
+    ("options", "allowed"),
+    [
+        ({}, True),
+        ({"lo_offset_hz": 2e5}, True),
+        ({"lo_offset_hz": -5e6}, True),
+        ({"lo_offset_hz": 6e5}, False),
+        ({"lo_offset_hz": 5e6}, False),
+        ({"lo_offset_hz": 5e6, "receive_only": True}, True),
+    ],
+)
+def test_the_oscillator_and_the_image_beyond_it_must_lie_in_the_band(options, allowed):
+    bench = Bench(
+        backend="radios",
+        carrier_hz=2.4825e9,
+        sample_rate_hz=1e6,
+        safety=Safety(transmit=True, band_hz=(2.4e9, 2.4835e9), max_tx_gain_db=60),
+        server=spec("type=b200,serial=31A", **options),
+        radios=(spec("type=b200,serial=31B"),),
+    )
+    refusal = pytest.raises(BenchError, match=r"31A.*lo_offset_hz.*band_hz")
+    with nullcontext() if allowed else refusal:
+        lab_wiring(link_test_config(bench, 1, 20.0, 0))
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
-"""Emulated N210s on one medium, each with the real driver in front of it."""
+"""Emulated USRPs on one medium, each with the real driver in front of it."""
 
 import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 
+from sim_backend.burst_edges import B2XX_FILTER_SAMPLES, N210_FILTER_SAMPLES
+from sim_backend.emulators.b2xx import B2xxEmulator, emulated_bus
 from sim_backend.emulators.n210 import N210Emulator
 from sim_backend.emulators.real_time import RealTimeMedium
 from testbed.core.config.bench import Bench, RadioSpec, Safety
@@ -23,6 +26,8 @@ BENCH = Bench(
     ),
 )
 
+PPS = {"time_source": "external"}
+
 _hosts = itertools.count()
 
 
@@ -36,18 +41,46 @@ def burst(seed, count=4000):
     return (0.25 * np.exp(2j * np.pi * turns)).astype(np.complex64)
 
 
+def of_profile(profile, **changes):
+    simulation = BENCH.simulation.model_copy(update={"profile": profile})
+    safety = BENCH.safety.model_copy(update={"max_tx_gain_db": 89.75})
+    return BENCH.model_copy(update={"simulation": simulation, "safety": safety} | changes)
+
+
+def fit(heard, *bursts):
+    """Each burst's gain in dB within a capture, and what is left over in dB below the capture."""
+    basis = np.concatenate(bursts).T
+    gains = np.linalg.lstsq(basis, heard)[0]
+    return 20 * np.log10(np.abs(gains)), power_db(heard - basis @ gains) - power_db(heard)
+
+
+def power_db(samples):
+    return 10 * np.log10(np.mean(np.abs(samples) ** 2) + 1e-20)
+
+
 def together(function, items):
     with ThreadPoolExecutor() as pool:
         return list(pool.map(function, items))
 
 
 class Rig:
-    """One radio for each table of options. Radio 0 listens, unless a shot says otherwise."""
+    """One radio for each table of options. Radio 0 listens, unless a shot says otherwise.
 
-    def __init__(self, *options, bench=BENCH, slowdown=1.0):
+    They are N210s, or what the bench's profile says. Only radios with a PPS can fire a ``shot``.
+    """
+
+    def __init__(self, *options, bench=BENCH, slowdown=1.0, cold=False):
         self.bench = bench
         self.air = RealTimeMedium(1, len(options), bench, slowdown)
-        self.emulators = [N210Emulator(self.air, i, unused_host()) for i in range(len(options))]
+        self._stack, stations = ExitStack(), range(len(options))
+        if bench.simulation.profile == "generic":
+            self.emulators = [N210Emulator(self.air, i, unused_host()) for i in stations]
+            self.delay = 2 * N210_FILTER_SAMPLES
+        else:
+            self.bus = self._stack.enter_context(emulated_bus())
+            self.emulators = [B2xxEmulator(self.air, i, self.bus, cold) for i in stations]
+            self.delay = 2 * B2XX_FILTER_SAMPLES
+            options = [table | {"python": self.bus.python} for table in options]
         self.specs = [
             RadioSpec(driver="usrp", address=emulator.address, options=table)
             for emulator, table in zip(self.emulators, options, strict=True)
@@ -60,6 +93,7 @@ class Rig:
     def __exit__(self, *_):
         together(lambda radio: radio.close(), self.radios)
         together(lambda emulator: emulator.close(), self.emulators)
+        self._stack.close()
 
     def open(self):
         self.radios = together(lambda spec: UsrpRadio(spec, self.bench), self.specs)
@@ -68,12 +102,12 @@ class Rig:
     def configure(self, settings=SETTINGS):
         return together(lambda radio: radio.configure(settings), self.radios)
 
-    def shot(self, bursts, count=4000, listener=0, lead=LEAD):
-        """The capture, and the flags of each of ``{radio: samples}``."""
+    def shot(self, bursts, count=4000, listener=0, lead=LEAD, after=0):
+        """The capture, and the flags of ``{radio: samples}``, due ``after`` samples into it."""
         now = self.radios[listener].now().rx
         seconds = {i: round((self.radios[i].now().tx - now) / 1e6 - 0.3) for i in bursts}
         tick = self.radios[listener].now().rx + lead
-        self.radios[listener].receive(SHOT, tick, count)
+        self.radios[listener].receive(SHOT, tick + self.delay - after, count)
         for i, samples in bursts.items():
             self.radios[i].transmit(SHOT, tick + seconds[i] * 10**6, samples)
         capture = self.radios[listener].wait_received()

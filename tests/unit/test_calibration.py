@@ -119,7 +119,7 @@ def test_the_linear_range_ends_where_an_amplifier_compresses():
     with with_world(config_on()) as (uplink, world):
         chain = world.medium.stations[1].tx
         linear = chain.radiate
-        chain.radiate = lambda samples: linear(samples / np.maximum(np.abs(samples) / 0.35, 1))
+        chain.radiate = lambda x, tick: linear(x / np.maximum(np.abs(x) / 0.35, 1), tick)
         limited, whole = (one["linearity"] for one in calibrate(uplink, ["linearity"])["radios"])
     assert limited["compresses"] and near(limited["to_dbfs"], db(0.35**2) + 1, sigmas=2)
     assert not whole["compresses"] and whole["to_dbfs"]["value"] > -1

@@ -4,7 +4,7 @@ import socket
 import struct
 from collections.abc import Callable
 
-from sim_backend.emulators.n210.clock import Clock
+from sim_backend.emulators.usrp.clock import Clock
 
 _PROTOCOL_VERSION = 12
 _PACKET_BYTES = 36
@@ -15,6 +15,7 @@ _READBACK_BASE = 0x5C00
 _CLOCK_CONTROL, _EXTERNAL_REFERENCE = 0x7000, 0x1C
 _MINOR_VERSION_REGISTER = 7
 _N210_R4 = 0x0A11
+_SERIAL_OFFSET = 24
 _SBX_TX, _SBX_RX = 0x55, 0x54
 
 
@@ -24,13 +25,16 @@ def _daughterboard_eeprom(board_id: int) -> bytes:
 
 
 class Firmware:
-    def __init__(self, host: str, clock: Clock, read_back: Callable[[int], int]) -> None:
+    def __init__(
+        self, host: str, serial: str, clock: Clock, read_back: Callable[[int], int]
+    ) -> None:
         self._clock = clock
         self._read_back = read_back
         self._address = socket.inet_aton(host)
         mac = b"\x02\x00" + self._address
+        board = struct.pack("<H", _N210_R4) + mac + b"\xff" * 4 + self._address
         self._eeproms = {
-            0x50: struct.pack("<H", _N210_R4) + mac + b"\xff" * 4 + self._address,
+            0x50: board.ljust(_SERIAL_OFFSET, b"\xff") + serial.encode() + b"\0",
             0x54: _daughterboard_eeprom(_SBX_TX),
             0x55: _daughterboard_eeprom(_SBX_RX),
         }

@@ -1,46 +1,36 @@
 """What the host has written to the FPGA and to the chips behind it, read as physical settings."""
 
-import math
 from collections import defaultdict
-from dataclasses import dataclass
 
-from sim_backend.emulators.n210.clock import CYCLES_PER_S
+from sim_backend.emulators.usrp.converter import Converter, bits
+from sim_backend.emulators.usrp.radio import OTHER_PORT_DB
 from sim_backend.front_end import Tuning
 
+CYCLES_PER_S = 100_000_000
 TX_FULL_SCALE_DBM = -11.5
 RX_FULL_SCALE_DBM = -10.0
 """Both at a gain of 0 dB. An SBX gives about 20 dBm at its highest gain, 31.5 dB."""
+_LATE_NOISE_DBFS_PER_HZ = -132.0
+"""Of the stages behind the attenuator. It makes the noise figure 6 dB at 31.5 dB of gain."""
 
 TIME_HIGH, TIME_LOW, TIME_AT_ONCE = 10, 11, 13
 RX_CONTROL = (32, 80)
-RX_DSP = (48, 96)
 TX_CLEAR, TX_POLICY = 144, 147
-TX_DSP = 160
 
+_RX_CONVERTERS, _TX_CONVERTER = (48, 96), 160
 _SPI_SELECT, _SPI_DATA = 21, 22
 _RX_SYNTHESIZER, _TX_SYNTHESIZER, _ADC = 16, 128, 256
 _ADC_GAIN_STEPS_DB = {0x17: 0.5, 0x1A: 0.05}
-_DAUGHTERBOARD_PINS = 187
-_CORDIC_GAIN = 1.65
-
-
-def bits(word: int, lowest: int, width: int) -> int:
-    return (word >> lowest) & ((1 << width) - 1)
-
-
-@dataclass(frozen=True)
-class Dsp:
-    """An up- or down-converter. The host makes up for its gain, which is not always 1."""
-
-    divider: int
-    shift_hz: float
-    gain: float
+_PINS_WHILE_RECEIVING, _DAUGHTERBOARD_PINS = 185, 187
+_RX2_PIN = 14
+_UNIT_SCALE = 2**17
 
 
 class Registers:
     def __init__(self) -> None:
         self._words = [0] * 256
         self._chips: dict[int, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+        self._locks = dict.fromkeys((_RX_SYNTHESIZER, _TX_SYNTHESIZER), 0)
 
     def __getitem__(self, address: int) -> int:
         return self._words[address]
@@ -51,39 +41,44 @@ class Registers:
             chip = bits(self[_SPI_SELECT], 0, 24)
             if chip == _ADC:
                 self._chips[chip][bits(word, 24, 7)] = bits(word, 16, 8)
-            elif chip in (_RX_SYNTHESIZER, _TX_SYNTHESIZER):
+            elif chip in self._locks:
                 self._chips[chip][bits(word, 0, 3)] = word
+                self._locks[chip] += bits(word, 0, 3) == 0
 
     @property
     def tx_gain_db(self) -> float:
         return bits(self[_DAUGHTERBOARD_PINS], 24, 6) / 2
 
-    @property
-    def rx_gain_db(self) -> float:
+    def tx(self) -> tuple[Tuning, Converter]:
+        converter = Converter.of(self._words[_TX_CONVERTER:][:3], 3, _UNIT_SCALE)
+        shift_hz = converter.shift_turns * CYCLES_PER_S
+        tuning = Tuning(
+            self._oscillator_hz(_TX_SYNTHESIZER) + shift_hz,
+            CYCLES_PER_S / converter.divider,
+            TX_FULL_SCALE_DBM + self.tx_gain_db,
+            shift_hz,
+            self._locks[_TX_SYNTHESIZER],
+        )
+        return tuning, converter
+
+    def rx(self, channel: int) -> tuple[Tuning, Converter]:
+        converter = Converter.of(self._words[_RX_CONVERTERS[channel] :][:3], 4, _UNIT_SCALE)
+        shift_hz = -converter.shift_turns * CYCLES_PER_S
+        tuning = Tuning(
+            self._oscillator_hz(_RX_SYNTHESIZER) + shift_hz,
+            CYCLES_PER_S / converter.divider,
+            RX_FULL_SCALE_DBM - self._rx_gain_db(),
+            shift_hz,
+            self._locks[_RX_SYNTHESIZER],
+            _LATE_NOISE_DBFS_PER_HZ,
+        )
+        return tuning, converter
+
+    def _rx_gain_db(self) -> float:
         adc = self._chips[_ADC]
         digital_db = sum(bits(adc[at], 0, 4) * step for at, step in _ADC_GAIN_STEPS_DB.items())
-        return bits(self[_DAUGHTERBOARD_PINS], 8, 6) / 2 + digital_db
-
-    def dsp(self, base: int) -> Dsp:
-        phase_step, scale, rate = self._words[base : base + 3]
-        cic = max(1, bits(rate, 0, 8))
-        growth = cic ** (3 if base == TX_DSP else 4)
-        return Dsp(
-            divider=cic << bits(rate, 8, 2).bit_count(),
-            shift_hz=((phase_step / 2**32 + 0.5) % 1 - 0.5) * CYCLES_PER_S,
-            gain=scale / 2**17 * _CORDIC_GAIN * growth / 2 ** math.ceil(math.log2(growth)),
-        )
-
-    def tx_tuning(self) -> Tuning:
-        dsp = self.dsp(TX_DSP)
-        carrier_hz = self._oscillator_hz(_TX_SYNTHESIZER) + dsp.shift_hz
-        return Tuning(carrier_hz, CYCLES_PER_S / dsp.divider, TX_FULL_SCALE_DBM + self.tx_gain_db)
-
-    def rx_tuning(self) -> Tuning:
-        """A station has one receive chain, so the second down-converter follows the first."""
-        dsp = self.dsp(RX_DSP[0])
-        carrier_hz = self._oscillator_hz(_RX_SYNTHESIZER) - dsp.shift_hz
-        return Tuning(carrier_hz, CYCLES_PER_S / dsp.divider, RX_FULL_SCALE_DBM - self.rx_gain_db)
+        port_db = 0 if bits(self[_PINS_WHILE_RECEIVING], _RX2_PIN, 1) else OTHER_PORT_DB
+        return bits(self[_DAUGHTERBOARD_PINS], 8, 6) / 2 + digital_db - port_db
 
     def _oscillator_hz(self, chip: int) -> float:
         """An ADF4350 with its output divider in the loop: f = f_pfd (INT + FRAC / MOD)."""

@@ -7,26 +7,33 @@ import struct
 import threading
 from functools import partial
 
-from sim_backend.emulators.n210.clock import Clock
+from sim_backend.burst_edges import N210_FILTER_SAMPLES
+from sim_backend.emulators.n210 import packets
 from sim_backend.emulators.n210.firmware import Firmware
-from sim_backend.emulators.n210.receiver import Receiver
 from sim_backend.emulators.n210.registers import (
+    CYCLES_PER_S,
+    RX_CONTROL,
     TIME_AT_ONCE,
     TIME_HIGH,
     TIME_LOW,
     TX_CLEAR,
-    TX_DSP,
+    TX_POLICY,
     Registers,
-    bits,
 )
-from sim_backend.emulators.n210.transmitter import Transmitter
-from sim_backend.emulators.real_time import Emission, FaultKind, RealTimeMedium, require_loopback
+from sim_backend.emulators.real_time import RealTimeMedium, require_loopback
+from sim_backend.emulators.usrp.clock import Clock
+from sim_backend.emulators.usrp.converter import bits
+from sim_backend.emulators.usrp.radio import UsrpEmulator
+from sim_backend.identity import serial_number
 from testbed.core.errors import BenchError
 
 _FIRMWARE_PORT, _TX_PORT, _REGISTER_PORT = 49152, 49157, 49159
 _RX_PORTS = (49156, 49158)
 _QUEUE_BYTES = 2**20
 _PACKETS_AT_ONCE = 1024
+# UHD asks for credit at intervals that suit the radio's 1 MB queue, whatever its own window is.
+_PACKETS_PER_CREDIT = 16
+_COMMAND, _START_HIGH, _START_LOW, _RESET = 0, 1, 2, 8
 _BUSY_POLL_S, _IDLE_POLL_S = 0.005, 0.1
 _REGISTER_ANSWER = struct.Struct(">IIII")
 _REGISTER_HEADER = 0x5000_0000 | _REGISTER_ANSWER.size // 4
@@ -35,27 +42,23 @@ _REFERENCE_LOCKED = 1 << 11
 _SYNTHESIZERS_LOCKED = 1 << 16 | 1
 
 
-class N210Emulator:
+class N210Emulator(UsrpEmulator):
     """Serves on the N210's fixed UDP ports, so each emulator needs a 127.x address of its own."""
 
     def __init__(self, air: RealTimeMedium, station: int, host: str) -> None:
         require_loopback(host)
-        self._air, self._host = air, host
-        self._station = air.medium.stations[station]
+        self._host = host
         self._sockets = _bind(host)
         self._peers: dict[int, tuple[str, int]] = {}
-        self._powered = True
-        self._synthesizers_lock = True
         self._registers = Registers()
-        self._clock = Clock(air, station)
-        self._offset = self._clock.offset
-        self._firmware = Firmware(host, self._clock, self._read_back)
-        parts = (air, station, self._clock, self._registers)
-        self._transmitter = Transmitter(*parts, partial(self._send, _TX_PORT))
-        self._receivers = [
-            Receiver(*parts, channel, partial(self._send, port))
-            for channel, port in enumerate(_RX_PORTS)
+        self._sequence = 0
+        self._framers = [
+            packets.VitaFramer(self._registers, base, partial(self._send, port))
+            for base, port in zip(RX_CONTROL, _RX_PORTS, strict=True)
         ]
+        clock = Clock(air, station, CYCLES_PER_S)
+        super().__init__(air, station, clock, N210_FILTER_SAMPLES, self._report, self._framers)
+        self._firmware = Firmware(host, serial_number(air.seed, station), clock, self._read_back)
         # The kernel's buffer stands in for the radio's, and counts each packet at about twice its
         # size. UHD's flow control must not send more than fits.
         granted = self._sockets[_TX_PORT].getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
@@ -70,52 +73,6 @@ class N210Emulator:
             f"type=usrp2,addr={self._host},recv_buff_size=2e6,send_buff_size={self._window_bytes}"
         )
 
-    def inject(self, fault: FaultKind, amount: int = 1) -> None:
-        """Strike the radio.
-
-        - ``late``: the next ``amount`` bursts reach it too late.
-        - ``slip``: its counter loses ``amount`` samples, until the host next sets the time.
-        - ``stale``: old packets precede each of the next ``amount`` captures.
-        - ``unlock``: the 10 MHz cable is pulled; an ``amount`` of 0 puts it back.
-        - ``reject-frequency``: the synthesizers do not lock; an ``amount`` of 0 mends them.
-        - ``vanish``: it loses power, for good.
-        """
-        with self._air.lock:
-            match fault:
-                case "late":
-                    self._transmitter.bursts_to_delay = amount
-                case "slip":
-                    self._clock.offset -= amount * self._registers.dsp(TX_DSP).divider
-                case "stale":
-                    for receiver in self._receivers:
-                        receiver.stale_captures = amount
-                case "unlock":
-                    self._clock.reference_present = not amount and self._air.bench.clock == "shared"
-                case "reject-frequency":
-                    self._synthesizers_lock = not amount
-                case "vanish":
-                    self._powered = False
-                    self._transmitter.clear()
-
-    def starve_bursts(self, count: int = 1) -> None:
-        """The next bursts underflow half way."""
-        self._transmitter.bursts_to_starve = count
-
-    def lose_packets(self, count: int = 1) -> None:
-        """Packets from within the next capture never reach the host."""
-        self._receivers[0].packets_to_lose = count
-
-    def unplug_pps(self) -> None:
-        self._clock.pps_present = False
-
-    def emission(self) -> Emission:
-        with self._air.lock:
-            return Emission(
-                quiet=self._transmitter.quiet,
-                attenuated=not self._powered or self._registers.tx_gain_db == 0,
-                bursts=self._transmitter.radiated,
-            )
-
     def close(self) -> None:
         self.inject("vanish")
         self._closing.set()
@@ -126,14 +83,15 @@ class N210Emulator:
     def _serve(self) -> None:
         ports = {udp: port for port, udp in self._sockets.items()}
         while not self._closing.is_set():
-            busy = self._transmitter.busy or any(receiver.busy for receiver in self._receivers)
-            ready, _, _ = select.select(list(ports), [], [], _BUSY_POLL_S if busy else _IDLE_POLL_S)
+            wait_s = _BUSY_POLL_S if self._busy else _IDLE_POLL_S
+            ready, _, _ = select.select(list(ports), [], [], wait_s)
             with self._air.lock:
                 self._clock.advance()
                 for udp in ready:
                     self._drain(ports[udp])
                 if self._powered:
-                    self._advance()
+                    self._attenuated = self._registers.tx_gain_db == 0
+                    self._advance(self._registers.tx(), [self._registers.rx(k) for k in (0, 1)])
 
     def _drain(self, port: int) -> None:
         with contextlib.suppress(BlockingIOError):
@@ -149,7 +107,7 @@ class N210Emulator:
         elif packet[4:8] == bytes(4):
             return  # A packet without a header only says where to send this port's stream.
         elif port == _TX_PORT:
-            self._transmitter.accept(packet)
+            self._accept(packet)
         elif port == _REGISTER_PORT:
             command, word = struct.unpack(">II", packet[-8:])
             if bits(command, 8, 1):
@@ -158,18 +116,33 @@ class N210Emulator:
                 word = self._read_back(bits(command, 0, 8))
             self._send(port, _REGISTER_ANSWER.pack(_REGISTER_HEADER, 0, command, word))
 
+    def _accept(self, packet: bytes) -> None:
+        sequence, start, rails, last = packets.read_samples(packet)
+        self._transmitter.accept(start, rails, last, in_sequence=sequence == self._sequence)
+        self._sequence = (sequence + 1) % 2**32
+        if sequence % _PACKETS_PER_CREDIT == 0:
+            self._report(packets.FLOW_CONTROL, sequence)
+
+    def _report(self, code: int, sequence: int = 0) -> None:
+        self._send(_TX_PORT, packets.event(self._clock.now(), code, sequence))
+
     def _write(self, address: int, word: int) -> None:
-        self._registers[address] = word
+        registers = self._registers
+        registers[address] = word
         if address == TIME_HIGH:
-            at_once = self._registers[TIME_AT_ONCE]
-            self._clock.set(word << 32 | self._registers[TIME_LOW], at_pps=not at_once)
-            if at_once:
-                for receiver in self._receivers:
-                    receiver.time_jumped()
+            self._set_time(word << 32 | registers[TIME_LOW], at_pps=not registers[TIME_AT_ONCE])
         elif address == TX_CLEAR:
             self._transmitter.clear()
-        for receiver in self._receivers:
-            receiver.written(address)
+            self._sequence = 0
+        elif address == TX_POLICY:
+            self._transmitter.policy = word
+        for base, receiver, framer in zip(RX_CONTROL, self._receivers, self._framers, strict=True):
+            if address == base + _RESET:
+                receiver.clear()
+                framer.sequence = 0
+            elif address == base + _START_LOW:
+                start = registers[base + _START_HIGH] << 32 | word
+                receiver.command(registers[base + _COMMAND], start)
 
     def _read_back(self, address: int) -> int:
         now, at_pps = self._clock.now(), self._clock.at_last_pps
@@ -183,17 +156,6 @@ class N210Emulator:
             15: at_pps,
         }
         return bits(words.get(address, 0), 0, 32)
-
-    def _advance(self) -> None:
-        tuning = self._registers.tx_tuning()
-        if tuning != self._station.tx.tuning or self._offset != self._clock.offset:
-            self._transmitter.take_back()
-        self._offset = self._clock.offset
-        self._station.tx.tune(tuning)
-        self._station.rx.tune(self._registers.rx_tuning())
-        self._transmitter.advance()
-        for receiver in self._receivers:
-            receiver.advance()
 
     def _send(self, port: int, packet: bytes) -> None:
         if port in self._peers:

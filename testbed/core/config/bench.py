@@ -172,6 +172,20 @@ class Bench(Section):
                 raise ValueError(f"two radios have the address '{address}'; give each its own")
         return self
 
+    @model_validator(mode="after")
+    def _profile_is_possible(self) -> Self:
+        profile = self.simulation.profile
+        if profile != "generic" and self.backend == "sim" and self.timing != "timed":
+            raise ValueError(
+                f"simulation.profile: a {profile} has timestamps; set timing = 'timed'"
+            )
+        if profile == "b200mini" and self.clock == "shared" and self.simulation.pps:
+            raise ValueError(
+                "simulation.pps: a b200mini has one socket for either 10 MHz or a PPS; "
+                "remove this, or set clock = 'free'"
+            )
+        return self
+
     def references(self) -> list[str]:
         """The user's own code that its nodes must load."""
         drivers = [spec.driver for spec in (self.server, *self.radios, self.stage) if spec]
@@ -194,6 +208,13 @@ class Bench(Section):
     def has_radios(self) -> bool:
         """Simulated ones count. Without any, it is equations."""
         return self.backend != "ideal"
+
+    @property
+    def has_pps(self) -> bool:
+        """Of simulated and emulated radios. A mini's one socket is taken by a shared clock."""
+        simulation = self.simulation
+        usual = self.clock == "shared" and simulation.profile != "b200mini"
+        return usual if simulation.pps is None else simulation.pps
 
     @property
     def audited(self) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from testbed.core.config.fields import AnyCase, Number, Section, Whole, setting
+from testbed.core.config.fields import AnyCase, Number, Section, Switch, Whole, setting
 
 
 class Echo(Section):
@@ -22,6 +22,15 @@ class Fault(Section):
 
 
 class Simulation(Section):
+    profile: Annotated[Literal["generic", "b210", "b200mini"], AnyCase] = setting(
+        "generic", "Radios that are 'generic', or have the habits of a 'b210' or a 'b200mini'."
+    )
+    lo_offset_hz: Number = setting(
+        0.0, "With a profile: its oscillators are tuned this far from the carrier.", ge=-1e7, le=1e7
+    )
+    pps: Switch | None = setting(
+        None, "Whether a PPS reaches timed radios; by default it comes with a shared clock."
+    )
     loop_latency_s: Number = setting(0.1, "From the end of a shot to the next.", ge=1e-4, le=10)
     loop_jitter_s: Number = setting(0.0, "Each loop takes up to this much longer.", ge=0, le=10)
     compute_s: Number = setting(0.05, "Time that the gradients take.", ge=0, le=3600)

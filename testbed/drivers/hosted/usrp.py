@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .serve import Refusal, serve
 from .usrp_device import Device
-from .usrp_flowgraph import MAX_BURST_SAMPLES, Flowgraph
+from .usrp_flowgraph import Flowgraph
 
 # A network USRP hides for three seconds after the death of the last program that used it.
 _CLAIM_S = 4.0
@@ -53,17 +53,18 @@ class Usrp:
 
     def open(self, options: dict[str, Any]) -> dict[str, Any]:
         self._transmits = options["transmits"]
+        self._pps = options["pps"]
         self._channels = len(options["rx_channels"])
         self._graph = _claim(options)
         self._device = Device(self._graph.sink, self._graph.source, options)
         self._device.select_inputs()
         self._graph.top.start()
         self._opened = True
-        return self._device.ranges()
+        return self._device.describe()
 
     def configure(
         self, carrier_hz: float, sample_rate_hz: float, tx_gain_db: float, rx_gain_db: float
-    ) -> dict[str, float]:
+    ) -> dict[str, Any]:
         self.make_safe()
         device = self._device
         # A B210 changes its master clock with the rate, and its time with that.
@@ -71,10 +72,12 @@ class Usrp:
             self._aligned, self._asked_rate_hz = False, 0.0
             self._rate_hz = device.set_rate(sample_rate_hz)
             self._asked_rate_hz = sample_rate_hz
-        applied = {"sample_rate_hz": self._rate_hz, "carrier_hz": device.tune(carrier_hz)}
+        applied: dict[str, Any] = {"sample_rate_hz": self._rate_hz}
+        applied["carrier_hz"], shifts_hz = device.tune(carrier_hz)
+        applied["shift_turns"] = [shift_hz / self._rate_hz for shift_hz in shifts_hz]
         applied["rx_gain_db"] = device.set_gain("rx", rx_gain_db)
         device.require_locks(patient=True)
-        if not self._aligned:
+        if self._pps and not self._aligned:
             device.align_time()
             self._aligned = True
         self._warm_up()
@@ -134,6 +137,9 @@ class Usrp:
         late = capture.skipped or (capture.late and not capture.heard)
         return {"samples": samples, "late": late, "overflowed": not (whole or late)}
 
+    def read_back(self) -> dict[str, Any]:
+        return {"values": self._device.values(), "faults": self._device.lock_faults()}
+
     def make_safe(self) -> None:
         """Attenuate, and cancel what is scheduled by moving the radio's time beyond it.
 
@@ -157,11 +163,6 @@ class Usrp:
             self._graph.release()
 
     def _span(self, tick: int, count: int) -> _Span:
-        if not 0 < count <= MAX_BURST_SAMPLES:
-            raise Refusal(
-                f"a shot has 1 to {MAX_BURST_SAMPLES:,} samples, not {count:,}; "
-                "lower modem.coherence_s"
-            )
         now_s = self._device.now().get_real_secs()
         too_near = tick / self._rate_hz < now_s + _NEAREST_START_S
         return _Span(tick, count, now_s, (tick + count) / self._rate_hz, skipped=too_near)

@@ -11,8 +11,8 @@ import pmt
 from gnuradio import blocks, gr, pdu, uhd
 from numpy.typing import NDArray
 
-MAX_BURST_SAMPLES = 2**20
-
+_MAX_BURST_SAMPLES = 2**20 + 2**15
+"""A shot and its guards."""
 _LENGTH_TAG = "packet_len"
 # By default a USRP drops only the packets that are late, and sends the rest of the burst.
 _TX_STREAM_ARGUMENTS = "underflow_policy=next_burst"
@@ -33,7 +33,7 @@ class Flowgraph:
         self.top = gr.top_block("usrp")
         self._bursts = pdu.pdu_to_tagged_stream(gr.types.complex_t, _LENGTH_TAG)
         # A burst must fit in half of the buffer, or the scheduler never offers room for it.
-        self._bursts.set_min_output_buffer(2 * MAX_BURST_SAMPLES)
+        self._bursts.set_min_output_buffer(2 * _MAX_BURST_SAMPLES)
         self._events = blocks.message_debug()
         self._captures = [blocks.vector_sink_c() for _ in rx_channels]
         self._events_read = 0

@@ -1,23 +1,20 @@
-"""The transmit queue: VITA-49 packets in, timed bursts onto the medium, events back."""
+"""The transmit queue: packets of samples in, timed bursts onto the medium, events back."""
 
-import struct
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from sim_backend.emulators.n210.clock import CYCLES_PER_S, Clock
-from sim_backend.emulators.n210.registers import TX_DSP, TX_POLICY, Registers, bits
+from sim_backend.burst_edges import BurstEdges
 from sim_backend.emulators.real_time import RealTimeMedium
+from sim_backend.emulators.usrp.clock import Clock
+from sim_backend.emulators.usrp.converter import Converter
 from testbed.core.units import Array
 
-_FLOW_CONTROL, _ACK, _UNDERFLOW, _SEQUENCE_ERROR, _LATE = 0, 1, 2, 4, 8
-_EVENT = struct.Struct(">IIQII")
-_EVENT_HEADER, _EVENT_STREAM = 0x5010_0000 | _EVENT.size // 4, 2
+_ACK, _UNDERFLOW, _SEQUENCE_ERROR, _LATE = 1, 2, 4, 8
 _RESUME_AT_NEXT_PACKET = 2
-# UHD asks for credit at intervals that suit the radio's 1 MB queue, whatever its own window is.
-_PACKETS_PER_CREDIT = 16
-_GATHER_CYCLES = CYCLES_PER_S // 20
+_GATHER_S = 0.05
 
 
 @dataclass
@@ -28,13 +25,15 @@ class _Burst:
     """How many of the packets the medium has."""
     first_s: float = 0.0
     """The true time of the first of those."""
+    edges: BurstEdges | None = None
+    """The filters as the burst found them."""
     complete: bool = False
     delayed: bool = False
     starved: bool = False
     dropped: bool = False
 
-    def count_after(self, packets: int, divider: int) -> int:
-        return self.start + divider * sum(len(packet) for packet in self.packets[:packets])
+    def samples_in(self, packets: int) -> int:
+        return sum(len(packet) for packet in self.packets[:packets])
 
 
 class Transmitter:
@@ -45,15 +44,16 @@ class Transmitter:
         air: RealTimeMedium,
         station: int,
         clock: Clock,
-        registers: Registers,
-        send: Callable[[bytes], None],
+        edges: BurstEdges,
+        report: Callable[[int], None],
     ) -> None:
         self.bursts_to_delay = 0
         self.bursts_to_starve = 0
+        self.policy = 0
+        """The register that says what becomes of the packets after a late one."""
         self._air, self._station, self._clock = air, station, clock
-        self._registers, self._send = registers, send
+        self._edges, self._report = edges, report
         self._queue: list[_Burst] = []
-        self._sequence = 0
         self._radiating_s: list[tuple[float, float]] = []
         self._radiated = 0
 
@@ -72,25 +72,18 @@ class Transmitter:
         now_s = self._air.now_s()
         return self._radiated + sum(start_s <= now_s for start_s, _ in self._radiating_s)
 
-    def accept(self, packet: bytes) -> None:
-        sequence, header = struct.unpack_from(">II", packet)
-        has_stream, has_trailer, has_time = (bits(header, at, 1) for at in (28, 26, 20))
-        first = 8 + 4 * has_stream + 8 * has_time
-        rails = np.frombuffer(packet[first : 4 + 4 * (bits(header, 0, 16) - has_trailer)], ">i2")
+    def accept(self, start: int | None, rails: Array, last: bool, in_sequence: bool) -> None:
+        """A packet of int16 ``[samples, 2]``. Only the first of a burst is asked for its time."""
         if not self._queue or self._queue[-1].complete:
-            start = int.from_bytes(packet[first - 8 : first]) if has_time else None
             self._begin(start)
         burst = self._queue[-1]
-        burst.packets.append(rails.reshape(-1, 2))
-        burst.complete = bool(bits(header, 24, 1))
-        if sequence != self._sequence:
+        burst.packets.append(rails)
+        burst.complete = last
+        if not in_sequence:
             self._fail(burst, _SEQUENCE_ERROR)
-        self._sequence = (sequence + 1) % 2**32
-        if sequence % _PACKETS_PER_CREDIT == 0:
-            self._report(_FLOW_CONTROL, sequence)
 
-    def advance(self) -> None:
-        self._queue = [burst for burst in self._queue if not self._play(burst)]
+    def advance(self, converter: Converter) -> None:
+        self._queue = [burst for burst in self._queue if not self._play(burst, converter)]
         now_s = self._air.now_s()
         self._radiated += sum(end_s <= now_s for _, end_s in self._radiating_s)
         self._radiating_s = [span for span in self._radiating_s if span[1] > now_s]
@@ -100,16 +93,20 @@ class Transmitter:
         now_s = self._air.now_s()
         self._air.medium.cancel(self._station, now_s)
         self._radiating_s = [span for span in self._radiating_s if span[0] <= now_s]
-        for burst in self._queue:
-            if burst.first_s > now_s:
-                burst.emitted = 0
+        for burst in reversed(self._queue):
+            if burst.edges and burst.first_s > now_s:
+                burst.emitted, self._edges, burst.edges = 0, burst.edges, None
 
     def clear(self) -> None:
         self.take_back()
-        self._queue, self._sequence = [], 0
+        self._queue = []
+
+    @property
+    def _gather_cycles(self) -> int:
+        return round(_GATHER_S * self._clock.cycles_per_s)
 
     def _begin(self, start: int | None) -> None:
-        burst = _Burst(self._clock.now() + _GATHER_CYCLES if start is None else start)
+        burst = _Burst(self._clock.now() + self._gather_cycles if start is None else start)
         if self.bursts_to_delay:
             self.bursts_to_delay -= 1
             burst.delayed = True
@@ -118,12 +115,12 @@ class Transmitter:
             burst.starved = True
         self._queue.append(burst)
 
-    def _play(self, burst: _Burst) -> bool:
+    def _play(self, burst: _Burst, converter: Converter) -> bool:
         """Move a burst on, and say whether it is over."""
-        divider, now = self._registers.dsp(TX_DSP).divider, self._clock.now()
+        divider, now = converter.divider, self._clock.now()
         while not burst.dropped and not burst.emitted and (burst.delayed or burst.start < now):
             burst.delayed = False
-            if self._registers[TX_POLICY] != _RESUME_AT_NEXT_PACKET or len(burst.packets) < 2:
+            if self.policy != _RESUME_AT_NEXT_PACKET or len(burst.packets) < 2:
                 self._fail(burst, _LATE)
             else:
                 self._report(_LATE)
@@ -131,30 +128,33 @@ class Transmitter:
         if burst.dropped:
             return burst.complete
         arrived = (len(burst.packets) + 1) // 2 if burst.starved else len(burst.packets)
-        due = burst.count_after(burst.emitted, divider)
+        due = burst.start + divider * burst.samples_in(burst.emitted)
         if due < now:
             if burst.complete and burst.emitted == len(burst.packets):
                 self._report(_ACK)
             else:
                 self._fail(burst, _UNDERFLOW)
             return burst.complete
-        if burst.emitted < arrived and (burst.complete or due < now + _GATHER_CYCLES):
-            self._emit(due, np.concatenate(burst.packets[burst.emitted : arrived]))
-            burst.emitted, burst.first_s = arrived, self._clock.time_s(burst.start)
+        if burst.emitted < arrived and (burst.complete or due < now + self._gather_cycles):
+            self._emit(burst, arrived, converter)
         return False
 
-    def _emit(self, start: int, rails: Array) -> None:
-        dsp = self._registers.dsp(TX_DSP)
-        if rails.any():
-            samples = (rails * (dsp.gain / 32767)).astype(np.float32).view(np.complex64).ravel()
+    def _emit(self, burst: _Burst, packets: int, converter: Converter) -> None:
+        rails = np.concatenate(burst.packets[burst.emitted : packets])
+        done = burst.samples_in(burst.emitted)
+        burst.edges = burst.edges or copy.copy(self._edges)
+        burst.emitted, burst.first_s = packets, self._clock.time_s(burst.start)
+        samples = (rails * (converter.gain / 32767)).astype(np.float32).view(np.complex64).ravel()
+        tick = self._clock.tick(burst.start, converter.divider)
+        tuning = self._air.medium.stations[self._station].tx.tuning
+        samples = self._edges.sent(samples, tuning, tick, done)
+        if samples.any():
             self._air.forget()
-            self._air.medium.emit(self._station, self._clock.tick(start, dsp.divider), samples)
-            end = start + len(samples) * dsp.divider
-            self._radiating_s.append((self._clock.time_s(start), self._clock.time_s(end)))
+            self._air.medium.emit(self._station, tick + done, samples)
+            ends = (burst.start + converter.divider * (done + n) for n in (0, len(samples)))
+            start_s, end_s = map(self._clock.time_s, ends)
+            self._radiating_s.append((start_s, end_s))
 
     def _fail(self, burst: _Burst, event: int) -> None:
         burst.dropped = True
         self._report(event)
-
-    def _report(self, event: int, sequence: int = 0) -> None:
-        self._send(_EVENT.pack(_EVENT_HEADER, _EVENT_STREAM, self._clock.now(), event, sequence))

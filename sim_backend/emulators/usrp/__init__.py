@@ -1,0 +1,1 @@
+"""What all USRPs have in common, whatever their wire: a time counter, bursts and captures."""
