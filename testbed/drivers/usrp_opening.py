@@ -20,7 +20,7 @@ _NO_PERMISSION = "USB open failed: insufficient permissions"
 def open_in(host: Host, name: str, options: dict[str, Any]) -> dict[str, Any]:
     """What the hosted program says of the radio. If that fails, the host is closed."""
     try:
-        with _turn(name) if options["family"] == "b200" else ExitStack():
+        with _turn() if options["family"] == "b200" else ExitStack():
             return host.call("open", extra_s=_OPEN_S, options=options)
     except BaseException as error:
         host.close()
@@ -30,14 +30,13 @@ def open_in(host: Host, name: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _turn(name: str) -> Iterator[None]:
+def _turn() -> Iterator[None]:
     """To find one B2xx, UHD claims and reboots the others, which fails any that is being opened."""
     deadline = time.monotonic() + _LONGEST_QUEUE_S
-    refusal = f"{name}: another process is stuck in opening a B2xx; end it with `testbed stop`"
     with ExitStack() as held:
         while True:
             try:
-                held.enter_context(locked("opening a B2xx", refusal))
+                held.enter_context(locked("the turn to open a B2xx"))
                 break
             except BenchError:
                 if time.monotonic() > deadline:

@@ -6,7 +6,8 @@ A radio sends a tone x. With u the rotation between the two carriers, the server
 
 where a and d are the transmitter's image and DC, and b and c the receiver's. On one carrier, a and
 b make the same line, and so do d and c. With an offset each has a line of its own, and least
-squares gives all four.
+squares gives all four. Behind a digital shifter of phasor v, a DC turns as conj(v), and an image
+twice as fast.
 """
 
 import math
@@ -19,6 +20,7 @@ import numpy as np
 from testbed.core.errors import BenchError
 from testbed.core.units import Array, db, from_db
 from testbed.drivers.corrected import Corrections, Impairment
+from testbed.drivers.framing import shifter_phasors
 from testbed.net.messages import SERVER_RADIO
 from testbed.tools.calibration.figures import DB_PER_NEPER, Figures, figure
 from testbed.tools.calibration.raw_sounder import RawSounder
@@ -107,11 +109,17 @@ def calibrate_iq(sounder: RawSounder) -> dict[int, tuple[Figures, Impairment]]:
     return results
 
 
-def fit_lines(samples: Array, tone: Array, turns_per_sample: float) -> tuple[Chain, Chain]:
+def fit_lines(
+    samples: Array,
+    tone: Array,
+    turns_per_sample: float,
+    shifters: tuple[Array, Array] | None = None,
+) -> tuple[Chain, Chain]:
     """The transmitter's and the receiver's, from ``[channels, samples]`` in whole blocks.
 
     ``tone`` is x as it arrives. The carriers' offset need only be known roughly: the phase of u
-    is read from the tone itself, block by block, so oscillators may wander.
+    is read from the tone itself, block by block, so oscillators may wander. ``shifters`` are the
+    two ends' v at each sample, if they have any.
     """
     time = np.arange(len(tone))
     rotation = np.exp(1j * math.tau * turns_per_sample * time)
@@ -122,7 +130,9 @@ def fit_lines(samples: Array, tone: Array, turns_per_sample: float) -> tuple[Cha
 
     inside = slice(_BLOCK // 2, -_BLOCK // 2)
     wanted = rotation * tone
-    lines = np.array([wanted, rotation * tone.conj(), rotation, wanted.conj(), np.ones(len(tone))])
+    tx, rx = np.conj(shifters) if shifters else np.ones((2, len(tone)))
+    of_tx = [rotation * tone.conj() * tx**2, rotation * tx]
+    lines = np.array([wanted, *of_tx, wanted.conj() * rx**2, rx])
     lines, heard = lines[:, inside], samples[:, inside]
     inverse = np.linalg.pinv(lines.conj() @ lines.T, rcond=0, hermitian=True)
     weights = inverse @ (lines.conj() @ heard.T)
@@ -152,9 +162,15 @@ def _measure(sounder: RawSounder, radio: int) -> tuple[Chain, Chain]:
     noise_share = max(1 / sounder.found[radio].match - 1, 0)
     count = round(np.clip(noise_share / from_db(_TARGET_DB), *_SAMPLES) / _BLOCK) * _BLOCK
     sent = level * np.exp(1j * math.tau * turns * np.arange(count))
-    samples, sent_at = sounder.capture(radio, sent)
+    heard = sounder.capture(radio, sent)
     offset = sounder.alignments[radio].turns_per_sample + sounder.lo_offset(radio)
-    return fit_lines(samples, level * np.exp(1j * math.tau * turns * sent_at), offset)
+    own, server = (sounder.link.states[k].capabilities.shift_turns for k in (radio, SERVER_RADIO))
+    shifters = (
+        shifter_phasors(own[0], heard.ticks.tx, heard.sent_at),
+        shifter_phasors(server[1], heard.ticks.rx, np.arange(count)),
+    )
+    tone = level * np.exp(1j * math.tau * turns * heard.sent_at)
+    return fit_lines(heard.samples, tone, offset, shifters)
 
 
 @contextmanager
@@ -179,7 +195,11 @@ def _server_tuned_away(sounder: RawSounder) -> Iterator[None]:
         )
     turns = max(allowed, key=lambda one: min(np.abs(offsets - one).min(), _LO_OFFSETS_TURNS[0]))
     carrier_hz = float(round(settings.carrier_hz + turns * rate_hz))
+    shift = link.states[SERVER_RADIO].capabilities.shift_turns[1]
     link.configure({SERVER_RADIO: replace(settings, carrier_hz=carrier_hz)})
+    # The filters behind a shifter turn its lines, so they are measured at the shift of a run.
+    if change := shift - link.states[SERVER_RADIO].capabilities.shift_turns[1]:
+        link.configure({SERVER_RADIO: replace(settings, carrier_hz=carrier_hz + change * rate_hz)})
     yield
     link.configure({SERVER_RADIO: settings})
 

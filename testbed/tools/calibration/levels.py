@@ -51,7 +51,7 @@ def linear_range(sounder: RawSounder, radio: int) -> Figures:
     count = len(levels_db) * _STEP_SAMPLES
     tone = np.exp(1j * math.tau * _TONE_TURNS * np.arange(count))
     sent = np.repeat([amplitude(level) for level in levels_db], _STEP_SAMPLES) * tone
-    samples, _ = sounder.capture(radio, sent, may_clip=True)
+    samples = sounder.capture(radio, sent, may_clip=True).samples
     steps = samples[0].reshape(-1, _STEP_SAMPLES)[:, _SETTLING_SAMPLES:-_SETTLING_SAMPLES]
     steps = steps - steps[0].mean()
 

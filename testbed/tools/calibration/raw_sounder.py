@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from testbed.core.errors import BenchError
+from testbed.core.radio import Ticks
 from testbed.core.units import Array
 from testbed.link.alignment import Alignment
 from testbed.link.diagnosis import Diagnosis, of_offset
@@ -24,7 +25,7 @@ from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection, find_bursts, pre
 from testbed.modem.profile import profile_of
 from testbed.modem.sounding import slot_pilots
 from testbed.net import messages as m
-from testbed.tools.calibration.readings import Reading, Record, read_slots
+from testbed.tools.calibration.readings import RawCapture, Reading, Record, read_slots
 
 GROUP = 10
 """Sounded together. With more, the first radio would drift away while the last are being found."""
@@ -148,12 +149,8 @@ class RawSounder:
 
         return self.fire(count, bursts_at)
 
-    def capture(self, radio: int, samples: Array, may_clip: bool = False) -> tuple[Array, Array]:
-        """Send samples as they are, from a radio that has just been found.
-
-        Returns ``[channels, samples]``, and for each of them the time at which it was sent, in
-        samples from the burst's start.
-        """
+    def capture(self, radio: int, samples: Array, may_clip: bool = False) -> RawCapture:
+        """Send samples as they are, from a radio that has just been found."""
         attempts = Attempts(self.shots, "a measurement")
         while True:
             alignment = self.find(radio)
@@ -163,8 +160,10 @@ class RawSounder:
             elif fired.clipped and not may_clip:
                 raise _clipped(fired)
             else:
-                start = math.remainder(alignment.offset_at(fired.tick), 1)
-                return fired.heard.samples, start + np.arange(len(samples)) * (1 + alignment.drift)
+                offset = alignment.offset_at(fired.tick)
+                sent_at = offset - round(offset) + np.arange(len(samples)) * (1 + alignment.drift)
+                ticks = Ticks(fired.tick + round(offset), fired.tick)
+                return RawCapture(fired.heard.samples, sent_at, ticks)
 
     def record(self, count: int, earlier: Record | None = None) -> Record:
         """At least ``count`` more readings, one a loop, each as long as a round's data waits."""

@@ -6,10 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from testbed.core.radio import Ticks
 from testbed.core.units import Array, phasors
 from testbed.modem import sounding
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.peaks import strongest_tone
+
+
+@dataclass(frozen=True)
+class RawCapture:
+    samples: Array
+    """``[channels, samples]``."""
+    sent_at: Array
+    """When each was sent, in samples from the burst's start."""
+    ticks: Ticks
+    """At which the burst and the capture started."""
 
 
 @dataclass(frozen=True)

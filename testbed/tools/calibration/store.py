@@ -39,12 +39,15 @@ class Key(Section):
     carrier_hz: Number
     sample_rate_hz: Number
     gain_db: Number
+    shift_hz: Number = 0.0
+    """Of its digital shifter."""
 
     @classmethod
     def of(cls, link: LinkState, radio: int, by_serial: bool = True) -> "Key":
         server = radio == SERVER_RADIO
         spec = link.wiring.server if server else link.wiring.radios[radio].spec
         settings, serial = link.states[radio].settings, link.states[radio].capabilities.serial
+        shift_turns = link.states[radio].capabilities.shift_turns[server]
         return cls(
             driver=spec.driver,
             identity=spec.identity
@@ -55,6 +58,7 @@ class Key(Section):
             carrier_hz=round(settings.carrier_hz, -3),
             sample_rate_hz=round(settings.sample_rate_hz, -2),
             gain_db=round(settings.rx_gain_db if server else settings.tx_gain_db, 2),
+            shift_hz=round(shift_turns * settings.sample_rate_hz, 1) or 0.0,
         )
 
     @property
@@ -67,6 +71,7 @@ class Key(Section):
     @property
     def file_name(self) -> str:
         band = f"{self.carrier_hz / 1e6:.10g}MHz_{self.sample_rate_hz / 1e6:.10g}MSps"
+        band += f"_{self.shift_hz:+.10g}Hz" * bool(self.shift_hz)
         return f"{self.direction}{self.channel_count}_{band}_{self.gain_db:+g}dB.json"
 
 
