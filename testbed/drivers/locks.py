@@ -16,7 +16,7 @@ def canonical(address: str) -> str:
 
 
 @contextmanager
-def locked(address: str, refusal: str | None = None) -> Iterator[None]:
+def locked(address: str) -> Iterator[None]:
     """The lock is an abstract Unix socket's name, which the kernel frees when its holder dies."""
     digest = hashlib.sha256(os.fsencode(canonical(address))).hexdigest()
     with socket.socket(socket.AF_UNIX) as lock:
@@ -26,8 +26,7 @@ def locked(address: str, refusal: str | None = None) -> Iterator[None]:
             if error.errno != errno.EADDRINUSE:
                 raise
             raise BenchError(
-                refusal
-                or f"{address} is held by another run on this computer; "
+                f"{address} is held by another run on this computer; "
                 "wait for it, or end it with `testbed stop`"
             ) from error
         yield

@@ -7,7 +7,6 @@ A gap in a stream shifts that stream's ticks for good. The next burst or capture
 import importlib.util
 import logging
 import sys
-from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -19,7 +18,6 @@ from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Read
 from testbed.core.units import Array
 from testbed.drivers.host import Host, find_interpreter
 from testbed.drivers.hosted.pluto_device import FULL_ATTENUATION_DB
-from testbed.drivers.locks import locked
 from testbed.drivers.pluto_address import present_uri
 from testbed.drivers.pluto_faults import faults
 from testbed.drivers.pluto_options import read_options
@@ -50,14 +48,8 @@ class PlutoRadio:
         self._scheduled: dict[str, tuple[Flags, int]] = {}
         gr_iio = options.streaming == "gr-iio"
         self._python = find_interpreter("iio", options.python) if gr_iio else sys.executable
-        with ExitStack() as held:
-            self._host = held.enter_context(closing(self._start()))
-            described = self._connect(self._host)
-            self._serial = described["serial"] or None
-            if self._serial:
-                held.enter_context(locked(f"pluto {self._serial}", self._held_elsewhere()))
-            self._host.call("claim", extra_s=_SETUP_S)
-            self._held = held.pop_all()
+        self._host, described = self._open()
+        self._serial = described["serial"] or None
         self._capabilities = Capabilities(
             timing="ranged",
             clock=bench.clock,
@@ -136,9 +128,7 @@ class PlutoRadio:
         except BenchError:
             self._host.close()
             try:
-                with closing(self._start()) as host:
-                    self._connect(host)
-                    host.call("claim", extra_s=_SETUP_S)
+                self._open()[0].close()
             except BenchError:
                 _log.warning("%s could not be reached to silence it; unplug it", self._name)
         self._may_radiate = False
@@ -147,36 +137,32 @@ class PlutoRadio:
         try:
             self.make_safe()
         finally:
-            # It silences the radio once more as it ends, so it goes before the lock does.
             self._host.close()
-            self._held.close()
 
-    def _start(self) -> Host:
+    def _open(self) -> tuple[Host, dict[str, Any]]:
+        """A child process that holds the silenced radio, and its serial, range and reference."""
+        libraries = {name: self._locate(name) for name in ("iio", "adi")}
+        uri, options = present_uri(self._address), self._options.model_dump()
         timeout_s = self._options.timeout_s + _WATCHDOG_MARGIN_S
-        return Host(self._name, "pluto", self._python, timeout_s, lease_s=self._lease_s)
+        host = Host(self._name, "pluto", self._python, timeout_s, lease_s=self._lease_s)
+        try:
+            described = host.call(
+                "open", extra_s=_SETUP_S, uri=uri, libraries=libraries, options=options
+            )
+            self._require_serial(described["serial"])
+            host.call("claim", extra_s=_SETUP_S)
+        except BaseException:
+            host.close()
+            raise
+        return host, described
 
-    def _connect(self, host: Host) -> dict[str, Any]:
-        """The radio's serial, tuning range and reference, if it is the one that is meant."""
-        described = host.call(
-            "open",
-            extra_s=_SETUP_S,
-            uri=present_uri(self._address),
-            libraries={name: self._locate(name) for name in ("iio", "adi")},
-            options=self._options.model_dump(),
-        )
-        if self._serial and described["serial"].lower() != self._serial.lower():
-            found = f"has the serial {described['serial']}" if described["serial"] else "has none"
+    def _require_serial(self, serial: str) -> None:
+        if self._serial and serial.lower() != self._serial.lower():
+            found = f"has the serial {serial}" if serial else "has none"
             raise BenchError(
                 f"{self._name}: the serial {self._serial} is expected, but the radio there "
                 f"{found}, and was left alone; correct the address or the serial"
             )
-        return described
-
-    def _held_elsewhere(self) -> str:
-        return (
-            f"{self._name}: the radio with the serial {self._serial} is already open on this "
-            "computer; list it only once in the bench, or end the other run with `testbed stop`"
-        )
 
     def _locate(self, module: str) -> str:
         spec = importlib.util.find_spec(module)

@@ -65,7 +65,8 @@ def test_settings_are_read_back_and_reach_the_medium(plutos, streaming):
         assert applied == RadioSettings(915e6, rate_hz, -20.25, 30.0)
         for chain, full_scale_dbm in ((station.tx, 7 - 20.25), (station.rx, -30)):
             expected = pytest.approx((915e6, rate_hz, full_scale_dbm), rel=2e-8)
-            assert tuple(vars(chain.tuning).values()) == expected
+            tuning = chain.tuning
+            assert (tuning.carrier_hz, tuning.sample_rate_hz, tuning.full_scale_dbm) == expected
     phase_turns, start = station.rx.phase_turns, radio.now()
     eventually(lambda: radio.now().rx > start.rx + 100_000 and radio.now().tx > start.tx)
     assert station.rx.phase_turns == phase_turns

@@ -76,6 +76,6 @@ def test_xo_correction_brings_an_emulated_pluto_to_the_server():
     settings = ["clock=free", "emulation.radios=1", "simulation.warm_up_ppm=0"]
     settings += ["simulation.frequency_wander_ppb=0", "emulation.options.streaming=pyadi"]
     with running_rack(bench(*settings, base="emulated-pluto"), seed=0) as listed:
-        before = oscillator(listed, 40_000_200)
+        before = oscillator(listed, 40_001_000)
         after = oscillator(listed, round(before["xo_correction_hz"]["value"]))
     assert abs(before["error_ppm"]["value"]) > 1 and abs(after["error_ppm"]["value"]) < 0.05

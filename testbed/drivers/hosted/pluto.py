@@ -1,6 +1,9 @@
 """The hosted program behind ``PlutoRadio``: one device, and its streams while it is configured."""
 
+import errno
+import hashlib
 import importlib
+import socket
 from typing import Any, Protocol
 
 from .pluto_device import Device
@@ -36,12 +39,29 @@ class PlutoService:
             importlib.import_module("gnuradio.iio")
         self._device = Device(uri, libraries)
         return {
-            "serial": self._device.identity.get("hw_serial", "").strip(),
+            "serial": self._device.serial,
             "carrier_hz": self._device.carrier_range_hz(),
             "reference_hz": options["xo_correction_hz"] or self._device.assumed_reference_hz(),
         }
 
     def claim(self) -> None:
+        """Hold the radio under all its names, and silence it.
+
+        The lock is a socket's name, so it lasts just as long as the process that drives the radio.
+        """
+        if serial := self._device.serial:
+            self._lock = socket.socket(socket.AF_UNIX)
+            try:
+                self._lock.bind(
+                    f"\0ota-testbed/pluto/{hashlib.sha256(serial.encode()).hexdigest()}"
+                )
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+                raise Refusal(
+                    f"the radio with the serial {serial} is already open on this computer; list it "
+                    "only once in the bench, or end the other run with `testbed stop`"
+                ) from error
         self._claimed = True
         self.make_safe()
 

@@ -68,6 +68,7 @@ class Device:
         except Exception as error:
             raise Refusal(_unanswered(uri, error)) from error
         self.identity: dict[str, str] = dict(self.sdr.ctx.attrs)
+        self.serial = self.identity.get("hw_serial", "").strip()
         self._phy = Attributes(self.sdr.ctx.find_device("ad9361-phy"))
         self._cores = {side: self.sdr.ctx.find_device(name) for side, name in CORES.items()}
         self._fpga = {side: Attributes(core) for side, core in self._cores.items()}
