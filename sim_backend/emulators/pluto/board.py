@@ -7,8 +7,9 @@ from sim_backend.emulators.pluto.context import ADC, DAC, PHY, Context
 from sim_backend.emulators.pluto.cores import Core, Tones
 from sim_backend.emulators.pluto.iiod import refusal
 from sim_backend.emulators.pluto.names import Direction
-from sim_backend.emulators.pluto.streams import Receiver, Transmitter
+from sim_backend.emulators.pluto.streams import Receiver
 from sim_backend.emulators.pluto.transceiver import TX_GAIN_DB, Transceiver
+from sim_backend.emulators.pluto.transmitter import Transmitter
 from sim_backend.emulators.pluto.unit import Unit
 from sim_backend.emulators.real_time import Emission, RealTimeMedium
 from sim_backend.front_end import Tuning
