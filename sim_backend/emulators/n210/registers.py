@@ -23,6 +23,7 @@ _RX_SYNTHESIZER, _TX_SYNTHESIZER, _ADC = 16, 128, 256
 _ADC_GAIN_STEPS_DB = {0x17: 0.5, 0x1A: 0.05}
 _PINS_WHILE_RECEIVING, _DAUGHTERBOARD_PINS = 185, 187
 _RX2_PIN = 14
+_RX_OFFSET, _OFFSET_IS_FIXED = 27, 31
 _UNIT_SCALE = 2**17
 
 
@@ -48,6 +49,11 @@ class Registers:
     @property
     def tx_gain_db(self) -> float:
         return bits(self[_DAUGHTERBOARD_PINS], 24, 6) / 2
+
+    @property
+    def cancels_rx_dc(self) -> bool:
+        """An integrator before the down-converter does, unless the host fixes its offset."""
+        return not bits(self[_RX_OFFSET], _OFFSET_IS_FIXED, 1)
 
     def tx(self) -> tuple[Tuning, Converter]:
         converter = Converter.of(self._words[_TX_CONVERTER:][:3], 3, _UNIT_SCALE)

@@ -58,6 +58,7 @@ class N210Emulator(UsrpEmulator):
         ]
         clock = Clock(air, station, CYCLES_PER_S)
         super().__init__(air, station, clock, N210_FILTER_SAMPLES, self._report, self._framers)
+        self._rx_dc = self._station.rx.dc
         self._firmware = Firmware(host, serial_number(air.seed, station), clock, self._read_back)
         # The kernel's buffer stands in for the radio's, and counts each packet at about twice its
         # size. UHD's flow control must not send more than fits.
@@ -91,6 +92,7 @@ class N210Emulator(UsrpEmulator):
                     self._drain(ports[udp])
                 if self._powered:
                     self._attenuated = self._registers.tx_gain_db == 0
+                    self._station.rx.dc = 0 if self._registers.cancels_rx_dc else self._rx_dc
                     self._advance(self._registers.tx(), [self._registers.rx(k) for k in (0, 1)])
 
     def _drain(self, port: int) -> None:
