@@ -17,6 +17,7 @@ collect_less()
 SLOW_FOLDERS = ("control", "system")
 # These driver tests mostly wait for time-outs. The others fail if a stream is starved.
 PATIENT_MODULES = (
+    "test_b2xx_opening",
     "test_channel_model",
     "test_host",
     "test_pluto",
@@ -62,8 +63,13 @@ def no_plot_in_this_process():
 def pytest_generate_tests(metafunc):
     if "bench_name" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("--bench")
-        emulated = ["emulated-usrp", "emulated-pluto:gr-iio", "emulated-pluto:pyadi"]
-        names = ["sim:timed", "sim:ranged"]
+        emulated = [
+            "emulated-usrp",
+            "emulated-b210",
+            "emulated-pluto:gr-iio",
+            "emulated-pluto:pyadi",
+        ]
+        names = ["sim:timed", "sim:ranged", "sim:b210"]
         names += [pytest.param(name, marks=pytest.mark.radio_stack) for name in emulated]
         metafunc.parametrize("bench_name", [chosen] if chosen else names, scope="module")
 

@@ -146,6 +146,7 @@ def named_bench(name):
     variants = {
         "sim:timed": "timing=timed",
         "sim:ranged": "timing=ranged",
+        "sim:b210": "simulation.profile=b210",
         "emulated-pluto:gr-iio": "emulation.options.streaming=gr-iio",
         "emulated-pluto:pyadi": "emulation.options.streaming=pyadi",
     }

@@ -83,9 +83,34 @@ def test_a_radio_that_is_noisier_than_the_experiment_is_refused_unless_forced(tm
     assert rounds[0]["noise_error"] < rounds[0]["aggregation_error"], "and not overstated"
 
 
-def test_free_running_plutos_learn_without_phase(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("emulated-usrp", ["emulation.options.time_source=external"]),
+        ("emulated-usrp", ["emulation.options.lo_offset_hz=6e5"]),
+        ("emulated-usrp", ["simulation.pps=false"]),
+        ("emulated-b210", ["simulation.pps=false"]),
+    ],
+)
+def test_usrps_sum_coherently_on_a_wifi_channel(name, settings):
+    with serve(small(name, 2, "carrier_hz=2.437e9", *settings), 0) as rack:
+        with open_lab(config_on(rack)) as uplink:
+            right_sum = summer(uplink)
+            repeats = [one for _ in range(4) for one in right_sum()]
+        assert not [one for one in repeats if "phase" in one]
+        assert_silent(rack.emulators)
+
+
+def test_usrps_on_a_pps_each_are_found_all_the_same():
+    with serve(small("emulated-usrp", 1, "emulation.options.time_source=external"), 0) as rack:
+        rack.emulators[1].delay_pps(0.37)
+        with open_lab(config_on(rack)) as uplink:
+            summer(uplink)()
+
+
+def test_b200minis_learn_without_phase(tmp_path):
     chosen = experiment("scheme=non-coherent", "rounds=8")
-    ours, ideal = beside_ideal(chosen, small("emulated-pluto", 2, "clock=free"), tmp_path)
+    ours, ideal = beside_ideal(chosen, small("emulated-b200mini", 2), tmp_path)
     print(f"{ours['aggregation_nmse_db']:.2f} dB, ideal {ideal['aggregation_nmse_db']:.2f}")
     assert ours["aggregation_nmse_db"] == pytest.approx(ideal["aggregation_nmse_db"], abs=1)
     assert ours["final_loss"] == pytest.approx(ideal["final_loss"], rel=0.03)

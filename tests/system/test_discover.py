@@ -134,6 +134,7 @@ def test_b2xx_radios_are_listed_once_and_the_smaller_family_is_left_out(room):
     room.uhd(b210, n310, n210("F1", "127.0.1.2"))
     bench, notes = room.discover()
     assert addresses(bench) == [f"type=b200,serial=31{letter}" for letter in "ABC"]
+    assert gains(bench) == gains(testbed.load_bench(example_benches()["b210s-no-pps"]))
     assert bench.safety.max_tx_gain_db == bench.radios[0].tx_gain_db > 89.75 / 2
     assert all(f"Left out {what}" in notes for what in ("ADALM-Pluto", "N2xx", "n310 32F"))
 

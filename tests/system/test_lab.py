@@ -37,13 +37,19 @@ def lab(tmp_path):
     return tmp_path / "lab.toml"
 
 
+def model(example):
+    if example.server.driver == "pluto":
+        return "Pluto"
+    return "B2xx" if "type=b200" in example.server.address else "N210"
+
+
 @pytest.mark.parametrize("name", example_benches())
 def test_an_example_is_silent_and_yields_settings_for_each_radio(name, tmp_path):
     assert cli("init", "--bench", name, cwd=tmp_path).returncode == 0
     example = load_bench(str(tmp_path / "bench.toml"))
     assert not example.safety.transmit
     assert cli("firmware", "bench.toml", cwd=tmp_path).returncode == 0
-    wanted = "fw_setenv.sh" if example.server.driver == "pluto" else "sysctl.conf"
+    wanted = {"Pluto": "fw_setenv.sh", "N210": "sysctl.conf", "B2xx": "udev.rules"}[model(example)]
     assert len(list(tmp_path.glob(f"firmware/*/{wanted}"))) == len(example.radios) + 1
     assert cli("firmware", "bench.toml", cwd=tmp_path).returncode == 2
     with pytest.raises(InputError):
@@ -117,10 +123,11 @@ def test_the_guard_holds_whoever_calls_the_radio():
 
 def test_the_lab_guides_caps_are_those_of_the_examples():
     guide = (Path(__file__).parents[2] / "docs" / "lab.md").read_text()
-    usrp, pluto = re.search(
-        r"max_tx_gain_db = (\S+) +# for USRPs; for Plutos, (\S+)", guide
-    ).groups()
+    line = re.search(
+        r"max_tx_gain_db = (\S+) +# for an N210; for a B2xx, (\S+); for a Pluto, (\S+)", guide
+    )
+    caps = dict(zip(("N210", "B2xx", "Pluto"), line.groups(), strict=True))
     for example in map(load_bench, map(str, example_benches().values())):
-        cap_db = float({"usrp": usrp, "pluto": pluto}[example.server.driver])
+        cap_db = float(caps[model(example)])
         assert {spec.tx_gain_db for spec in example.radios} == {cap_db}
         assert example.safety.max_tx_gain_db == cap_db
