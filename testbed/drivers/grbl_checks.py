@@ -1,6 +1,7 @@
 """Whether a controller is set up for its stage, asked before anything moves."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ _BITS = {10: 1, 20: 1, 21: 1, 22: 1}
 # Its other bits here drop the limits of A, B and C (4), and set $25 aside (512).
 _GRBLHAL_BITS = _BITS | {21: 1 | 2 | 4, 22: 7 | 16 | 512}
 _FLUIDNC_MACROS = ("startup_line0", "startup_line1", "after_homing", "after_reset")
+_FLUIDNC_FAULT = r"ERR: *((?:.*[Cc]onfiguration|\w+ error (?:at|in) |Validation|Ignored key).*)"
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Board:
 def inspect(link: GrblLink, spec: StageSpec) -> Board:
     """Reset the controller, and refuse it unless it suits the bench."""
     version = link.resume()
+    if version.fluidnc:
+        _require_valid_config(link)
     reported = {each.number: each.value for each in link.command("$$") if isinstance(each, Setting)}
     # Built for old senders, grblHAL greets as GRBL does, but still lists its cycles.
     firmware = "fluidnc" if version.fluidnc else "grblhal" if CYCLES[0] in reported else "grbl"
@@ -64,6 +68,13 @@ def inspect(link: GrblLink, spec: StageSpec) -> Board:
                     require_harmless(reply)
     travels_mm = np.array([reported[n] for n in _TRAVELS[: whole_rail(spec).carriages]])
     return Board(firmware, reported.get(_PULL_OFF, -math.inf) - travels_mm)
+
+
+def _require_valid_config(link: GrblLink) -> None:
+    """FluidNC locks itself over a faulty file, but only until the first reset."""
+    for text in link.startup_log():
+        if found := re.fullmatch(_FLUIDNC_FAULT, text):
+            raise BenchError(f"FluidNC started with {found[1]!r}; mend config.yaml, and restart it")
 
 
 def _differences(spec: StageSpec, firmware: str, reported: Mapping[int, float]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from testbed.drivers.grbl_replies import (
     Banner,
     Booting,
     Error,
+    Message,
     Modes,
     Ok,
     Reply,
@@ -101,13 +102,26 @@ class GrblLink:
         self._send(f"{line}\n".encode())
         said: list[Reply] = []
         for reply in self._replies(timeout_s):
+            if isinstance(reply, Alarm):
+                raise BenchError(f"{reply}{_complaints(said)}")
             _require_calm(reply)
             if isinstance(reply, Error):
-                raise Refused(f"it refused '{line}' with {reply}")
+                raise Refused(f"it refused '{line}' with {reply}{_complaints(said)}")
             if isinstance(reply, Ok):
                 return said
             said.append(reply)
         raise BenchError(f"no answer to '{line}' in {timeout_s:.0f} s")
+
+    def startup_log(self) -> list[str]:
+        """FluidNC's messages from its last start, which ``command`` would take for a restart."""
+        self._send(b"$SS\n")
+        texts: list[str] = []
+        for reply in self._replies(REPLY_S):
+            if isinstance(reply, Ok | Error):
+                return texts
+            if isinstance(reply, Message):
+                texts.append(reply.text)
+        raise BenchError(f"no answer to '$SS' in {REPLY_S:.0f} s")
 
     def status(self) -> Status:
         time.sleep(max(0, self._asked_at + _STATUS_EVERY_S - time.monotonic()))
@@ -168,3 +182,9 @@ def _require_calm(reply: Reply) -> None:
         raise BenchError(str(reply))
     if isinstance(reply, Banner | Booting):
         raise BenchError("the controller restarted")
+
+
+def _complaints(said: list[Reply]) -> str:
+    """FluidNC gives its reason before its code."""
+    texts = [each.text for each in said if isinstance(each, Message)]
+    return "".join(f", saying {text[4:].strip()!r}" for text in texts if text.startswith("ERR:"))

@@ -146,7 +146,7 @@ def parse(line: bytes) -> Reply:
         return Banner((int(found[1]), int(found[2])))
     if re.match(r"rst:0x|\[MSG:INFO: FluidNC v", text):
         return Booting()
-    if found := re.fullmatch(r"\[MSG:(.*)\]", text):
+    if found := re.fullmatch(r"\[MSG:(.*?)\]?", text):
         return Message(found[1])
     if found := re.match(rf"\[(?:VER:)?{_RELEASE}", text):
         return Version((int(found[1]), int(found[2])), " FluidNC " in text)

@@ -26,10 +26,6 @@ class Start:
             require_harmless(reply)
         elif reply == Message("Check Door"):
             self._door_open = True
-        elif isinstance(reply, Message) and "Configuration is invalid" in reply.text:
-            raise BenchError(
-                "FluidNC finds its config.yaml invalid; send it '$SS', which lists the faults"
-            )
         elif isinstance(reply, Banner) and not self._banner:
             self._banner, self._deadline = reply, time.monotonic() + self._patience_s
         elif isinstance(reply, Booting) or (isinstance(reply, Message) and not self._banner):

@@ -213,5 +213,15 @@ def test_fluidnc_s_faults_of_configuration_are_named():
         emulator.firmware.config["axes/z/homing/cycle"] = "2"
         with opened(spec) as stage, pytest.raises(NotHomed, match="without a carriage"):
             stage.home()
-        emulator.firmware.config_valid = False
-        assert "config.yaml" in refusal(spec)
+        emulator.firmware.axes_without_switch.add("x")
+        with opened(spec) as stage, pytest.raises(NotHomed, match="has no limit switches"):
+            stage.home()
+
+
+def test_fluidnc_s_invalid_file_is_refused_although_a_reset_unlocks_it():
+    with controller("fluidnc", carriages=1) as (emulator, spec):
+        with emulator.lock:
+            emulator.firmware.config_error = "Ignored key hard_limit"
+            emulator.firmware.power_on()
+        for _ in range(2):
+            assert "'Ignored key hard_limit'; mend config.yaml" in refusal(spec)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from sim_backend.emulators.grbl.firmware import Grbl, Later
+from sim_backend.emulators.grbl.firmware import RESET, Grbl, Later
 from sim_backend.emulators.grbl.gcode import Refused
 from sim_backend.emulators.grbl.mechanism import Mechanism
 from sim_backend.emulators.grbl.motors import Work
@@ -32,7 +32,8 @@ class FluidNc(Grbl):
     def __init__(self, mechanism: Mechanism, say: Callable[[str], None], later: Later) -> None:
         super().__init__(mechanism, say, later)
         self.config = {f"macros/{name}": "" for name in _MACROS}
-        self.config_valid = True
+        self.config_error = ""
+        self.axes_without_switch: set[str] = set()
 
     def merge(self, yaml: str) -> None:
         """Add to the configuration, which holds from the next start."""
@@ -63,10 +64,27 @@ class FluidNc(Grbl):
             self._say_booting()
         self._load()
         super().power_on()
+        if self.config_error:
+            self.state = "Alarm"
+            self._say("[MSG:ERR: Configuration is invalid. Check boot messages for ERR's.]")
+        elif self.state == "Alarm":
+            self._say("ALARM:14")
+        self._locked_by_config = bool(self.config_error)
+
+    def receive(self, byte: int) -> None:
+        # A reset lifts that lock, and it runs on whatever part of the file it could read.
+        if byte == RESET and self._locked_by_config and not self._booting:
+            self.state, self._locked_by_config = "Idle", False
+        super().receive(byte)
 
     def _say_booting(self) -> None:
         self._say("rst:0x1 (POWERON_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)")
+        self._say_log()
+
+    def _say_log(self) -> None:
         self._say("[MSG:INFO: FluidNC v4.0.4]")
+        if self.config_error:
+            self._say(f"[MSG:ERR: {self.config_error}]")
 
     def _say_connecting(self) -> None:
         if self._booting:
@@ -92,15 +110,8 @@ class FluidNc(Grbl):
     def _each(self, key: str) -> list[str]:
         return [self.config.get(f"axes/{axis}/{key}", "") for axis in self._axes.lower()]
 
-    def _restart(self) -> None:
-        self.state = self.state if self.config_valid else "Alarm"
-        super()._restart()
-
     def _say_locked(self) -> None:
-        if self.config_valid:
-            self._say("ALARM:14")
-        else:
-            self._say("[MSG:ERR: Configuration is invalid. Check boot messages for ERR's.]")
+        """It names its alarm only as it arises."""
 
     def _run_startup_lines(self) -> None:
         self._run_macro("after_reset")
@@ -115,6 +126,8 @@ class FluidNc(Grbl):
     def _system(self, line: str) -> Work:
         if line.startswith("/") and (key := line[1:].lower()) in self.config:
             self._say(f"$/{key}={self.config[key]}")
+        elif line == "SS":
+            self._say_log()
         elif line == "N":
             raise Refused(3)
         else:
@@ -135,6 +148,13 @@ class FluidNc(Grbl):
         limited = np.equal(self._each("soft_limits"), "true")
         slop_mm = 1 / self._motors.each(100)
         return limited & ((target_mm < -slop_mm) | (target_mm > self._motors.each(130) + slop_mm))
+
+    def _home(self, axis: str) -> Work:
+        if axis.lower() in self.axes_without_switch:
+            self._say("[MSG:ERR: An axis in this homing cycle has no limit switches]")
+            self.alarm(9)
+        else:
+            yield from super()._home(axis)
 
     def _homing_order(self) -> list[int]:
         cycles = [int(cycle or 0) for cycle in self._each("homing/cycle")]
