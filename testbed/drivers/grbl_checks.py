@@ -81,7 +81,7 @@ def _differences(spec: StageSpec, firmware: str, reported: Mapping[int, float]) 
     """Where a controller departs from its file. FluidNC reports only some general settings."""
     carriages, hal = whole_rail(spec).carriages, firmware == "grblhal"
     pull_off_mm = reported.get(_PULL_OFF, PULL_OFF_MM)
-    lines = settings_file(spec, "grblhal" if hal else "grbl").encode().splitlines()
+    lines = settings_file(spec, "grblhal").encode().splitlines()
     wanted = {
         each.number: each.value
         for each in map(parse, lines)

@@ -8,7 +8,7 @@ from testbed.core.errors import InputError
 from testbed.core.stage import Rail
 
 AXES = "XYZABCUVW"
-FILES = {"grbl": "grbl.txt", "grblhal": "grblhal.txt", "fluidnc": "fluidnc.yaml"}
+FILES = {"grbl": "grbl.txt", "grblhal": "grbl.txt", "fluidnc": "fluidnc.yaml"}
 CYCLES = range(44, 50)
 PULL_OFF_MM = 2.0
 # The pull-offs that soft limits take from the travel. grblHAL, with hard limits, keeps one clear
@@ -48,8 +48,11 @@ def cycle_masks(carriages: int) -> dict[int, int]:
 
 
 def firmware_files(spec: StageSpec) -> dict[str, str]:
-    """File names and their text. Only numbers from the bench get into them."""
-    return {name: settings_file(spec, firmware) for firmware, name in FILES.items()}
+    """File names and their text. Only numbers from the bench get into them.
+
+    GRBL 1.1 takes grblHAL's file, whose travel is the longer.
+    """
+    return {FILES[firmware]: settings_file(spec, firmware) for firmware in ("grblhal", "fluidnc")}
 
 
 def settings_file(spec: StageSpec, firmware: str) -> str:
@@ -72,16 +75,13 @@ def settings_file(spec: StageSpec, firmware: str) -> str:
     if firmware == "fluidnc":
         each = map(_template("fluidnc-axis.yaml").format_map, axes)
         return _template("fluidnc.yaml") + "".join(each)
-    common = [
-        line.format_map(axis)
-        for line in _template("common.txt").splitlines(keepends=True)
-        for axis in (axes if "{axis}" in line else axes[:1])
-    ]
     # A board has as many cycles as axes.
     cycles = list(cycle_masks(carriages).items())[: max(carriages, _ALWAYS_THERE)]
-    return _template(FILES[firmware]).format(
-        common="".join(common).rstrip(),
-        cycles="\n".join(f"${number}={mask}" for number, mask in cycles),
+    text = "\n".join(f"${number}={mask}" for number, mask in cycles)
+    return "".join(
+        line.format_map(axis | {"cycles": text})
+        for line in _template(FILES[firmware]).splitlines(keepends=True)
+        for axis in (axes if "{axis}" in line else axes[:1])
     )
 
 

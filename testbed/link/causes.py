@@ -17,13 +17,20 @@ TOO_FAINT = (
 )
 
 
-def drift_remedy(link: LinkState) -> str:
+def steering_remedy(link: LinkState) -> str | None:
+    """If a radio says that it does not run from the clock that the bench shares."""
     clocks = {state.capabilities.clock for state in link.states.values()}
     if link.config.bench.clock == "shared" and "free" in clocks:
         return (
             "a B200mini only steers its own crystal towards a shared clock, and hunts by some "
             "hertz around it, so use --scheme non-coherent with clock = 'free'"
         )
+    return None
+
+
+def drift_remedy(link: LinkState) -> str:
+    if remedy := steering_remedy(link):
+        return remedy
     reference = "a shared reference for all radios (clock = 'shared')"
     if link.config.bench.clock == "shared":
         reference = "a shared reference that really reaches every radio (check its cables)"

@@ -1,5 +1,6 @@
 """An emulated GRBL controller, set up as a user would: by sending it our settings file."""
 
+import re
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -36,8 +37,11 @@ def configure(emulator, spec, flavour):
         emulator.firmware.merge(files["fluidnc.yaml"])
     else:
         with terminal(emulator) as port:
-            for line in files[f"{flavour}.txt"].splitlines():
+            for_both, for_grblhal = files["grbl.txt"].split("; The rest is for grblHAL")
+            for line in for_both.splitlines():
                 assert ask(port, line)[-1] == "ok", line
+            for line in re.findall(r"^\$.*", for_grblhal, re.M):
+                assert ask(port, line)[-1] == ("ok" if flavour == "grblhal" else "error:3"), line
     with emulator.lock:
         emulator.firmware.power_on()
 

@@ -129,7 +129,7 @@ def test_the_physical_channel_and_its_noise_are_measured(tmp_path):
 def test_a_sum_that_the_servers_converter_would_round_away_is_refused(tmp_path):
     faint = experiment("devices=2", "rounds=2", "learning.gradient_bound=50000")
     with pytest.raises(BenchError, match=r"rounds the sum away.*rx_gain_db"):
-        run_experiment(faint, small("emulated-usrp", 2, "channel=physical"), tmp_path, print)
+        run_experiment(faint, small("emulated-pluto", 2, "channel=physical"), tmp_path, print)
 
 
 class Striking(EqualArrival):

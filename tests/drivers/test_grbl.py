@@ -170,8 +170,8 @@ def test_the_commands_share_a_controller_and_a_signal_stops_its_motors():
 def test_firmware_writes_a_stage_s_files_without_radios():
     with controller("grblhal", configured=False) as (_, spec):
         files = bench_files(bench(*section(spec)))
-    assert "$107=80\n" in files["stage/grblhal.txt"] and "$23=255\n" in files["stage/grbl.txt"]
-    assert "$48=16\n$49=224\n" in files["stage/grblhal.txt"]
+    assert "$107=80\n" in files["stage/grbl.txt"] and "$23=255\n" in files["stage/grbl.txt"]
+    assert "$48=16\n$49=224\n" in files["stage/grbl.txt"]
     assert files["stage/fluidnc.yaml"].count("max_rate_mm_per_min: 12000\n") == 8
 
 

@@ -75,7 +75,7 @@ def test_a_setting_that_would_fail_later_is_named_with_the_board_s_file(flavour,
     with controller(flavour, carriages=2) as (emulator, spec):
         emulator.firmware.settings |= settings
         said = refusal(spec)
-    assert named in said and f" {flavour}." in said
+    assert named in said and "grbl.txt" in said
 
 
 def test_grblhal_s_second_greeting_is_no_restart():

@@ -105,6 +105,8 @@ def test_a_minis_loop_keeps_time_but_not_phase():
 def test_minis_on_a_shared_clock_are_refused_by_name_and_learn_on_free_ones(tmp_path):
     with pytest.raises(BenchError, match=r"cannot carry a coherent sum.*B200mini.*non-coherent"):
         run_experiment(experiment("rounds=1"), bench(MINI), tmp_path / "shared", print)
+    told = cli("doctor", "--devices", 3, *flags(MINI)).stdout
+    assert "B200mini" in told and "cable" not in told
     chosen = experiment("scheme=non-coherent", "rounds=4")
     ours, ideal = (
         run_experiment(chosen, carrier, tmp_path / carrier.name, lambda _: None)

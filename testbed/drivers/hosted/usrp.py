@@ -68,8 +68,8 @@ class Usrp:
         self.make_safe()
         device = self._device
         # A B210 changes its master clock with the rate, and its time with that.
-        if sample_rate_hz != self._asked_rate_hz:
-            self._aligned, self._asked_rate_hz = False, 0.0
+        if sample_rate_hz not in (self._asked_rate_hz, self._rate_hz):
+            self._aligned, self._asked_rate_hz, self._rate_hz = False, 0.0, 0.0
             self._rate_hz = device.set_rate(sample_rate_hz)
             self._asked_rate_hz = sample_rate_hz
         applied: dict[str, Any] = {"sample_rate_hz": self._rate_hz}

@@ -13,7 +13,7 @@ from testbed.core.errors import BenchError
 from testbed.drivers import hosted
 from testbed.drivers.host import find_interpreter
 from testbed.records.run_folder import versions
-from testbed.tools.doctor import vendor_needs
+from testbed.tools.doctor_checks import vendor_needs
 
 _TIMEOUT_S = 60.0
 
