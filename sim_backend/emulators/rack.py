@@ -56,7 +56,8 @@ def serve(bench: Bench, seed: int) -> Iterator[Rack]:
         elif bench.simulation.profile == "generic":
             model, start = _N210, partial(_on_loopback, N210Emulator, air)
         else:
-            bus = stack.enter_context(emulated_bus(options.get("python")))
+            python = options.get("python")
+            bus = stack.enter_context(emulated_bus(python and str(python)))
             model, start = _B2XX, partial(B2xxEmulator, air, bus=bus)
             options = options | {"python": bus.python}
         emulators = [

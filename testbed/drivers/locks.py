@@ -27,6 +27,6 @@ def locked(address: str) -> Iterator[None]:
                 raise
             raise BenchError(
                 f"{address} is held by another run on this computer; "
-                "wait for it, or end it with `testbed stop`"
+                "wait for it, or end it with `testbed stop`, and list no radio twice"
             ) from error
         yield

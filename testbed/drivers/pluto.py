@@ -7,6 +7,7 @@ A gap in a stream shifts that stream's ticks for good. The next burst or capture
 import importlib.util
 import logging
 import sys
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Read
 from testbed.core.units import Array
 from testbed.drivers.host import Host, find_interpreter
 from testbed.drivers.hosted.pluto_device import FULL_ATTENUATION_DB
+from testbed.drivers.locks import locked
 from testbed.drivers.pluto_address import present_uri
 from testbed.drivers.pluto_faults import faults
 from testbed.drivers.pluto_options import read_options
@@ -37,7 +39,10 @@ class PlutoRadio:
     """Opening one silences it, whatever an earlier program left running."""
 
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
-        self._options = options = read_options(spec, bench)
+        options = read_options(spec, bench)
+        if not bench.safety.transmit:
+            options = options.model_copy(update={"directions": "rx"})
+        self._options = options
         self._address = spec.address
         self._serial = options.serial
         self._name = f"Pluto {spec.address}"
@@ -48,7 +53,9 @@ class PlutoRadio:
         self._scheduled: dict[str, tuple[Flags, int]] = {}
         gr_iio = options.streaming == "gr-iio"
         self._python = find_interpreter("iio", options.python) if gr_iio else sys.executable
-        self._host, described = self._open()
+        with ExitStack() as held:
+            self._host, described = self._open(held)
+            self._held = held.pop_all()
         self._serial = described["serial"] or None
         self._capabilities = Capabilities(
             timing="ranged",
@@ -138,9 +145,13 @@ class PlutoRadio:
             self.make_safe()
         finally:
             self._host.close()
+            self._held.close()
 
-    def _open(self) -> tuple[Host, dict[str, Any]]:
-        """A child process that holds the silenced radio, and its serial, range and reference."""
+    def _open(self, held: ExitStack | None = None) -> tuple[Host, dict[str, Any]]:
+        """A child process that holds the silenced radio, and its serial, range and reference.
+
+        ``held`` gets the lock on the serial, so that no other address reaches the same radio.
+        """
         libraries = {name: self._locate(name) for name in ("iio", "adi")}
         uri, options = present_uri(self._address), self._options.model_dump()
         timeout_s = self._options.timeout_s + _WATCHDOG_MARGIN_S
@@ -150,6 +161,8 @@ class PlutoRadio:
                 "open", extra_s=_SETUP_S, uri=uri, libraries=libraries, options=options
             )
             self._require_serial(described["serial"])
+            if held and described["serial"]:
+                held.enter_context(locked(f"the Pluto with the serial {described['serial']}"))
             host.call("claim", extra_s=_SETUP_S)
         except BaseException:
             host.close()

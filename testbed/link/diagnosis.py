@@ -22,7 +22,6 @@ _LOCKED_TURNS = 5e-5
 """A fifth of a turn over a preamble."""
 _AMPLE_SNR_DB = {"shared": -10.0, "free": 0.0}
 """Ranging finds a preamble at this SNR every time."""
-_SIMULATED_STEPS_DB = 80.0
 
 
 @dataclass(frozen=True)
@@ -49,25 +48,30 @@ def explained(shots: Shots) -> Iterator[None]:
         raise Missing(missing.radio, f"{finding}: {found.text}") from None
 
 
-def diagnose(shots: Shots, radio: int, may_raise_tx_gain: bool = False) -> Diagnosis:
+def diagnose(shots: Shots, radio: int) -> Diagnosis:
     link = shots.link
-    most_db = gain_advice.most_tx_gain_db(link, radio)
-    if _simulated(link):
-        most_db = min(most_db, link.states[radio].settings.tx_gain_db + _SIMULATED_STEPS_DB)
     try:
         told = reports(link, radio)
         if faults := faults_in(told):
             return Diagnosis("read-back", faults)
-        probed = probe(shots, radio, most_db if may_raise_tx_gain else None)
+        probed = probe(shots, radio)
     except BenchError as error:
         return Diagnosis("unknown", f"the search for the cause ended early, as {error}")
     if not (arrival := probed.arrival):
         return _nothing(link, radio, probed, list(told))
     mistuned = of_offset(link, "a tone from it", arrival.offset_hz)
-    faint = _faint(link, radio, probed, arrival)
+    faint = _faint(link, radio, probed, arrival, _AMPLE_SNR_DB[link.config.bench.clock])
     if mistuned and faint:
         return Diagnosis(mistuned.cause, f"{mistuned.text}; also, {faint.text}", faint.proposed)
     return mistuned or faint or _mistimed(link, radio, arrival)
+
+
+def too_faint(shots: Shots, radio: int, needed_snr_db: float) -> Diagnosis | None:
+    """For a radio that is heard. The probe tells its noise from its distortion."""
+    probed = probe(shots, radio)
+    if not probed.arrival:
+        return None
+    return _faint(shots.link, radio, probed, probed.arrival, needed_snr_db)
 
 
 def of_offset(link: LinkState, what: str, offset_hz: float) -> Diagnosis | None:
@@ -90,19 +94,21 @@ def of_offset(link: LinkState, what: str, offset_hz: float) -> Diagnosis | None:
     )
 
 
-def _faint(link: LinkState, radio: int, probed: Probed, arrival: Arrival) -> Diagnosis | None:
+def _faint(
+    link: LinkState, radio: int, probed: Probed, arrival: Arrival, needed_snr_db: float
+) -> Diagnosis | None:
     floor, tx_gain_db = probed.as_set, link.states[radio].settings.tx_gain_db
     snr_db = arrival.level_db + tx_gain_db - floor.referred_db
     level_db = arrival.level_db + tx_gain_db + floor.gain_db
     step = link.states[SERVER_RADIO].capabilities.converter_step
     rounded_away = from_db(level_db) + floor.measured < step**2 / 2
-    if snr_db >= _AMPLE_SNR_DB[link.config.bench.clock] and not rounded_away:
+    if snr_db >= needed_snr_db and not rounded_away:
         return None
     if _simulated(link):
         remedy, proposed = gain_advice.for_simulation(link, snr_db)
         finding = f"its link is too weak, at an SNR of {snr_db:.0f} dB"
         return Diagnosis("gain", f"{finding}; {remedy}", proposed)
-    under = f"{-snr_db:.0f} dB under the noise" if snr_db < 0 else "barely over the noise"
+    under = f"{abs(snr_db):.0f} dB {'under' if snr_db < 0 else 'over'} the noise"
     remedy, proposed = gain_advice.for_radios(link, radio, probed, arrival)
     finding = (
         f"there is too little gain, as at tx_gain_db = {tx_gain_db:g} and the server's rx_gain_db "
@@ -134,22 +140,21 @@ def _mistimed(link: LinkState, radio: int, arrival: Arrival) -> Diagnosis:
 
 def _nothing(link: LinkState, radio: int, probed: Probed, asked: list[str]) -> Diagnosis:
     if _simulated(link):
-        tried_db = probed.tx_gain_db - link.states[radio].settings.tx_gain_db
-        snr_db = probed.reach_db - tried_db
+        snr_db = probed.reach_db
         remedy, _ = gain_advice.for_simulation(link, snr_db, at_least=True)
         finding = f"its link is too weak, at an SNR below {snr_db:.0f} dB"
         return Diagnosis("no signal", f"{finding}; {remedy}")
+    tx_gain_db = link.states[radio].settings.tx_gain_db
     finding = (
         f"nor was a tone, at any time in the capture, within {link.sample_rate_hz / 2e3:.0f} kHz "
         f"of the carrier and down to {-probed.reach_db:.0f} dB under the noise, at tx_gain_db = "
-        f"{probed.tx_gain_db:g} and the server's rx_gain_db = {probed.best.gain_db:g}"
+        f"{tx_gain_db:g} and the server's rx_gain_db = {probed.best.gain_db:g}"
     )
     if asked:
         finding += f", and the read-back of {' and '.join(asked)} shows no fault"
     remedy = "check its cable and attenuators, and that they are on the ports that the bench uses"
-    if probed.tx_gain_db + 1 <= gain_advice.most_tx_gain_db(link, radio):
-        limit = gain_advice.tx_limit(link, radio)
-        remedy = f"run `testbed doctor`, which tries gains up to {limit}, or {remedy}"
+    if tx_gain_db + 1 <= gain_advice.most_tx_gain_db(link, radio):
+        remedy += f", and then raise its tx_gain_db towards {gain_advice.tx_limit(link, radio)}"
     return Diagnosis("no signal", f"{finding}; {remedy}")
 
 

@@ -60,13 +60,23 @@ def for_radios(
     setting = f"set {' and '.join(changes)}" if changes else ""
     if snr_db >= _ENOUGH_SNR_DB - 1:
         return setting, proposal
-    less_db = math.ceil(_ENOUGH_SNR_DB - snr_db)
-    remedy = (
-        f"{tx_limit(link, radio)} does not suffice, as it gives an SNR of {snr_db:.0f} dB: "
-        f"{setting}{', and ' * bool(setting)}take {less_db} dB of attenuation out of its path, "
-        "if its cable is sound"
-    )
-    return remedy, proposal | {"less_attenuation_db": float(less_db)}
+    short_db = math.ceil(_ENOUGH_SNR_DB - snr_db)
+    more_db = min(short_db, math.floor(link.states[radio].capabilities.tx_gain_db[1] - tx_db))
+    steps = [setting] * bool(setting)
+    if more_db:
+        proposal["needed_tx_gain_db"] = float(tx_db + more_db)
+        steps.append(
+            f"if your attenuators and your licence allow it, raise that cap and the radio's gain "
+            f"to {tx_db + more_db:g}"
+        )
+    if short_db > more_db:
+        proposal["less_attenuation_db"] = float(short_db - more_db)
+        steps.append(
+            f"find {short_db - more_db} dB less loss in its path, which may have a bad cable, but "
+            "leave enough in a cabled one to protect the receiver"
+        )
+    finding = f"{tx_limit(link, radio)} does not suffice, as it gives an SNR of {snr_db:.0f} dB"
+    return f"{finding}: {', and '.join(steps)}", proposal
 
 
 def for_simulation(link: LinkState, snr_db: float, at_least: bool = False) -> tuple[str, Proposal]:

@@ -30,7 +30,6 @@ _RX_STEP_DB = 10.0
 _WORTHWHILE_DB = 2.0
 _LOUD_STEPS = 10.0
 """Noise of this many steps of the converter is the antenna's, which more gain does not lessen."""
-_TX_STEP_DB = 20.0
 _BACK_OFF = 0.1
 
 
@@ -63,32 +62,24 @@ class Probed:
     as_set: Floor
     best: Floor
     """At the receive gain that hears most."""
-    tx_gain_db: float
-    """The highest that was tried."""
     reach_db: float
     """The least SNR at which a tone would have been heard."""
     arrival: Arrival | None
 
 
-def probe(shots: Shots, radio: int, most_tx_gain_db: float | None = None) -> Probed:
-    """The transmit gain stays as it is, unless ``most_tx_gain_db`` lets it step up to there.
+def probe(shots: Shots, radio: int) -> Probed:
+    """The transmit gain stays as it is.
 
-    Gains are put back, but changing them moves phases and streams: range all radios afterwards.
+    The receive gain is put back, but changing it moves phases and streams: range afterwards.
     """
     link, samples = shots.link, _length(shots.link)
-    with _gains_put_back(link, [radio, m.SERVER_RADIO]):
+    with _gain_put_back(link):
         as_set, best = _raise_rx_gain(shots)
         silence = _capture(shots, samples).heard.samples
         margin = min(search_window(shots, radio).search, samples // 4)
         tones = _Tones(shots, radio, silence, margin)
-        asked_db = link.states[radio].settings.tx_gain_db
-        while not (arrival := tones.arrival()) and most_tx_gain_db is not None:
-            if asked_db >= most_tx_gain_db:
-                break
-            asked_db = min(asked_db + _TX_STEP_DB, most_tx_gain_db)
-            link.configure({radio: replace(link.states[radio].settings, tx_gain_db=asked_db)})
         reach_db = db(THRESHOLD * samples / tones.count**2)
-        return Probed(as_set, best, link.states[radio].settings.tx_gain_db, reach_db, arrival)
+        return Probed(as_set, best, reach_db, tones.arrival())
 
 
 class _Tones:
@@ -186,10 +177,10 @@ def _length(link: LinkState) -> int:
 
 
 @contextmanager
-def _gains_put_back(link: LinkState, radios: Sequence[int]) -> Iterator[None]:
-    before = {radio: link.states[radio].settings for radio in radios}
+def _gain_put_back(link: LinkState) -> Iterator[None]:
+    before = link.states[m.SERVER_RADIO].settings
     try:
         yield
     finally:
-        if changed := {k: own for k, own in before.items() if link.states[k].settings != own}:
-            link.configure(changed)
+        if link.states[m.SERVER_RADIO].settings != before:
+            link.configure({m.SERVER_RADIO: before})

@@ -69,7 +69,7 @@ class Ranger:
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
             elif found is None:
                 misses += 1
-                unheard = f"{wired.label} {'were' if wired.devices[1:] else 'was'} not heard"
+                unheard = f"{'the radio of ' * bool(wired.devices[1:])}{wired.label} was not heard"
                 if attempts.exhausted:
                     raise NoSignal(radio, f"{unheard} in {repeats + 1} tries at ranging")
                 attempts.failed([unheard], "")

@@ -151,9 +151,12 @@ class Summing:
         plan = plan_for(ChannelKnowledge(round_index, known, draw, reports.planning_norms))
         amplitudes = access.amplitudes(plan)
         if weak := self._unaffordable(amplitudes, access, sounding, 1.0):
+            advice = ", for which `testbed doctor` has figures" * (
+                link.wiring.channel != "simulated"
+            )
             raise BenchError(
                 f"device {weak[0]} would need more than its full power to arrive as planned; "
-                "ask for less, or raise the gains"
+                f"ask for less, or raise the gains{advice}"
             )
         noise_power = self._sounder.noise_power
         attenuation = gains.attenuation_for(

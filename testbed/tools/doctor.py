@@ -82,11 +82,14 @@ def examine_open(
     # Last, as the probes change gains.
     causes = [_cause(shots, silence) for silence in unheard[:_MOST_PROBED]]
     checks.append(_reachability(link, len(unheard), causes))
+    if faint := doctor_checks.weakest_link(shots, sounders, snr_db):
+        checks.append(faint)
+        return _report(config, snr_db, checks, prediction, reached=False) | {"unheard": causes}
     return _report(config, snr_db, checks, prediction) | {"unheard": causes}
 
 
 def _cause(shots: Shots, silence: NoSignal) -> dict[str, Any]:
-    found = diagnose(shots, silence.radio, may_raise_tx_gain=True)
+    found = diagnose(shots, silence.radio)
     told = Check.failed("reachability", f"{silence.finding}: {found.text}")
     return {
         "radio": silence.radio,
@@ -111,8 +114,13 @@ def _reachability(link: LinkState, unheard: int, causes: list[dict[str, Any]]) -
 
 
 def _report(
-    config: RunConfig, snr_db: float, checks: list[Check], prediction: Prediction | None
+    config: RunConfig,
+    snr_db: float,
+    checks: list[Check],
+    prediction: Prediction | None,
+    reached: bool = True,
 ) -> dict[str, Any]:
+    """``reached`` says whether the radios' own links have that SNR to give."""
     made = {check.name: check for check in checks}
     devices = config.experiment.devices
     ok = all(check.status != "failed" for check in checks)
@@ -125,7 +133,9 @@ def _report(
         "devices": devices,
         "snr_db": snr_db,
         "floor_db": -snr_db - db(devices),
-        "predicted_nmse_db": prediction.nmse_db(devices, snr_db) if prediction else None,
+        "predicted_nmse_db": prediction.nmse_db(devices, snr_db)
+        if prediction and reached
+        else None,
         "checks": [asdict(made.get(name, Check(name, "skipped", "not run"))) for name in CHECKS],
         "unheard": [],
     }

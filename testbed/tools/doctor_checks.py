@@ -12,9 +12,12 @@ from testbed.core.units import db
 from testbed.drivers.host import find_interpreter
 from testbed.drivers.pluto_address import over_usb
 from testbed.link.causes import steering_remedy
+from testbed.link.diagnosis import too_faint
+from testbed.link.shots import Shots
 from testbed.link.state import LinkState
 from testbed.records.run_folder import versions
 from testbed.tools.calibration.figures import Track
+from testbed.tools.calibration.prediction import LINK_TEST_SPARES_DB
 from testbed.tools.calibration.raw_sounder import CLIPPED_REMEDY, RawSounder
 from testbed.tools.calibration.readings import Record
 from testbed.tools.calibration.store import Store, apply_stored
@@ -26,6 +29,8 @@ _SURE_SIGMAS = 10.0
 _PEAKS_DB = 9.0
 """OFDM at an rms this far below full scale clips about one sample in 10,000."""
 _LEAST_SNR_DB = 0.0
+_PROPOSED_SNR_DB = 29.0
+"""Proposed gains give at least this."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +130,7 @@ def headroom(link: LinkState, sounders: list[RawSounder]) -> Check:
     powers = [(one.gain * link.ofdm.full_power) ** 2 * share for one in found.values()]
     level_db = db(float(np.sum(powers)))
     weakest = min(found, key=lambda label: found[label].match)
-    snr_db = db(found[weakest].match / max(1 - found[weakest].match, 1e-6) / share)
+    snr_db = _snr_db(link, found[weakest].match)
     finding = (
         f"all radios at full power arrive at {level_db:.1f} dBFS, "
         f"and the weakest {snr_db:.0f} dB above noise and distortion"
@@ -138,3 +143,24 @@ def headroom(link: LinkState, sounders: list[RawSounder]) -> Check:
             remedy = f"raise link.tx_power_dbm, or lessen the path loss of {weakest}"
         return Check("headroom", "warning", finding, remedy)
     return Check("headroom", "ok", finding)
+
+
+def weakest_link(shots: Shots, sounders: list[RawSounder], snr_db: float) -> Check | None:
+    """If a physical radio is heard, but too faintly for sums at this SNR. It probes that radio."""
+    link, needed_db = shots.link, min(snr_db + LINK_TEST_SPARES_DB, _PROPOSED_SNR_DB)
+    matches = {radio: one.match for sounder in sounders for radio, one in sounder.found.items()}
+    if link.wiring.channel == "simulated" or not matches:
+        return None
+    radio = min(matches, key=lambda one: matches[one])
+    if _snr_db(link, matches[radio]) >= needed_db:
+        return None
+    if not (faint := too_faint(shots, radio, needed_db)):
+        return None
+    finding, _, remedy = faint.text.partition("; ")
+    who = link.wiring.radios[radio].label
+    return Check("headroom", "warning", f"for a sum at {snr_db:g} dB from {who}, {finding}", remedy)
+
+
+def _snr_db(link: LinkState, match: float) -> float:
+    """Of a preamble, on the subcarriers that it uses. Distortion counts as noise."""
+    return db(match / max(1 - match, 1e-6) * link.ofdm.fft_size / link.ofdm.width)

@@ -10,7 +10,7 @@ from scipy.signal import correlate
 
 from sim_backend.emulators.pluto import PlutoEmulator
 from sim_backend.emulators.real_time import RealTimeMedium
-from testbed.core.config.bench import Bench, RadioSpec
+from testbed.core.config.bench import Bench, RadioSpec, Safety
 from testbed.core.radio import Flags, RadioSettings, Shot
 from testbed.drivers.pluto import PlutoRadio
 
@@ -36,6 +36,9 @@ def find(burst, samples):
     start = int(match.argmax())
     there = samples[start : start + burst.shape[1]]
     return start if match[start] > 0.5 * np.linalg.norm(burst) * np.linalg.norm(there) else None
+
+
+ALLOWED = Safety(transmit=True, band_hz=(70e6, 6e9), max_tx_gain_db=0)
 
 
 class Rig:
@@ -75,7 +78,7 @@ class Rig:
 def rig(count=1, units=None, **bench):
     """Without ``units``, they are drawn: each has its own calibration and leftovers."""
     with ExitStack() as stack:
-        yield Rig(stack, units or [None] * count, Bench(timing="ranged", **bench))
+        yield Rig(stack, units or [None] * count, Bench(timing="ranged", safety=ALLOWED, **bench))
 
 
 @dataclass

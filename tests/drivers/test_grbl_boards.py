@@ -8,6 +8,7 @@ import pytest
 from testbed.core.errors import BenchError
 from testbed.core.stage import NotHomed
 from testbed.drivers import grbl_link, grbl_start
+from testbed.drivers.grbl_settings import FILES
 from testbed.testing.stage import layout
 from tests.drivers.grbl_rig import ask, controller, grbl_stage, opened, terminal
 from tests.drivers.waiting import eventually
@@ -61,7 +62,7 @@ def test_grblhal_may_count_from_zero_at_home():
     ("flavour", "settings", "named"),
     [
         ("grblhal", {130: 562}, "$130 is 562, not 565"),
-        ("grbl", {27: 5}, "$130 is 563, not 566"),
+        ("grbl", {27: 7}, "$130 is 565, not 568"),
         ("grblhal", {44: 4, 45: 3}, "$44 is 4, not 1"),
         ("grblhal", {45: 0, 22: 7 + 32}, "$45 is 0, not 2"),
         ("grblhal", {21: 3}, "$21 is 3, not 1"),
@@ -75,7 +76,7 @@ def test_a_setting_that_would_fail_later_is_named_with_the_board_s_file(flavour,
     with controller(flavour, carriages=2) as (emulator, spec):
         emulator.firmware.settings |= settings
         said = refusal(spec)
-    assert named in said and "grbl.txt" in said
+    assert named in said and FILES[flavour] in said
 
 
 def test_grblhal_s_second_greeting_is_no_restart():

@@ -12,6 +12,7 @@ from sim_backend.emulators.pluto import Unit
 from sim_backend.emulators.real_time import Emission
 from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings
+from testbed.drivers.opening import silence_radio
 from tests.drivers.pluto_rig import RATE_HZ, SETTINGS, SHOT, rig
 from tests.drivers.waiting import eventually
 
@@ -26,8 +27,9 @@ from testbed.core.config.bench import RadioSpec
 from testbed.core.radio import RadioSettings
 from testbed.core.radio import Shot
 from testbed.drivers.pluto import PlutoRadio
+from tests.drivers.pluto_rig import ALLOWED
 
-radio = PlutoRadio(RadioSpec.model_validate_json(sys.argv[1]), Bench())
+radio = PlutoRadio(RadioSpec.model_validate_json(sys.argv[1]), Bench(safety=ALLOWED))
 radio.configure(RadioSettings(2.4e9, 1e6, -10, 30))
 while True:
     radio.transmit(Shot(0, "data"), radio.now().tx + 600_000, np.full((1, 200_000), 0.1j))
@@ -143,3 +145,18 @@ def test_a_radio_that_vanishes_is_an_error_and_not_a_hang(plutos, streaming, cap
     assert "could not be reached to silence it" in caplog.text
     with pytest.raises(BenchError, match="no Pluto answers"):
         plutos.open(0, streaming=streaming)
+
+
+def test_a_radio_whose_driver_is_frozen_and_orphaned_can_still_be_silenced(plutos, pytestconfig):
+    spec = plutos.spec(0, streaming="pyadi", directions="tx")
+    command = [sys.executable, "-c", TRANSMIT_UNTIL_KILLED, spec.model_dump_json()]
+    with subprocess.Popen(command, cwd=pytestconfig.rootpath) as user:
+        eventually(lambda: plutos.emulators[0].emission().bursts)
+        (host,) = psutil.Process(user.pid).children()
+        host.suspend()
+        user.kill()
+    try:
+        silence_radio(spec, plutos.bench)
+        assert plutos.emulators[0].emission().attenuated
+    finally:
+        host.kill()

@@ -80,7 +80,7 @@ def test_one_radio_is_held_once_whatever_it_is_called():
         emulator, options = plutos.emulators[0], {"streaming": "pyadi", "directions": "tx"}
         first = plutos.open(0, **options)
         first.configure(SETTINGS)
-        with pytest.raises(BenchError, match=f"{emulator.serial} is already open"):
+        with pytest.raises(BenchError, match=f"{emulator.serial} is held"):
             plutos.open(0, serial=emulator.serial, **options)
         assert first.read_back().faults == []
         first.close()

@@ -1,12 +1,16 @@
 """Plutos differ: in how they round, in their boards, and in what programs have left in them."""
 
+import threading
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from sim_backend.emulators.pluto import Unit, names
 from sim_backend.emulators.pluto.context import ADC, DAC
+from testbed.core.config.bench import Bench
 from testbed.core.errors import BenchError
+from testbed.drivers.pluto import PlutoRadio
 from tests.drivers.pluto_rig import SETTINGS, rig
 
 pytestmark = pytest.mark.radio_stack
@@ -124,3 +128,21 @@ def test_a_radio_on_its_own_crystal_that_reads_40_mhz_is_not_taken_as_shared(uni
         assert plutos.emulators[0].read(names.XO_CORRECTION) == "40000000"
         with pytest.raises(BenchError, match=message):
             plutos.open(0, **PYADI).configure(SETTINGS)
+
+
+@pytest.mark.radio_stack
+def test_without_permission_the_transmit_lo_is_never_powered():
+    with rig() as plutos:
+        emulator, seen, done = plutos.emulators[0], set(), threading.Event()
+        with closing(PlutoRadio(plutos.spec(0, streaming="pyadi"), Bench())) as radio:
+
+            def watch():
+                while not done.wait(0.001):
+                    seen.add(emulator.read(names.POWERDOWN["tx"]))
+
+            watcher = threading.Thread(target=watch)
+            watcher.start()
+            radio.configure(replace(SETTINGS, tx_gain_db=-89.75))
+            done.set()
+            watcher.join()
+        assert seen == {"1"}

@@ -142,7 +142,23 @@ def test_no_secret_gets_into_a_bundle(gossips, tmp_path, monkeypatch):
     others = ["hunter", "Xk29fj3Lq0", "918273", "s3same", "t0k3n", "from-the-env", "radio-knows"]
     assert [one for one in [*keys, *others] if one.encode() in everything] == []
     kept = tomllib.loads(held["bench.toml"].decode())["radios"][0]
-    assert kept["options"]["port"] == 7 and kept["address"].endswith("@127.0.0.3")
+    assert kept["options"]["port"] == 7 and b"127.0.0.2" in held["radios.json"]
+
+
+def test_nothing_that_a_users_own_driver_is_given_as_text_gets_into_a_bundle(tmp_path):
+    (tmp_path / "gossip.py").write_text(GOSSIP)
+    addresses = ["host=127.0.0.3,pass=LEAK1,pin=LEAK2", "tcp://a:LEAK3/x@127.0.0.4", "a:b@LEAK4@c"]
+    options = OPTIONS | {"serial": "LEAK5-abcdef", "streaming": "http://127.0.0.5/?sig=LEAK6"}
+    server, *radios = (
+        {"driver": f"{tmp_path}/gossip.py:Radio", "address": address, "options": options}
+        for address in addresses
+    )
+    carrier = testbed.load_bench("sim", {"backend": "radios", "server": server, "radios": radios})
+    (tmp_path / "bench.toml").write_text(commented_toml(carrier, "Gossips."))
+    cli("doctor", "--bench", tmp_path / "bench.toml", "--bundle", tmp_path / "fault.zip")
+    held = members(tmp_path / "fault.zip")
+    assert b"connecting with" in held["logs/radio-0.log"]
+    assert [name for name, content in held.items() if b"LEAK" in content] == []
 
 
 @pytest.mark.parametrize("name", ["bench.toml", "absent/fault.zip", "keys"])

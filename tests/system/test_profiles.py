@@ -126,3 +126,11 @@ def test_a_calibration_holds_behind_the_shifter_and_only_for_its_shift(offset_hz
     assert result["nmse_db"] < result["floor_db"] + 3
     other = cli("link-test", "--shots", 1, *common, *flags(*flawed, "simulation.lo_offset_hz=1e6"))
     assert "for other settings" in other.stderr
+
+
+@pytest.mark.parametrize(("offset_hz", "status"), [(3e5, 1), (-4.5e5, 1), (6e5, 0)])
+def test_an_offset_that_leaves_half_an_image_in_the_band_is_named(offset_hz, status):
+    settings = flags(B210, f"simulation.lo_offset_hz={offset_hz}")
+    result = cli("calibrate", "--step", "iq", "--devices", 2, *settings)
+    assert result.returncode == status
+    assert ("set lo_offset_hz to 600000" in result.stderr) == bool(status)

@@ -128,27 +128,49 @@ def test_the_proposed_gains_work(base, tx, rx, loss_db, hidden_by):
     assert works(tx=tx, rx=rx, loss_db=cables["loss_db"])
 
 
-def test_a_cap_that_does_not_suffice_comes_with_the_attenuation_to_remove():
-    message, world = complaint(as_a_run, tx=-40, cap=-40, loss_db=(85, 85))
-    assert "safety.max_tx_gain_db = -40 does not suffice" in message
-    assert world.sent_at_db == {-40}
-    loss_db = 85 - number_after("take", message)
+def test_a_cap_that_does_not_suffice_is_named_before_any_attenuator():
+    message, world = complaint(as_a_run, tx=-60, cap=-60, loss_db=(60, 60))
+    assert "safety.max_tx_gain_db = -60 does not suffice" in message and "loss" not in message
+    assert world.sent_at_db == {-60}
+    tx = number_after("the radio's gain to", message)
     rx = number_after("set the server's rx_gain_db =", message)
-    assert works(tx=-40, cap=-40, rx=rx, loss_db=(loss_db, loss_db))
+    assert works(tx=tx, cap=tx, rx=rx, loss_db=(60, 60))
 
 
-def test_only_the_doctor_steps_the_gain_up_and_it_stops_at_the_cap():
-    faint = {"tx": None, "rx": None, "cap": -15}
-    message, _ = complaint(as_a_run, loss_db=(55, 200), **faint)
-    assert "`testbed doctor`, which tries gains up to safety.max_tx_gain_db = -15" in message
-    with desk(loss_db=(52, 200), **faint) as (uplink, world):
+def test_a_path_that_the_highest_gain_does_not_cross_comes_with_the_loss_to_remove():
+    message, _ = complaint(as_a_run, tx=-40, cap=-40, loss_db=(85, 85))
+    assert number_after("the radio's gain to", message) == 0
+    loss_db = 85 - number_after("find", message)
+    rx = number_after("set the server's rx_gain_db =", message)
+    assert works(tx=0, cap=0, rx=rx, loss_db=(loss_db, loss_db))
+
+
+def test_the_doctor_never_transmits_above_a_radios_own_gain():
+    with desk(tx=-70, rx=None, cap=-15, loss_db=(52, 200)) as (uplink, world):
         before = dict(world.settings)
         first, second = doctor(uplink)["unheard"]
-        assert world.settings == before and max(world.sent_at_db) == -15
+        assert world.settings == before and world.sent_at_db == {-70}
     assert (first["cause"], second["cause"]) == ("gain", "no signal")
-    assert "tx_gain_db = -15 " in second["finding"] and "doctor" not in second["remedy"]
+    assert "towards safety.max_tx_gain_db = -15" in second["remedy"]
     gains = {"tx": first["proposed"]["tx_gain_db"], "rx": first["proposed"]["server_rx_gain_db"]}
     assert works(loss_db=(52, 52), cap=-15, **gains)
+
+
+def test_a_radio_that_is_heard_but_too_faint_for_the_sum_gets_gains_and_no_prediction():
+    with desk(tx=-42, rx=50) as (uplink, _):
+        report = doctor(uplink)
+    (headroom,) = (check for check in report["checks"] if check["name"] == "headroom")
+    assert headroom["status"] == "warning" and report["predicted_nmse_db"] is None
+    with pytest.raises(BenchError, match=r"full power.*testbed doctor"):
+        works(tx=-42, rx=50)
+    rx = (
+        50
+        if "rx_gain_db" not in headroom["remedy"]
+        else number_after("rx_gain_db =", headroom["remedy"])
+    )
+    assert works(tx=number_after("its tx_gain_db =", headroom["remedy"]), rx=rx)
+    with desk() as (uplink, _):
+        assert doctor(uplink)["predicted_nmse_db"] < -20
 
 
 def test_a_radio_that_is_faint_and_off_the_reference_has_both_named():

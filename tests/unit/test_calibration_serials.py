@@ -77,6 +77,12 @@ def test_a_unit_that_is_known_takes_nothing_from_an_address(desk):
     assert applied(desk, "ip:127.0.0.2", "a1")[0]
 
 
+def test_calibrating_another_step_says_that_the_results_at_the_address_have_moved(desk):
+    store(desk, "ip:127.0.0.2", None)
+    with desk("ip:127.0.0.2", "a1") as uplink:
+        assert "now belongs to serial=a1" in calibrate(uplink, ["noise"])["warnings"][0]
+
+
 def test_calibrating_again_leaves_nothing_at_the_address(desk):
     store(desk, "ip:127.0.0.2", None)
     store(desk, "ip:127.0.0.2", "a1")

@@ -1,9 +1,6 @@
 """The hosted program behind ``PlutoRadio``: one device, and its streams while it is configured."""
 
-import errno
-import hashlib
 import importlib
-import socket
 from typing import Any, Protocol
 
 from .pluto_device import Device
@@ -45,23 +42,7 @@ class PlutoService:
         }
 
     def claim(self) -> None:
-        """Hold the radio under all its names, and silence it.
-
-        The lock is a socket's name, so it lasts just as long as the process that drives the radio.
-        """
-        if serial := self._device.serial:
-            self._lock = socket.socket(socket.AF_UNIX)
-            try:
-                self._lock.bind(
-                    f"\0ota-testbed/pluto/{hashlib.sha256(serial.encode()).hexdigest()}"
-                )
-            except OSError as error:
-                if error.errno != errno.EADDRINUSE:
-                    raise
-                raise Refusal(
-                    f"the radio with the serial {serial} is already open on this computer; list it "
-                    "only once in the bench, or end the other run with `testbed stop`"
-                ) from error
+        """Silence the radio, now and at the end."""
         self._claimed = True
         self.make_safe()
 
@@ -80,9 +61,8 @@ class PlutoService:
         whole = {
             key: round(settings[key]) for key in ("carrier_hz", "sample_rate_hz", "rx_gain_db")
         }
-        device.tune(*whole.values())
-        if self._options["directions"] == "rx":
-            device.power_down_transmitter()
+        transmits = self._options["directions"] != "rx"
+        device.tune(whole["carrier_hz"], whole["sample_rate_hz"], whole["rx_gain_db"], transmits)
         self._start_streams(settings["sample_rate_hz"])
         applied = {key: float(value) for key, value in whole.items()}
         return applied | {"tx_gain_db": device.set_tx_gain(settings["tx_gain_db"])}

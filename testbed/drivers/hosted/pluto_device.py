@@ -27,6 +27,7 @@ CORES = {"tx": "cf-ad9361-dds-core-lpc", "rx": "cf-ad9361-lpc"}
 _STATUS_REGISTER = 0x80000088
 _GAP_BIT = {"tx": 0b001, "rx": 0b100}
 _SECOND_TX_GAIN = "out_voltage1_hardwaregain"
+_RECEIVING_ONLY = {f"{TX_LO}_powerdown": "1", "calib_mode": "manual_tx_quad"}
 _NEEDED = {
     f"{RX_LO}_powerdown": "0",
     f"{TX_LO}_powerdown": "0",
@@ -136,17 +137,18 @@ class Device:
     def correct_reference(self, reference_hz: int) -> None:
         self._phy.apply("xo_correction", reference_hz)
 
-    def tune(self, carrier_hz: int, rate_hz: int, rx_gain_db: int) -> None:
+    def tune(self, carrier_hz: int, rate_hz: int, rx_gain_db: int, transmits: bool) -> None:
         """Everything but the transmit gain.
 
         The transmitter calibrates itself whenever the rate is set, but after tuning only if that
-        was by more than 100 MHz. So the carrier comes first.
+        was by more than 100 MHz. So the carrier comes first. That calibration sends a tone, so a
+        radio that only receives goes without it, and its transmit LO stays down.
         """
         phy = self._phy
         phy.apply("ensm_mode", "fdd")
         if "bist_tone" in phy:
             phy.write("bist_tone", "0 0 0 0")
-        for name, value in _NEEDED.items():
+        for name, value in (_NEEDED | ({} if transmits else _RECEIVING_ONLY)).items():
             phy.restore(name, value)
         for lo in (RX_LO, TX_LO):
             phy.apply(f"{lo}_frequency", carrier_hz, CARRIER_TOLERANCE_HZ)
@@ -161,6 +163,7 @@ class Device:
                 fpga.restore(f"{side}_{rail}_calibscale", 1)
                 fpga.restore(f"{side}_{rail}_calibphase", 0)
         phy.apply(RX_GAIN, rx_gain_db)
+        phy.restore("calib_mode", "auto")
 
     def set_tx_gain(self, gain_db: float) -> float:
         """Rounds down to the attenuator's quarter decibels, so as to stay under any cap."""

@@ -28,6 +28,8 @@ _ASSIGNED = re.compile(
 )
 _QUOTED_KEY = re.compile(r'"([^"\s]{40})"')
 _OURS = {*PlutoOptions.model_fields, *UsrpOptions.model_fields}
+_OUR_DRIVERS = ("pluto", "usrp", "grbl", "sim")
+_PLAIN_PLACE = re.compile(r"[0-9.]+(:[0-9]+)?|/dev/[\w/.-]+")
 _KEY_FILE_BYTES = 10_000
 _SHORTEST = 4
 _SHORTEST_UNNAMED = 8
@@ -42,18 +44,23 @@ class Secrets:
         found = {*_keys(bench.control.keys), *_of_the_environment()}
         for table in self._tables():
             for name, value in _leaves(table.get("options", {})):
-                found.update(_if_secret(name, value))
-            for text in (table.get("address"), table.get("port")):
-                found.update(_within(text or ""))
+                if _is_foreign(table) or name not in _OURS:
+                    found.update(_if_secret(name, value))
+            for text in filter(None, (table.get("address"), table.get("port"))):
+                found.update(_within(text))
+                if _is_foreign(table) and not _PLAIN_PLACE.fullmatch(text):
+                    found.add(text)
         # A log may hold a value as Python prints it.
         found |= {repr(text)[1:-1] for text in found}
         self._known = sorted((one for one in found if len(one) >= _SHORTEST), key=len, reverse=True)
 
     def bench(self) -> dict[str, Any]:
-        """Any text among the options of a user's own driver may be a secret, so none stays."""
+        """Any text that a user's own driver is given may be a secret, so none stays."""
         for table in self._tables():
             table["options"] = {
-                name: value if name in _OURS else _without_text(name, value)
+                name: value
+                if name in _OURS and not _is_foreign(table)
+                else _without_text(name, value)
                 for name, value in table.get("options", {}).items()
             }
         if "keys" in self._bench["control"]:
@@ -81,6 +88,10 @@ class Secrets:
         bench = self._bench
         radios = [bench["server"], *bench["radios"]] if "server" in bench else bench["radios"]
         return [*radios, bench["stage"], bench["emulation"]]
+
+
+def _is_foreign(table: Mapping[str, Any]) -> bool:
+    return table.get("driver", "sim") not in _OUR_DRIVERS
 
 
 def _blanked(match: re.Match[str]) -> str:
@@ -122,7 +133,7 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 def _if_secret(name: str, value: Any) -> Iterator[str]:
     """A short plain word, such as "external", would take much else out of the logs with it."""
-    if name in _OURS or value is True or value is False:
+    if value is True or value is False:
         return
     text = str(value)
     yield from _within(text)

@@ -37,6 +37,8 @@ _SURE_SIGMAS = 4.0
 _MAX_PASSES = 3
 """An echo scales each estimate a little, so what is left shrinks with every pass."""
 _LARGEST = 0.4
+_MOST_SHIFT_TURNS = 0.16
+"""Beyond it, much of an image, or the tone's own, lies outside the sampled band."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ Chain = tuple[Estimate, Estimate]
 def calibrate_iq(sounder: RawSounder) -> dict[int, tuple[Figures, Impairment]]:
     """Measure, correct, and measure what is left. The corrections stay in place."""
     link = sounder.link
+    _require_reachable_lines(sounder)
     with _server_tuned_away(sounder):
         before = after = _measure_all(sounder)
         impairments = dict.fromkeys(before, Impairment(np.zeros(1), np.zeros(1)))
@@ -146,6 +149,21 @@ def fit_lines(
 
     rx_image = Estimate(weights[3] / gain.conj(), errors[3] / power)
     return (of_sender(2), of_sender(1)), (Estimate(weights[4], errors[4]), rx_image)
+
+
+def _require_reachable_lines(sounder: RawSounder) -> None:
+    """A shift of half the rate leaves nothing in the band, and so nothing to correct."""
+    link = sounder.link
+    for radio in (SERVER_RADIO, *sounder.radios):
+        shift = abs(link.states[radio].capabilities.shift_turns[radio == SERVER_RADIO])
+        if _MOST_SHIFT_TURNS < shift < 0.5:
+            who = "the server" if radio == SERVER_RADIO else sounder.label(radio)
+            raise BenchError(
+                f"the oscillator of {who} is {shift * link.sample_rate_hz / 1e3:.0f} kHz off the "
+                "carrier, which leaves part of its image among the subcarriers and beyond "
+                f"correction; set lo_offset_hz to {0.6 * link.sample_rate_hz:g} or to 0, or leave "
+                "the step 'iq' out with --step"
+            )
 
 
 def _measure_all(sounder: RawSounder) -> dict[int, Chain]:

@@ -33,6 +33,7 @@ _NOISE_SIGMAS = 4.0
 _SURE_SIGMAS = 3.0
 _REPLAY_STARTS = 8
 _AMPLE_SNR = 1e4
+_ROUNDING = 1e-20
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,8 @@ class _Loop:
             for powers in self._replay(way, start)
         ]
         powers = np.mean(kept or self._first_tries**2 - self._noise, axis=0)
-        return max(float(powers @ self._shares), 0.0)
+        error = float(powers @ self._shares)
+        return error if error > _ROUNDING else 0.0
 
     def pass_chance(self) -> float:
         """Errors are taken as Gaussian, and drift counts only where it stands clear of noise."""

@@ -49,9 +49,9 @@ def calibrate(
     """The report. Nothing is stored unless every step succeeds."""
     shots, link = uplink.shots, uplink.link
     store, keys = Store.of(link), {radio: Key.of(link, radio) for radio in all_radios(link)}
+    doubts = []
     if store:
-        for radio in keys:
-            store.claim(link, radio)
+        doubts = [doubt for radio in keys if (doubt := store.claim(link, radio)[1])]
         store.require_usable(keys.values())
     found: dict[int, dict[str, Figures]] = defaultdict(dict)
     corrections = {}
@@ -113,7 +113,7 @@ def calibrate(
         ],
         **overall,
         "stored": stored,
-        "warnings": _warnings(link, found),
+        "warnings": doubts + _warnings(link, found),
     }
 
 

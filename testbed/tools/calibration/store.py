@@ -181,11 +181,16 @@ class Store:
         try:
             hand_over(source, target, key.identity)
         except OSError as error:
-            doubt = f"cannot be moved to {key.identity} ({error.strerror})"
-            return former, f"stored for {former.identity} {doubt}, and may be another unit's"
-        if key.identity in former.identity.replace(" ", "").split(","):
-            return key, None
-        return key, f"stored for {former.identity} now belongs to {key.identity}, which is there"
+            doubt = (
+                f"cannot be moved to {key.identity} ({error.strerror}), and may be another unit's"
+            )
+            key = former
+        else:
+            if key.identity in former.identity.replace(" ", "").split(","):
+                return key, None
+            doubt = f"now belongs to {key.identity}, which is there"
+        remedy = f"if you swapped radios, {self.refill}"
+        return key, f"the calibration stored for {former.identity} {doubt}; {remedy}"
 
     def other_settings(self, key: Key) -> list[str]:
         folder = self.path(key).parent
@@ -206,7 +211,7 @@ def apply_stored(link: LinkState) -> tuple[dict[str, Any], list[str]]:
     for radio in all_radios(link):
         key, doubt = store.claim(link, radio)
         if doubt:
-            doubts.append(f"the calibration {doubt}; if you swapped radios, {store.refill}")
+            doubts.append(doubt)
         entry = store.read(key)
         if (iq := entry.steps.get("iq")) and iq.correction:
             corrections[radio] = Corrections(**{key.direction: iq.correction.impairment()})
