@@ -54,7 +54,7 @@ class PlutoRadio:
         gr_iio = options.streaming == "gr-iio"
         self._python = find_interpreter("iio", options.python) if gr_iio else sys.executable
         with ExitStack() as held:
-            self._host, described = self._open(held)
+            self._host, described = self._open(held if bench.safety.transmit else None)
             self._held = held.pop_all()
         self._serial = described["serial"] or None
         self._capabilities = Capabilities(
@@ -151,6 +151,7 @@ class PlutoRadio:
         """A child process that holds the silenced radio, and its serial, range and reference.
 
         ``held`` gets the lock on the serial, so that no other address reaches the same radio.
+        Silencing takes none: whoever holds it may be stuck.
         """
         libraries = {name: self._locate(name) for name in ("iio", "adi")}
         uri, options = present_uri(self._address), self._options.model_dump()

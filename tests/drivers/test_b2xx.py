@@ -24,7 +24,6 @@ def opened():
     options = PPS | {"rx_channels": [0, 1]}, PPS, PPS | {"lo_offset_hz": 6e5, "tx_channel": 1}
     with Rig(*options, bench=of_profile("b210"), cold=True) as rig:
         rig.open()
-        rig.configure(SETTINGS)
         yield rig
 
 
@@ -82,6 +81,15 @@ def test_it_changes_its_master_clock_for_another_rate(rig):
         assert applied.sample_rate_hz == pytest.approx(rate_hz, rel=1e-7)
         assert tuning.sample_rate_hz == pytest.approx(applied.sample_rate_hz, rel=1e-12)
         assert tuning.carrier_hz == pytest.approx(SETTINGS.carrier_hz, abs=0.01)
+
+
+def test_both_directions_end_on_the_carrier_after_a_calibration(rig):
+    """Tuning far away calibrates the receiver, for which UHD borrows the transmitter's LO."""
+    station = rig.air.medium.stations[1]
+    for carrier_hz in (915e6, 2.437e9, 5.18e9, 2.412e9):
+        rig.radios[1].configure(replace(SETTINGS, carrier_hz=carrier_hz))
+        tuned_hz = [chain.tuning.carrier_hz for chain in (station.tx, station.rx)]
+        assert tuned_hz == pytest.approx([carrier_hz] * 2, abs=0.01)
 
 
 def test_a_late_burst_and_an_underflow_are_flagged(rig):

@@ -128,8 +128,11 @@ def test_the_physical_channel_and_its_noise_are_measured(tmp_path):
 
 def test_a_sum_that_the_servers_converter_would_round_away_is_refused(tmp_path):
     faint = experiment("devices=2", "rounds=2", "learning.gradient_bound=50000")
-    with pytest.raises(BenchError, match=r"rounds the sum away.*rx_gain_db"):
-        run_experiment(faint, small("emulated-pluto", 2, "channel=physical"), tmp_path, print)
+    with serve(small("emulated-pluto", 2, "channel=physical"), 0) as rack:
+        # At this gain the noise is too faint to dither the converter.
+        server = rack.bench.server.model_copy(update={"rx_gain_db": 15})
+        with pytest.raises(BenchError, match=r"rounds the sum away.*rx_gain_db"):
+            run_experiment(faint, rack.bench.model_copy(update={"server": server}), tmp_path, print)
 
 
 class Striking(EqualArrival):

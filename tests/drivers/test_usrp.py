@@ -103,20 +103,6 @@ def test_tuning_again_to_the_same_carrier_gives_another_phase(rig):
     assert rig.air.medium.stations[1].tx.phase_turns != before
 
 
-def test_the_read_back_names_the_radio_and_what_is_wrong_with_it(rig):
-    radio = rig.radios[1]
-    healthy = radio.read_back()
-    assert healthy.faults == [] and "UHD" in healthy.log
-    assert healthy.values["mboard_serial"] == radio.capabilities.serial
-    assert len({each.capabilities.serial for each in rig.radios}) == 3
-    assert float(healthy.values["tx_gain"]) == SETTINGS.tx_gain_db
-    for fault, word in (("unlock", "10 MHz"), ("reject-frequency", "local oscillator")):
-        rig.emulators[1].inject(fault)
-        (finding,) = radio.read_back().faults
-        rig.emulators[1].inject(fault, 0)
-        assert word in finding
-
-
 def test_a_radio_on_another_carrier_is_not_heard(rig):
     rig.radios[1].configure(replace(SETTINGS, carrier_hz=920e6))
     assert power_db(rig.clean_shot({1: burst(1)})) < -65
@@ -236,3 +222,18 @@ def test_make_safe_withdraws_a_burst_that_the_radio_already_holds(rig):
     assert emulator.emission().bursts == before
     rig.configure()
     assert fit(rig.clean_shot({0: burst(2)}, listener=1)[0], burst(2))[1] < -45
+
+
+def test_the_read_back_names_the_radio_and_what_is_wrong_with_it(rig):
+    """It comes last, since the radio's time drifts while its reference is gone."""
+    radio = rig.radios[1]
+    healthy = radio.read_back()
+    assert healthy.faults == [] and "UHD" in healthy.log
+    assert healthy.values["mboard_serial"] == radio.capabilities.serial
+    assert len({each.capabilities.serial for each in rig.radios}) == 3
+    assert float(healthy.values["tx_gain"]) == SETTINGS.tx_gain_db
+    for fault, word in (("unlock", "10 MHz"), ("reject-frequency", "local oscillator")):
+        rig.emulators[1].inject(fault)
+        (finding,) = radio.read_back().faults
+        rig.emulators[1].inject(fault, 0)
+        assert word in finding

@@ -22,7 +22,12 @@ LEAD = 200_000
 BENCH = Bench(
     safety=Safety(transmit=True, band_hz=(400e6, 4400e6), max_tx_gain_db=31.5),
     simulation=Simulation(
-        phase_wander_deg=0, max_delay_samples=0, gain_error_db=0, image_dbc=-300, dc_dbc=-300
+        converter_bits=14,
+        phase_wander_deg=0,
+        max_delay_samples=0,
+        gain_error_db=0,
+        image_dbc=-300,
+        dc_dbc=-300,
     ),
 )
 

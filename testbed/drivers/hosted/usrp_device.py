@@ -115,25 +115,28 @@ class Device:
         """The carrier, and how far above the transmitter's and the receiver's oscillator it is."""
         offset_hz, shifts_hz = self._options["lo_offset_hz"], []
         request = uhd.tune_request(*([carrier_hz, offset_hz] if offset_hz else [carrier_hz]))
-        for block, index in self._tx + self._rx:
+        # A B2xx calibrates its receiver with the transmit LO, and puts that back a step too low.
+        for block, index in self._rx + self._tx:
             try:
                 shifts_hz.append(block.set_center_freq(request, index).actual_dsp_freq)
             except RuntimeError as error:
                 if "PLL NOT LOCKED" in str(error):
                     raise Refusal(_NO_LOCK) from error
                 raise
+        for block, index in self._rx + self._tx:
             applied_hz = block.get_center_freq(index)
             if abs(applied_hz - carrier_hz) > _CARRIER_TOLERANCE_HZ:
                 raise Refusal(
                     f"it tuned to {applied_hz:.10g} Hz, not {carrier_hz:.10g}; choose a carrier_hz "
                     f"within its range{', or a smaller options.lo_offset_hz' * bool(offset_hz)}"
                 )
-        if len(set(shifts_hz[1:])) > 1:
+        *rx_shifts_hz, tx_shift_hz = shifts_hz
+        if len(set(rx_shifts_hz)) > 1:
             raise Refusal(
                 "its receive channels' oscillators tune to different frequencies; "
                 "use daughterboards of one kind"
             )
-        return applied_hz, (shifts_hz[0], -shifts_hz[1])
+        return applied_hz, (tx_shift_hz, -rx_shifts_hz[0])
 
     def set_gain(self, direction: str, gain_db: float) -> float:
         for block, index in self._tx if direction == "tx" else self._rx:
