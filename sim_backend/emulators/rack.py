@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from sim_backend.emulators.b2xx import B2xxEmulator, Bus, emulated_bus
 from sim_backend.emulators.n210 import N210Emulator
@@ -14,24 +13,9 @@ from sim_backend.emulators.real_time import Emulator, RealTimeMedium
 from sim_backend.identity import identity
 from testbed.core.config.bench import Bench, RadioSpec, Safety
 from testbed.core.errors import BenchError
+from testbed.drivers.families import USUAL
 
 _ADDRESS_TRIES = 5
-
-
-@dataclass(frozen=True)
-class _Model:
-    """The gains put three radios at full power near -20 dBFS, through the rack's cables."""
-
-    driver: str
-    tx_gain_db: float
-    rx_gain_db: float
-    server_options: dict[str, Any]
-    device_options: dict[str, Any]
-
-
-_PLUTO = _Model("pluto", -10.0, 30.0, {"directions": "rx"}, {"directions": "tx"})
-_N210 = _Model("usrp", 15.0, 14.0, {"receive_only": True}, {})
-_B2XX = _Model("usrp", 65.0, 30.0, {"receive_only": True}, {})
 
 
 @dataclass(frozen=True)
@@ -52,13 +36,13 @@ def serve(bench: Bench, seed: int) -> Iterator[Rack]:
     with ExitStack() as stack:
         start: Callable[[int], Emulator]
         if bench.backend == "emulated-pluto":
-            model, start = _PLUTO, partial(_on_loopback, PlutoEmulator, air)
+            model, start = USUAL["Pluto"], partial(_on_loopback, PlutoEmulator, air)
         elif bench.simulation.profile == "generic":
-            model, start = _N210, partial(_on_loopback, N210Emulator, air)
+            model, start = USUAL["N2xx or X3xx"], partial(_on_loopback, N210Emulator, air)
         else:
             python = options.get("python")
             bus = stack.enter_context(emulated_bus(python and str(python)))
-            model, start = _B2XX, partial(B2xxEmulator, air, bus=bus)
+            model, start = USUAL["B2xx"], partial(B2xxEmulator, air, bus=bus)
             options = options | {"python": bus.python}
         emulators = [
             stack.enter_context(closing(start(station))) for station in range(emulation.radios + 1)

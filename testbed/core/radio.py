@@ -60,6 +60,11 @@ class Capabilities:
     def converter_step(self) -> float:
         return 2.0 ** (1 - self.converter_bits)
 
+    @property
+    def rounding_power(self) -> float:
+        """The noise that rounding both rails to the converter's steps adds to a sample."""
+        return self.converter_step**2 / 6
+
     def check(self, name: str, settings: RadioSettings) -> None:
         """Refuse settings that are outside the radio's ranges."""
         for field, value in vars(settings).items():

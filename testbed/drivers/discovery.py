@@ -8,19 +8,15 @@ import shutil
 import subprocess
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
 
 from testbed.core.errors import InputError, one_line
-from testbed.drivers.pluto_address import SERIAL_PATTERN, network_address
+from testbed.drivers.families import Family
+from testbed.drivers.pluto_address import PLUTO_USB_IDS, SERIAL_PATTERN, network_address
 from testbed.drivers.usb import attached
 from testbed.drivers.usrp_options import read_address
 
-Family = Literal["Pluto", "B2xx", "N2xx or X3xx"]
-"""Radios of one family have one scale of gain, so one cap holds for all of them."""
-
 _TIMEOUT_S = 60.0
 _SHOWN = 80
-_PLUTO_IDS = (0x0456, 0xB673)
 _B2XX_IDS = {
     (0x2500, 0x0020): "B200 or B210",
     (0x2500, 0x0021): "B200mini",
@@ -113,7 +109,7 @@ def _from_usb(listing: Listing, images_missing: bool) -> None:
     waiting = 0
     for device in attached():
         ids = device.vendor_id, device.product_id
-        if ids == _PLUTO_IDS:
+        if ids == PLUTO_USB_IDS:
             listing.add("Pluto", "ADALM-Pluto", device.serial, f"serial={device.serial}")
         elif ids in _B2XX_IDS and {device.product, device.serial} & set(_BOOTLOADER):
             waiting += 1

@@ -13,7 +13,7 @@ _NETWORK_URI = re.compile(r"ip:([0-9.]+)(?::([1-9][0-9]{0,4}))?")
 _USB_URI = re.compile(r"usb:([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]{1,3})?")
 _BY_SERIAL = re.compile(f"serial=({SERIAL_PATTERN})")
 _MAX_PORT = 65535
-_USB_IDS = (0x0456, 0xB673)
+PLUTO_USB_IDS = (0x0456, 0xB673)
 _STOCK_INTERFACE = 5
 """After two for the network, one for the drive and two for the console."""
 _NAMED = 4
@@ -65,7 +65,7 @@ def present_uri(address: str) -> str:
 
 
 def _plutos() -> list[UsbDevice]:
-    return [one for one in attached() if (one.vendor_id, one.product_id) == _USB_IDS]
+    return [one for one in attached() if (one.vendor_id, one.product_id) == PLUTO_USB_IDS]
 
 
 def _iio_interface(device: UsbDevice) -> int:

@@ -10,6 +10,8 @@ from testbed.net.messages import SERVER_RADIO
 _WANTED_SNR_DB = 40.0
 """An overlay can give no more SNR than the radios' own link has."""
 _ENOUGH_SNR_DB = 30.0
+PROPOSED_SNR_DB = _ENOUGH_SNR_DB - 1
+"""Gains that are proposed as the whole remedy give at least this, being rounded down to a dB."""
 _MOST_LEVEL_DB = -27.0
 """Of one radio, in dBFS. That leaves room for the peaks of a sum."""
 _OVER_ROUNDING_DB = 6.0
@@ -58,7 +60,7 @@ def for_radios(
     changes = [f"its tx_gain_db = {tx_db:g}"] * (tx_db != now_db)
     changes += [f"the server's rx_gain_db = {rx_db:g}"] * (rx_db != probed.as_set.gain_db)
     setting = f"set {' and '.join(changes)}" if changes else ""
-    if snr_db >= _ENOUGH_SNR_DB - 1:
+    if snr_db >= PROPOSED_SNR_DB:
         return setting, proposal
     short_db = math.ceil(_ENOUGH_SNR_DB - snr_db)
     more_db = min(short_db, math.floor(link.states[radio].capabilities.tx_gain_db[1] - tx_db))

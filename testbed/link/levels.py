@@ -56,7 +56,7 @@ def data_noise(link: LinkState, sounded: float, level: float, senders: float) ->
         return Noise(excess * _declared_noise(link), excess)
     asked = sounded
     if link.wiring.channel == "simulated":
-        rounding = link.states[SERVER_RADIO].capabilities.converter_step ** 2 / 6
+        rounding = link.states[SERVER_RADIO].capabilities.rounding_power
         asked = sounded - rounding if sounded > 2 * rounding else _declared_noise(link)
     return Noise(sounded + senders, (sounded + senders) / asked)
 

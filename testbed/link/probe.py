@@ -166,7 +166,7 @@ def _floor(shots: Shots) -> Floor:
 
 
 def _rounding(link: LinkState) -> float:
-    return link.states[m.SERVER_RADIO].capabilities.converter_step ** 2 / 6
+    return link.states[m.SERVER_RADIO].capabilities.rounding_power
 
 
 def _length(link: LinkState) -> int:

@@ -57,8 +57,8 @@ class Sounder:
             weakest = min(one.link_gain for one in ranges)
             noise_power = float(np.median([one.noise_power for one in ranges]))
             # Silence below one step reads as no noise at all, but a signal is rounded.
-            step = link.states[m.SERVER_RADIO].capabilities.converter_step
-            noise_power = max(noise_power, step**2 / 6)
+            rounding = link.states[m.SERVER_RADIO].capabilities.rounding_power
+            noise_power = max(noise_power, rounding)
             links = dict(enumerate(one.link_gain for one in ranges)) | {m.SERVER_RADIO: weakest}
             levels = {k: OverlayLevels(gain, weakest, noise_power) for k, gain in links.items()}
             link.level_overlay(levels)

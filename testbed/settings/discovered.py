@@ -1,35 +1,16 @@
 """A bench for the radios that were found. It may not transmit until its owner says so."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 from testbed.core.config.bench import Bench
 from testbed.core.errors import BenchError
-from testbed.drivers.discovery import Family, Found, Listing
+from testbed.drivers.discovery import Found, Listing
+from testbed.drivers.families import USUAL
 from testbed.drivers.firmware import bench_warnings
 
 _CARRIER_HZ = 2.45e9
 _BAND_HZ = (2.4e9, 2.4835e9)
-
-
-@dataclass(frozen=True)
-class _Usual:
-    """The gains suit cables with about 40 dB of loss."""
-
-    driver: str
-    timing: str
-    tx_gain_db: float
-    rx_gain_db: float
-    server_options: dict[str, Any]
-    device_options: dict[str, Any]
-
-
-_USUAL: dict[Family, _Usual] = {
-    "Pluto": _Usual("pluto", "ranged", -10, 30, {"directions": "rx"}, {"directions": "tx"}),
-    "B2xx": _Usual("usrp", "timed", 65, 30, {"receive_only": True}, {}),
-    "N2xx or X3xx": _Usual("usrp", "timed", 15, 14, {"receive_only": True}, {}),
-}
 
 
 def described(radio: Found) -> str:
@@ -42,7 +23,7 @@ def discovered_bench(listing: Listing) -> tuple[Bench, list[str]]:
     counts = Counter(radio.family for radio in listing.radios).most_common(1)
     if not counts or counts[0][1] < 2:
         raise _too_few(listing)
-    family, usual = counts[0][0], _USUAL[counts[0][0]]
+    family, usual = counts[0][0], USUAL[counts[0][0]]
     server, *radios = (radio for radio in listing.radios if radio.family == family)
     bench = Bench.model_validate(
         {
@@ -78,7 +59,7 @@ def discovered_bench(listing: Listing) -> tuple[Bench, list[str]]:
 def _table(radio: Found, options: dict[str, Any]) -> dict[str, Any]:
     if radio.address.startswith("ip:") and radio.serial:
         options = {"serial": radio.serial} | options
-    table = {"driver": _USUAL[radio.family].driver, "address": radio.address}
+    table = {"driver": USUAL[radio.family].driver, "address": radio.address}
     return table | ({"options": options} if options else {})
 
 

@@ -84,8 +84,7 @@ def examine_open(
     checks.append(_reachability(link, len(unheard), causes))
     if faint := doctor_checks.weakest_link(shots, sounders, snr_db):
         checks.append(faint)
-        return _report(config, snr_db, checks, prediction, reached=False) | {"unheard": causes}
-    return _report(config, snr_db, checks, prediction) | {"unheard": causes}
+    return _report(config, snr_db, checks, prediction, reached=not faint) | {"unheard": causes}
 
 
 def _cause(shots: Shots, silence: NoSignal) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from testbed.drivers.host import find_interpreter
 from testbed.drivers.pluto_address import over_usb
 from testbed.link.causes import steering_remedy
 from testbed.link.diagnosis import too_faint
+from testbed.link.gain_advice import PROPOSED_SNR_DB
 from testbed.link.shots import Shots
 from testbed.link.state import LinkState
 from testbed.records.run_folder import versions
@@ -29,8 +30,6 @@ _SURE_SIGMAS = 10.0
 _PEAKS_DB = 9.0
 """OFDM at an rms this far below full scale clips about one sample in 10,000."""
 _LEAST_SNR_DB = 0.0
-_PROPOSED_SNR_DB = 29.0
-"""Proposed gains give at least this."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ def headroom(link: LinkState, sounders: list[RawSounder]) -> Check:
 
 def weakest_link(shots: Shots, sounders: list[RawSounder], snr_db: float) -> Check | None:
     """If a physical radio is heard, but too faintly for sums at this SNR. It probes that radio."""
-    link, needed_db = shots.link, min(snr_db + LINK_TEST_SPARES_DB, _PROPOSED_SNR_DB)
+    link, needed_db = shots.link, min(snr_db + LINK_TEST_SPARES_DB, PROPOSED_SNR_DB)
     matches = {radio: one.match for sounder in sounders for radio, one in sounder.found.items()}
     if link.wiring.channel == "simulated" or not matches:
         return None
