@@ -1,6 +1,7 @@
 """The built-in simulated benches, as the tables that a bench file would hold."""
 
 _PLUTO_OSCILLATOR = {"oscillator_ppm": 25.0, "warm_up_ppm": 2.0, "frequency_wander_ppb": 2.0}
+_TCXO = _PLUTO_OSCILLATOR | {"oscillator_ppm": 2.0}
 # Emulators run in real time on the user's own cores, which may be busy.
 _PATIENT = {"max_repeats": 15}
 
@@ -11,7 +12,13 @@ SIM_PLUTO = {
     "backend": "sim",
     "timing": "ranged",
     "clock": "free",
-    "simulation": _PLUTO_OSCILLATOR | {"loop_latency_s": 0.05, "loop_jitter_s": 0.05},
+    "simulation": _PLUTO_OSCILLATOR | {"loop_latency_s": 0.03},
+}
+SIM_USRP_FREE = {
+    "name": "sim-usrp-free",
+    "backend": "sim",
+    "clock": "free",
+    "simulation": _TCXO | {"profile": "b210", "pps": False, "loop_latency_s": 0.02},
 }
 EMULATED_USRP = {
     "name": "emulated-usrp",

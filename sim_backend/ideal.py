@@ -40,7 +40,7 @@ class IdealUplink:
     radios = None
 
     def __init__(self, config: RunConfig) -> None:
-        self._config = config
+        self.config = config
         self._fading = BlockFading(config.experiment)
         self.round_airtime_s = config.symbols / config.experiment.link.bandwidth_hz
         self._symbols: Array = np.zeros((config.experiment.devices, 0), np.float32)
@@ -84,7 +84,7 @@ class IdealUplink:
             aim = self.steering.aim(round_index, self.statistics, counts)
             plan_for, details = aim.told_to(plan_for), aim.details
         channels = self._coefficients(round_index, Trials())[0]
-        draw = round_draw(self._config.experiment.seed, round_index)
+        draw = round_draw(self.config.experiment.seed, round_index)
         plan = plan_for(ChannelKnowledge(round_index, abs(channels), draw, reports.planning_norms))
         if reports.access == "energy":
             result = self._energy_sum(round_index, plan, reports, channels)
@@ -97,8 +97,8 @@ class IdealUplink:
 
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
         gains = np.abs(self._coefficients(round_index, trials))
-        draws = round_draws(self._config.experiment.seed, round_index, trials)
-        noise = self._noise(round_index, trials, self._config.dimension)
+        draws = round_draws(self.config.experiment.seed, round_index, trials)
+        noise = self._noise(round_index, trials, self.config.dimension)
         return ChannelKnowledge(round_index, gains, draws), noise
 
     def state(self) -> dict[str, Any]:
@@ -114,15 +114,15 @@ class IdealUplink:
             self.steering.restore(state["steering"])
 
     def _coherent_sum(self, round_index: int, plan: Plan, length: int) -> Sum:
-        link = self._config.experiment.link
+        link = self.config.experiment.link
         noise = self._noise(round_index, Trials(), length)[0] * float(1 / plan.postscaler)
         airtime_s = link.symbols_for(length) / link.bandwidth_hz
         return Sum(weighted_sum(plan.weights, self._symbols) + noise, plan, airtime_s)
 
     def _energy_sum(self, round_index: int, plan: Plan, reports: Reports, channels: Array) -> Sum:
         """With known gains and unknown phases. The largest symbols go out at full power."""
-        seed, link = self._config.experiment.seed, self._config.experiment.link
-        layout = EnergyLayout(self._config.bench.modem.subcarriers, reports.length, round_index)
+        seed, link = self.config.experiment.seed, self.config.experiment.link
+        layout = EnergyLayout(self.config.bench.modem.subcarriers, reports.length, round_index)
         sending, size = np.flatnonzero(plan.prescalers), math.prod(layout.shape)
         largest = float(reports.symbol_norms[sending].max(initial=0)) / math.sqrt(reports.length)
         grid = complex_normal(generator(seed, "ideal energy noise", round_index), size)
@@ -139,15 +139,15 @@ class IdealUplink:
         return self._fading.of_trials(round_index, trials)
 
     def _noise(self, round_index: int, trials: Trials, length: int) -> Array:
-        link = self._config.experiment.link
+        link = self.config.experiment.link
         rms = math.sqrt(link.noise_psd_w_per_hz * link.values_per_symbol / 2)
-        rng = trials.generator(self._config.experiment.seed, "ideal noise", round_index)
+        rng = trials.generator(self.config.experiment.seed, "ideal noise", round_index)
         return gaussian_rows(rng, trials.count, length, rms)
 
     @cached_property
     def _encoder(self) -> Encoder:
         return Encoder(
-            self._config, workload_for(self._config), range(self._config.experiment.devices)
+            self.config, workload_for(self.config), range(self.config.experiment.devices)
         )
 
 

@@ -4,14 +4,18 @@ import hashlib
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.calibration import SIMULATED
+from testbed.core.config.simulation import Simulation
 
 _NOT_THE_RADIO = {"loop_latency_s", "loop_jitter_s", "compute_s", "faults", "pps", "lo_offset_hz"}
+_IF_SET = {"profile", "frequency_flicker_ppb", "frequency_step_ppb", "frequency_step_s"}
+"""Stored calibration is found by the digest, so these enter it only where they are not default."""
 
 
 def identity(seed: int, bench: Bench, station: int) -> str:
     """A radio's impairments are drawn from its seed and the simulation's settings."""
-    generic = {"profile"} if bench.simulation.profile == "generic" else set()
-    settings = bench.simulation.model_dump_json(exclude=_NOT_THE_RADIO | generic)
+    simulation, usual = bench.simulation, Simulation()
+    unset = {name for name in _IF_SET if getattr(simulation, name) == getattr(usual, name)}
+    settings = simulation.model_dump_json(exclude=_NOT_THE_RADIO | unset)
     digest = hashlib.sha256(f"{seed} {bench.clock} {settings}".encode()).hexdigest()
     return f"{SIMULATED}{digest[:12]}-{station}"
 

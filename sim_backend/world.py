@@ -1,8 +1,8 @@
 """Simulated radios on one medium, in virtual time.
 
 Radio 0 is the server's, and radio m + 1 is device m's. Time moves only when a radio waits for its
-burst or capture, or when ``elapse`` says so; the control loop's latency is the radios' minimum
-lead. So a run does not depend on how fast the computer is.
+burst or capture, or when ``elapse`` says so, so a run does not depend on how fast the computer is.
+A burst that would leave its antenna less than a loop after the last capture's end is late.
 """
 
 import math
@@ -23,8 +23,10 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
+from testbed.core.run_config import RunConfig
 from testbed.core.seeds import generator
 from testbed.core.units import Array
+from testbed.drivers.framing import Framing
 
 _MAX_STREAM_ORIGIN = 2**24
 
@@ -59,6 +61,7 @@ class World:
         in_step = not ranged and (
             bench.has_pps or (simulation.pps is None and not profile.filter_samples)
         )
+        self._loop_s = simulation.loop_latency_s
         self._capabilities = Capabilities(
             timing=bench.timing,
             clock="free" if steered else bench.clock,
@@ -70,7 +73,7 @@ class World:
             rx_gain_db=profile.rx_gain_db,
             rx_full_scale_dbm=profile.rx_full_scale_dbm,
             converter_bits=simulation.converter_bits,
-            min_lead_s=max(simulation.loop_latency_s, 2.5 * uncertainty_s),
+            min_lead_s=max(self._loop_s + _head_start_s(experiment, bench), 2.5 * uncertainty_s),
             tick_uncertainty_s=uncertainty_s,
             pps=in_step,
         )
@@ -147,7 +150,7 @@ class World:
     def transmit(self, radio: int, shot: Shot, tick: int, samples: Array) -> None:
         port, station = self._configured(radio), self.medium.stations[radio]
         effect = port.faults.strike(shot)
-        if effect.late or tick < self.now(radio).tx:
+        if effect.late or tick < self.now(radio).tx or self._within_the_loop(radio, tick):
             port.sent = (Flags(late=True), self.time_s)
             return
         tick += port.faults.slip_samples - port.origin.tx
@@ -198,6 +201,14 @@ class World:
         self._captures_from.pop(radio, None)
         self.medium.cancel(radio, self.time_s)
 
+    def _within_the_loop(self, radio: int, tick: int) -> bool:
+        """The server's stream has hidden part of the loop; the rest is the sender's lead."""
+        port, station = self._ports[radio], self.medium.stations[radio]
+        leaves_s = station.time_of(
+            station.tx, tick + max(port.faults.slip_samples, 0) - port.origin.tx
+        )
+        return leaves_s < self.time_s + self._ports[SERVER].hidden_s[1] + self._loop_s
+
     def _configured(self, radio: int) -> _Port:
         if not self._ports[radio].configured:
             raise BenchError(f"simulated radio {radio} is not configured")
@@ -216,3 +227,12 @@ class World:
             return 0
         antennas = self.channels.coefficients(round_index)[max(sender, listener) - 1]
         return antennas if listener == SERVER else antennas[0]
+
+
+def _head_start_s(experiment: Experiment, bench: Bench) -> float:
+    """How long before a shot's tick a burst may have to leave: for delays, echoes and a guard."""
+    simulation, rate_hz = bench.simulation, RunConfig(experiment, bench, 1).sample_rate_hz
+    held = profile_of(experiment, bench).filter_samples
+    guard = Framing.of(rate_hz, (0, 0)).guard + 2 * held if held else 0
+    echo_s = max((echo.delay_s for echo in simulation.echoes), default=0.0)
+    return (2 * simulation.max_delay_samples + bench.modem.cyclic_prefix + guard) / rate_hz + echo_s

@@ -7,7 +7,7 @@ import numpy as np
 from testbed.core.units import db
 from testbed.net.messages import SERVER_RADIO
 from testbed.tools.calibration.steps import calibrate
-from testbed.tools.doctor import examine_open
+from testbed.tools.doctor import Trial, examine_open
 from testbed.tools.link_test import link_test_config, measure_link
 from tests.support import with_world
 
@@ -56,9 +56,9 @@ def calibration_errors(bench, devices, seed, snr_db=20.0):
     return worst
 
 
-def doctor_and_link_test(bench, devices, snr_db, shots, seed):
-    config = link_test_config(bench, devices, snr_db, seed)
+def doctor_and_link_test(bench, devices, snr_db, shots, seed, values_per_symbol=2):
+    config = link_test_config(bench, devices, snr_db, seed, values_per_symbol)
     with with_world(config) as (uplink, _):
-        report = examine_open(config, uplink, snr_db, [])
+        report = examine_open(config, uplink, [], Trial(snr_db, values_per_symbol))
     with with_world(config) as (uplink, _):
         return report, measure_link(uplink, snr_db, shots)

@@ -92,7 +92,9 @@ def experiment(*settings, base="biased-ota"):
 
 def bench(*settings, base="sim"):
     """Simulated radios stay in this process, unless a setting is about the control plane."""
-    if base in ("sim", "sim-pluto") and not any(one.startswith("control.") for one in settings):
+    if base in ("sim", "sim-pluto", "sim-usrp-free") and not any(
+        one.startswith("control.") for one in settings
+    ):
         settings = ("control.processes=0", *settings)
     return load_bench(base, assignments([f"bench.{setting}" for setting in settings])[1])
 

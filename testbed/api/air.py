@@ -77,7 +77,8 @@ def open_air(
 ) -> Iterator[Air]:
     """Open a bench with unfaded links, on which the largest vector of a sum arrives at ``snr_db``.
 
-    Radios without a shared clock need ``coherent=False``, whose sums are unbiased but noisy.
+    A symbol carries two values on a shared clock, and one on free ones. With ``coherent=False`` no
+    phase has to hold, and sums are unbiased but noisy.
     ``force`` is a run's ``--force``.
     """
     from testbed.tools.calibration.startup import start_up
@@ -93,7 +94,8 @@ def open_air(
         if not low <= value <= high:
             raise InputError(f"{name} must be from {low} to {high}, not {value}")
     chosen = load_bench(bench)
-    config = link_test_config(chosen, int(devices), float(snr_db), int(seed))
+    per_symbol = 1 if coherent and chosen.clock == "free" and chosen.has_radios else 2
+    config = link_test_config(chosen, int(devices), float(snr_db), int(seed), per_symbol)
     require_read([(config.experiment, chosen)])
     config = replace(
         config, dimension=int(dimension), payload="given", keep_failed_shots=False, force=force

@@ -15,9 +15,8 @@ from testbed.cli.options import (
     LinkSnr,
     OtherSeed,
     Settings,
+    ValuesPerSymbol,
 )
-
-_USUAL_SNR_DB = 20.0
 
 
 def doctor(
@@ -25,6 +24,7 @@ def doctor(
     experiment: ForExperiment = None,
     devices: Devices = None,
     snr_db: LinkSnr = None,
+    values_per_symbol: ValuesPerSymbol = None,
     seed: OtherSeed = None,
     settings: Settings = None,
     bundle: Annotated[
@@ -39,11 +39,13 @@ def doctor(
     """Say what a bench can do, and what would let it do more."""
     from testbed.tools.bench_config import bench_config
     from testbed.tools.bundle.writing import examine_into
-    from testbed.tools.doctor import examine
+    from testbed.tools.doctor import USUAL, Trial, examine
 
-    config = bench_config(bench, experiment, devices, snr_db, seed, settings or ())
-    snr_db = _USUAL_SNR_DB if snr_db is None else snr_db
-    report = examine_into(bundle, config, snr_db) if bundle else examine(config, snr_db)
+    config = bench_config(
+        bench, experiment, devices, snr_db, seed, settings or (), values_per_symbol
+    )
+    trial = Trial(USUAL.snr_db if snr_db is None else snr_db, values_per_symbol or 2)
+    report = examine_into(bundle, config, trial) if bundle else examine(config, trial)
     if bundle:
         report["bundle"] = str(bundle)
     print(json.dumps(report) if as_json else f"{_describe(report)}\nBench: {config.bench.label}")
@@ -70,11 +72,19 @@ def _describe(report: dict[str, Any]) -> str:
     if report["predicted_nmse_db"] is not None:
         lines.append(
             f"\nPredicted error of a coherent sum of {report['devices']} devices at "
-            f"{report['snr_db']:g} dB: {report['predicted_nmse_db']:.1f} dB; "
+            f"{report['snr_db']:g} dB, with --values-per-symbol {report['values_per_symbol']}: "
+            f"{_outcome(report['predicted_nmse_db'], report['predicted_shots_a_sum'])}; "
             f"noise alone gives {report['floor_db']:.1f} dB"
         )
+    for rank, one in enumerate(report["improvements"]):
+        outcome = _outcome(one["nmse_db"], one["shots_a_sum"])
+        lines.append(f"{'Next' if rank else 'What would help most'}: {one['change']}: {outcome}")
     if report["ok"]:
         lines.append(
             f"Coherent schemes {'will' if report['coherent_ok'] else 'will not'} work here."
         )
     return "\n".join(lines)
+
+
+def _outcome(nmse_db: float, shots: float) -> str:
+    return f"{nmse_db:.1f} dB" + f" in {shots:.1f} shots" * (shots >= 1.05)

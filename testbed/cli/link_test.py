@@ -8,7 +8,15 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.options import BenchName, CaptureShots, Json, Seed, Settings, bench_alone
+from testbed.cli.options import (
+    BenchName,
+    CaptureShots,
+    Json,
+    Seed,
+    Settings,
+    ValuesPerSymbol,
+    bench_alone,
+)
 from testbed.core.errors import InputError
 
 
@@ -19,6 +27,10 @@ def link_test(
         float, typer.Option(min=-20, max=60, help="Each device's SNR on a subcarrier.")
     ] = 20.0,
     shots: Annotated[int, typer.Option(min=1, max=1_000_000, help="Sums to average.")] = 20,
+    values_per_symbol: ValuesPerSymbol = None,
+    non_coherent: Annotated[
+        bool, typer.Option("--non-coherent", help="Add energies, which needs no steady phase.")
+    ] = False,
     seed: Seed = 0,
     settings: Settings = None,
     capture: CaptureShots = None,
@@ -36,6 +48,8 @@ def link_test(
 
     if math.isnan(snr_db):
         raise InputError("--snr-db must be a number from -20 to 60")
+    if non_coherent and values_per_symbol:
+        raise InputError("--values-per-symbol has no effect with --non-coherent; remove it")
     chosen = bench_alone(bench, settings)
     require_read([(Experiment(), chosen)], "capture" if capture else "run")
     choice = choose_captures(capture, chosen)
@@ -44,16 +58,21 @@ def link_test(
     if out:
         require_unused(out)
     captures = (choice, out) if choice and out else None
-    result = measure(chosen, devices, snr_db, shots, seed, captures)
+    result = measure(
+        chosen, devices, snr_db, shots, seed, captures, values_per_symbol or 2, not non_coherent
+    )
     for warning in result["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if as_json:
         print(json.dumps(result))
     else:
+        floor = "noise and cross terms give" if non_coherent else "noise alone gives"
         print(
-            f"Error of the sum: {result['nmse_db']:.2f} dB; noise alone gives "
+            f"Error of the sum: {result['nmse_db']:.2f} dB; {floor} "
             f"{result['floor_db']:.2f} dB ({shots} shots, {len(result['repeats'])} repeated)"
         )
+        if non_coherent:
+            print(f"Gain of the sum: {result['gain']:.3f}; it should be 1")
         print(f"Bench: {chosen.label}")
     if result["failed_shots"]:
         print(

@@ -51,6 +51,12 @@ ForExperiment = Annotated[
 Devices = Annotated[
     int | None, typer.Option(min=1, max=1000, help="In place of the experiment's devices.")
 ]
+ValuesPerSymbol = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=2, help="Of the link test; 2 if not given. Free clocks do better with 1."
+    ),
+]
 LinkSnr = Annotated[
     float | None,
     typer.Option("--snr-db", min=-20, max=60, help="Set the bench up as link-test does instead."),

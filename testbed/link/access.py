@@ -25,6 +25,7 @@ class CoherentAccess:
         width, per_symbol = config.bench.modem.subcarriers, config.experiment.link.values_per_symbol
         self._scrambler = Scrambler(width, reports.length, per_symbol, round_index, spare=True)
         self._scale = scale.per_sqrt_joule
+        self.real = per_symbol == 1
         self.symbols = self._scrambler.shape[0]
         self.rms: Array = reports.symbol_norms / math.sqrt(reports.length)
 
@@ -39,7 +40,7 @@ class CoherentAccess:
 class EnergyAccess:
     """One scale for all, at which the largest symbols take just their device's full power."""
 
-    coherent = False
+    coherent = real = False
 
     def __init__(self, config: RunConfig, scale: Scale, round_index: int, reports: Reports) -> None:
         self._layout = EnergyLayout(config.bench.modem.subcarriers, reports.length, round_index)

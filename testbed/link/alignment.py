@@ -1,7 +1,7 @@
 """What the controller has learnt of one radio's clock and carrier, against the server's."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from testbed.modem.ofdm import Placement
 
@@ -11,7 +11,7 @@ class Alignment:
     """A sample sent at tick t + offset + drift (t - anchor) reaches the server at its tick t.
 
     One oscillator drives a radio's carrier and its clock, so the drift follows from the frequency
-    offset. Any change moves the phase at the server: change it only before a sounding.
+    offset. The sender takes out the carrier's phase, which runs on through every adjustment.
     """
 
     carrier_turns_per_sample: float
@@ -19,6 +19,8 @@ class Alignment:
     offset_samples: float = 0.0
     turns_per_sample: float = 0.0
     """The carrier's offset."""
+    phase_turns: float = 0.0
+    """At the anchor."""
 
     @property
     def drift(self) -> float:
@@ -27,6 +29,9 @@ class Alignment:
     def offset_at(self, server_tick: float) -> float:
         return self.offset_samples + self.drift * (server_tick - self.anchor)
 
+    def phase_at(self, server_tick: float) -> float:
+        return self.phase_turns + self.turns_per_sample * (server_tick - self.anchor)
+
     def place(self, server_tick: int) -> Placement:
         offset = self.offset_at(server_tick)
         fraction = offset - math.floor(offset)
@@ -34,11 +39,20 @@ class Alignment:
             tick=server_tick + math.floor(offset),
             delay_samples=fraction,
             drift=self.drift,
-            phase_turns=-self.turns_per_sample * (server_tick - fraction - self.anchor) % 1,
+            phase_turns=-self.phase_at(server_tick - fraction) % 1,
             turns_per_sample=-self.turns_per_sample / (1 + self.drift),
         )
 
-    def adjusted(self, tick: int, delay_samples: float = 0.0, turns: float = 0.0) -> "Alignment":
-        """Less a delay and a frequency offset, in turns per sample, that the server still saw."""
-        offset, frequency = self.offset_at(tick) - delay_samples, self.turns_per_sample + turns
-        return replace(self, anchor=tick, offset_samples=offset, turns_per_sample=frequency)
+    def adjusted(
+        self, tick: int, delay_samples: float = 0.0, turns: float = 0.0, phase_turns: float = 0.0
+    ) -> "Alignment":
+        """Less a delay, a frequency offset in turns per sample, and a phase, that the server would
+        still see at this tick. A carrier that has gained whole turns has gained time, too."""
+        gained = phase_turns / self.carrier_turns_per_sample
+        return Alignment(
+            self.carrier_turns_per_sample,
+            tick,
+            self.offset_at(tick) - delay_samples + gained,
+            self.turns_per_sample + turns,
+            (self.phase_at(tick) + phase_turns) % 1,
+        )

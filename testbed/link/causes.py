@@ -17,26 +17,34 @@ TOO_FAINT = (
 )
 
 
-def steering_remedy(link: LinkState) -> str | None:
+def steering(link: LinkState) -> str | None:
     """If a radio says that it does not run from the clock that the bench shares."""
     clocks = {state.capabilities.clock for state in link.states.values()}
     if link.config.bench.clock == "shared" and "free" in clocks:
         return (
             "a B200mini only steers its own crystal towards a shared clock, and hunts by some "
-            "hertz around it, so use --scheme non-coherent with clock = 'free'"
+            "hertz around it"
         )
     return None
 
 
 def drift_remedy(link: LinkState) -> str:
-    if remedy := steering_remedy(link):
-        return remedy
     reference = "a shared reference for all radios (clock = 'shared')"
     if link.config.bench.clock == "shared":
         reference = "a shared reference that really reaches every radio (check its cables)"
-    simulated = link.wiring.channel == "simulated"
-    lead = "simulation.loop_latency_s" if simulated else "the radios' options.lead_s"
-    return f"use --scheme non-coherent, or {reference}, or a shorter loop ({lead})"
+    ways = [f"a shorter loop ({loop_setting(link)})", reference, "--scheme non-coherent"]
+    if link.config.experiment.link.values_per_symbol == 2:
+        ways.insert(0, "one value a symbol (link.values_per_symbol, or --values-per-symbol)")
+    if steered := steering(link):
+        ways.remove(reference)
+        return f"{steered}, so use {', or '.join(ways)}"
+    return f"use {', or '.join(ways)}"
+
+
+def loop_setting(link: LinkState) -> str:
+    if link.wiring.channel == "simulated":
+        return "simulation.loop_latency_s"
+    return "a faster or idler computer, and no options.lead_s or kernel_buffers"
 
 
 def interference(link: LinkState) -> float:

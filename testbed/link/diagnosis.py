@@ -20,7 +20,7 @@ _CRYSTALS_PPM = 60.0
 """Two oscillators of 25 ppm, warming up, differ by no more."""
 _LOCKED_TURNS = 5e-5
 """A fifth of a turn over a preamble."""
-_AMPLE_SNR_DB = {"shared": -10.0, "free": 0.0}
+_AMPLE_SNR_DB = -10.0
 """Ranging finds a preamble at this SNR every time."""
 
 
@@ -60,7 +60,7 @@ def diagnose(shots: Shots, radio: int) -> Diagnosis:
     if not (arrival := probed.arrival):
         return _nothing(link, radio, probed, list(told))
     mistuned = of_offset(link, "a tone from it", arrival.offset_hz)
-    faint = _faint(link, radio, probed, arrival, _AMPLE_SNR_DB[link.config.bench.clock])
+    faint = _faint(link, radio, probed, arrival, _AMPLE_SNR_DB)
     if mistuned and faint:
         return Diagnosis(mistuned.cause, f"{mistuned.text}; also, {faint.text}", faint.proposed)
     return mistuned or faint or _mistimed(link, radio, arrival)

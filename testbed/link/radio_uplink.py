@@ -18,7 +18,9 @@ from testbed.core.units import Array, db
 from testbed.drivers.opening import permits
 from testbed.link.diagnosis import explained
 from testbed.link.dropouts import Dropouts, Loss
+from testbed.link.lead import Lead
 from testbed.link.levels import Scale
+from testbed.link.rephasing import practise
 from testbed.link.rig import RadioRig, require_array
 from testbed.link.shots import Shots
 from testbed.link.sounder import Sounder
@@ -31,6 +33,8 @@ from testbed.net.marks import bench_key
 from testbed.net.seam import Nodes
 from testbed.node.in_process import open_in_process
 from testbed.processes.watching import Watch
+
+_PRACTICES = 16
 
 
 class VirtualTime(Protocol):
@@ -47,7 +51,7 @@ class VirtualTime(Protocol):
 
 class RadioUplink:
     def __init__(self, link: LinkState, virtual: VirtualTime | None = None) -> None:
-        self.link = link
+        self.link, self.config = link, link.config
         self.shots = Shots(link)
         self._virtual = virtual
         self._origin_s = time.monotonic()
@@ -55,19 +59,27 @@ class RadioUplink:
         self._summing = Summing(self.shots, self.sounder)
         self._rig = RadioRig(link, self.sounder) if link.config.experiment.array else None
         self.steering = Steering(link.config, self._rig) if self._rig else None
-        self._dropouts = Dropouts(link, self.sounder.ranger, self._home)
+        self._dropouts = Dropouts(link, self.sounder.ranger, self._on_new_server)
+        self._surveyed = False
         self._home()
 
     @property
     def radios(self) -> "RadioUplink":
         return self
 
+    def survey(self) -> None:
+        """Find the radios, their gains and their oscillators' grades, unless that has been done."""
+        if not self._surveyed:
+            with explained(self.shots):
+                self.sounder.survey()
+                practise(self.shots, self.sounder, _PRACTICES * self.sounder.tracker.free)
+            self._surveyed = True
+
     @cached_property
     def statistics(self) -> LinkStatistics:
         """Measured when first asked for; until then nothing has gone on the air."""
         link, scale = self.link, Scale.of(self.link)
-        with explained(self.shots):
-            self.sounder.survey()
+        self.survey()
         if self.steering:
             statistics = link.config.statistics(*self.steering.start())
             link.aim(self.steering.beam)
@@ -141,11 +153,14 @@ class RadioUplink:
         return replace(result, airtime_s=tally.airtime_s, details=details)
 
     def state(self) -> dict[str, Any]:
-        state = self.shots.state() | {"travel_s": self.travel_s}
+        state: dict[str, Any] = {"last_shot": self.shots.last_id, "travel_s": self.travel_s}
         if not self._virtual:
             return state | {"elapsed_s": self.elapsed_s}
-        levels = {"lead_factor": state.pop("lead_factor"), "build_up": self._summing.build_up}
-        levels["hidden_slips"] = list(self.shots.hidden_slips.items())
+        levels = {
+            "lead": asdict(self.shots.lead),
+            "build_up": self._summing.build_up,
+            "hidden_slips": list(self.shots.hidden_slips.items()),
+        }
         state |= {
             "world": self._virtual.state(),
             "shots": self.link.state() | levels,
@@ -159,8 +174,7 @@ class RadioUplink:
         """After start-up. Real radios keep what that has just measured: their phases are new.
         So their second start-up counts as time, too."""
         if not self._virtual:
-            now = self.shots.state()
-            self.shots.restore(now["last_shot"] + state["last_shot"], now["lead_factor"])
+            self.shots.restore(self.shots.last_id + state["last_shot"])
             self._origin_s -= state.get("elapsed_s", 0.0)
             if self._rig:
                 self._rig.restore(None, self.travel_s + state.get("travel_s", 0.0))
@@ -170,12 +184,17 @@ class RadioUplink:
             self.steering.restore(state["steering"])
             self.link.aim(self.steering.beam)
         self._virtual.restore(state["world"])
-        self.shots.restore(state["last_shot"], state["shots"]["lead_factor"])
+        self.shots.restore(state["last_shot"])
+        self.shots.lead = Lead(**state["shots"].get("lead", {}))
         for radio, samples in state["shots"].get("hidden_slips", ()):
             self.shots.note_hidden_slip(radio, samples)
         self.link.restore(state["shots"])
         self._summing.restore(state["shots"].get("build_up", 1.0))
         self.sounder.restore(state["sounder"])
+
+    def _on_new_server(self) -> None:
+        self.sounder.tracker.carriers.forget_time()
+        self._home()
 
     def _home(self) -> None:
         if self._rig:

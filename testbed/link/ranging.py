@@ -1,22 +1,19 @@
 """Ranging: one radio sends a preamble, and the server finds its delay and frequency offset."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from testbed.link.alignment import Alignment
 from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.state import LinkState
-from testbed.link.tracking import tracks_frequency
+from testbed.link.tracking import Tracker
 from testbed.link.unheard import NoSignal, NotHeard, faults_in, reports
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection
 from testbed.net import messages as m
 
 _BACK_OFF = 0.25
-_FREQUENCY_STEP_HZ = 30.0
-"""A preamble is good to about 10 Hz, so a smaller difference does not replace what was tracked."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,8 @@ class Range:
 
 
 class Ranger:
-    def __init__(self, shots: Shots) -> None:
+    def __init__(self, shots: Shots, tracker: Tracker) -> None:
+        self._tracker = tracker
         self._shots = shots
         self._link = shots.link
         self.amplitudes = [1.0] * len(shots.link.wiring.radios)
@@ -59,7 +57,7 @@ class Ranger:
             window = search_window(shots, radio, misses)
             guess, search = window.guess, window.search
             part = m.Part(wired.devices[0], 0, self.amplitudes[radio])
-            frame = m.RangingFrame(window.samples, link.config.bench.clock == "free")
+            frame = m.RangingFrame(window.samples, window.beacon, window.beacon)
             fired = shots.fire("ranging", 0, None, frame, _Preamble(radio, part, guess + search))
             found = fired.heard.detection
             if fired.trouble:
@@ -77,16 +75,11 @@ class Ranger:
                 break
 
         link.note_echoes({radio: fired.heard.profile})
-        middle = fired.tick + search + PREAMBLE_SAMPLES // 2
+        middle = fired.tick + round(found.start) + PREAMBLE_SAMPLES // 2
         offset = guess - (found.start - search if "timing" in link.modem.corrections else 0)
         shots.note_hidden_slip(radio, window.hidden_slip(offset))
-        turns = link.alignments[radio].turns_per_sample
-        step_hz = abs(found.turns_per_sample - turns) * link.sample_rate_hz
-        if tracks_frequency(link) and (not turns or step_hz > _FREQUENCY_STEP_HZ):
-            turns = found.turns_per_sample
-        link.align(
-            radio, Alignment(link.alignments[radio].carrier_turns_per_sample, middle, offset, turns)
-        )
+        self._tracker.note_preamble(radio, middle, found.turns_per_sample)
+        link.align(radio, replace(link.alignments[radio].adjusted(middle), offset_samples=offset))
         gain = _gain_of_all_paths(link, found, fired.heard.noise_power)
         return Range(gain / part.amplitude, fired.heard.noise_power)
 

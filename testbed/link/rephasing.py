@@ -1,41 +1,97 @@
-"""Fresh phases for a crowd, whose sounding takes so long that the first pilots have aged.
+"""Fresh phases and frequencies, just before the data.
 
-Responses and gains keep, but phases wander. So the senders' check pilots go out once on their own,
-all at once and pre-equalised, and each equaliser is turned by the phase that its pilots showed.
+Responses and gains keep, but phases do not: free oscillators turn while the plan is made, and a
+crowd's sounding is long. So the senders' check pilots go out once on their own, all at once and
+pre-equalised, and the tracker reads each radio's carrier from them.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace
 
-from testbed.core.units import Array, phasors
+from testbed.core.radio import Purpose
+from testbed.core.units import Array, amplitude
+from testbed.link import levels
 from testbed.link.shots import Fired, Shots
-from testbed.link.state import LinkState
+from testbed.link.sounder import Sounder
+from testbed.link.tracking import Sounding
+from testbed.modem.checks import check_snrs, headroom, symbols_needed
+from testbed.modem.equalizer import Equalizers, equalizers_for
 from testbed.net import messages as m
 
+_MOST_SPREAD = amplitude(10)
+"""Between the pilots' levels, so that no strong device's distortion hides a weak one."""
+_INTACT = 0.5
+_PRACTICE_SYMBOLS = 8
+_PRACTICES_A_SOUNDING = 8
 
-def rephases(link: LinkState) -> bool:
-    """Whether a sounding is long, and so long that the further shot halves its average age."""
-    slot_s = link.modem.sounding_symbols * link.ofdm.symbol_samples / link.sample_rate_hz
-    long = len(link.radio_of) * slot_s > max(link.modem.coherence_s, 2 * link.min_lead_s)
-    return long and "channel" in link.modem.corrections
+
+@dataclass(frozen=True)
+class Pilots:
+    """Arrays have a value for each sender."""
+
+    devices: Array
+    weights: Array
+    amplitudes: Array
+    """At which they arrive."""
+    snrs: Array
+    """Of one symbol of them."""
+    level: float
+
+    @classmethod
+    def of(
+        cls, shots: Shots, sounding: Sounding, devices: Array, equalizers: Equalizers, wanted: Array
+    ) -> "Pilots":
+        link, estimates = shots.link, sounding.estimates
+        most = equalizers.reach * link.trims[devices] * headroom(link.ofdm, len(devices))
+        amplitudes = np.minimum(wanted, most)
+        amplitudes = np.minimum(amplitudes, _MOST_SPREAD * amplitudes.min())
+        level = float(np.linalg.norm(amplitudes * estimates.gains[devices] / equalizers.reach))
+        scale = min(min(link.ofdm.full_power, levels.quiet_level(link)) / level, 1.0)
+        amplitudes, level = amplitudes * scale, level * scale
+        noise = levels.data_noise(link, estimates.noise_power, level, 0.0).power
+        snrs = check_snrs(link.ofdm, amplitudes, noise, equalizers.ripple)
+        return cls(devices, equalizers.weights, amplitudes, snrs, level)
+
+
+def rephases(shots: Shots, sounder: Sounder) -> bool:
+    """On a shared clock, only if that halves the average age of a long sounding."""
+    link = shots.link
+    sounding_s = sounder.combs.length * link.ofdm.symbol_samples / link.sample_rate_hz
+    long = sounding_s > max(link.modem.coherence_s, 2 * link.min_lead_s)
+    return sounder.tracker.steers and (sounder.tracker.free or long)
 
 
 def rephase(
-    shots: Shots,
-    round_index: int,
-    level: float,
-    data: m.DataFrame,
-    parts: Sequence[m.Part],
-    amplitudes: Array,
-    equalizers: Array,
-) -> tuple[Fired, Array]:
-    """The shot, whose pilots arrive at ``amplitudes``, and the equalisers as they are to be now."""
-    frame = m.DataFrame(data.participants, data.check_symbols, first_symbol=0, symbols=0)
-    pilots = [replace(part, check_amplitude=float(amplitudes[part.slot])) for part in parts]
-    fired = shots.fire(
-        "sounding", round_index, level, frame, shots.aligned_bursts(pilots), equalizers
-    )
-    turns = phasors(-np.angle(fired.heard.checks.sum(axis=0)))
-    return fired, equalizers * turns[:, None]
+    shots: Shots, sounder: Sounder, purpose: Purpose, round_index: int, pilots: Pilots, symbols: int
+) -> Fired:
+    """``symbols`` are those of each of the shot's two halves."""
+    frame = m.DataFrame(len(pilots.devices), symbols, first_symbol=0, symbols=0)
+    senders = zip(pilots.devices.tolist(), pilots.amplitudes.tolist(), strict=True)
+    parts = [m.Part(device, slot, 0.0, own) for slot, (device, own) in enumerate(senders)]
+    bursts = sounder.tracker.bursts(parts, 2 * symbols)
+    fired = shots.fire(purpose, round_index, pilots.level, frame, bursts, pilots.weights)
+    if not (fired.trouble or fired.clipped):
+        intact = np.abs(fired.heard.checks).min(axis=0) > _INTACT * pilots.amplitudes
+        sounder.tracker.note_checks(fired, frame, pilots.devices, pilots.snrs * symbols * intact)
+    return fired
+
+
+def practise(shots: Shots, sounder: Sounder, count: int) -> None:
+    """So many such shots in a row, from which the tracker learns the oscillators and the loop."""
+    while count > 0 and sounder.tracker.steers:
+        sounding = sounder.sound(None)
+        if not len(devices := np.flatnonzero(sounding.reach)):
+            return
+        responses, reach = sounding.estimates.responses[devices], sounding.reach[devices]
+        equalizers = equalizers_for(responses, reach, sounder.floors[devices])
+        wanted = np.full(len(devices), sounder.pilot_level)
+        pilots = Pilots.of(shots, sounding, devices, equalizers, wanted)
+        symbols = max(symbols_needed(shots.link.ofdm, len(devices), np.inf), _PRACTICE_SYMBOLS)
+        for index in range(min(count, _PRACTICES_A_SOUNDING)):
+            count -= 1
+            fired = rephase(shots, sounder, "survey", 0, pilots, symbols)
+            if fired.trouble:
+                break
+            if index:
+                sounder.tracker.loops_s.append(fired.loop_s)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from testbed.link.shots import Shots
-from testbed.modem.preamble import PREAMBLE_SAMPLES
+from testbed.modem.preamble import BEACON_SAMPLES, PREAMBLE_SAMPLES
 from testbed.net import messages as m
 
 WIDE_SAMPLES = 2**17
@@ -23,10 +23,13 @@ class Window:
     """What the two clocks said."""
     doubt: int
     """How far from that a radio may be found that has not slipped."""
+    beacon: bool
+    """Whether the frequency is unknown too."""
 
     @property
     def samples(self) -> int:
-        return PREAMBLE_SAMPLES + 2 * self.search
+        """More than half of them are silent."""
+        return PREAMBLE_SAMPLES + 2 * self.search + 2 * BEACON_SAMPLES * self.beacon
 
     def hidden_slip(self, offset_samples: float) -> int:
         """The part of an offset that was found which the clocks do not show."""
@@ -52,4 +55,6 @@ def search_window(shots: Shots, radio: int, misses: int = 0) -> Window:
         if abs(seconds - by_clocks) <= unsure + _LEAST_SAMPLES // 2:
             guess, search = seconds, _LEAST_SAMPLES
     guess += shots.hidden_slips.get(radio, 0)
-    return Window(guess, search, by_clocks, _LEAST_SAMPLES + unsure)
+    return Window(
+        guess, search, by_clocks, _LEAST_SAMPLES + unsure, link.config.bench.clock == "free"
+    )

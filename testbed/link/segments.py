@@ -1,25 +1,23 @@
-"""One data shot: set its levels, send it pre-equalised, and judge its check pilots."""
+"""One segment of a payload: send it pre-equalised, judge its check pilots, and mix its repeats."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from testbed.core.errors import BenchError
 from testbed.core.units import Array, energy
 from testbed.link import causes, levels
 from testbed.link.access import AirAccess
-from testbed.link.rephasing import rephase, rephases
-from testbed.link.shots import LATE_REMEDY, SERVER_LABEL, Shots
+from testbed.link.combining import Combination
+from testbed.link.kalman import FREQUENCY, PHASE
+from testbed.link.layout import Layout
+from testbed.link.pacing import Outlook, Pace, fewest_shots, pace_for, spans_of
+from testbed.link.rephasing import Pilots, rephase, rephases
+from testbed.link.shots import LATE_REMEDY, SERVER_LABEL, Fired, Shots
 from testbed.link.sounder import Sounder
-from testbed.link.state import LinkState
-from testbed.link.tracking import Sounding, tracks_frequency
-from testbed.modem.checks import headroom, judge, symbols_needed
-from testbed.modem.equalizer import Equalizers, equalizers_for
-from testbed.modem.sounding import Estimates
+from testbed.modem.checks import judge, symbols_needed
+from testbed.modem.mixing import Mixer, expected_error
 from testbed.net import messages as m
-
-TRACKING_GAIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,6 @@ class Segment:
     remedy: str = ""
     overdriven: bool = False
     """The server clipped."""
-    misalignment: float = 0.0
     power: float = 0.0
     """Of all devices' parts, each on its own."""
     foreseen: float = 0.0
@@ -40,123 +37,158 @@ class Segment:
     leak: float = 0.0
     """The senders' DC, as ranging measured it."""
     below_one_step: list[int] = field(default_factory=list)
+    misalignment: float = 0.0
+    """The checks' mean squared error, less what any noise explains."""
+    predicted: float = 0.0
+    checked: float = 0.0
+    """The error by wrong phases and gains, as a share of ``power``: what the tracker expected of
+    the first shot, and what the checks show of the result."""
+    mix_gain: float = 1.0
+    """What mixing has multiplied the noise by; ``noise`` has it."""
 
 
-def send_segment(
-    shots: Shots,
-    sounder: Sounder,
-    round_index: int,
-    span: range,
-    sounding: Sounding,
-    amplitudes: Array,
-    access: AirAccess,
-    noise_gain: float,
-) -> tuple[Array, Segment]:
-    """The payload as it arrived, and what is known of it.
+class Sender:
+    """Sends under one sounding. While only phases fail, that sounding and its shots stay of use."""
 
-    ``noise_gain`` is what decoding will multiply this shot's noise power by.
-    """
-    link = shots.link
-    estimates, devices = sounding.estimates, np.flatnonzero(amplitudes)
-    if not len(devices):
-        noise = levels.data_noise(link, estimates.noise_power, 0.0, 0.0)
-        return np.zeros((len(span), link.ofdm.width)), Segment(0.0, noise)
-    if not access.coherent:  # No phase is at stake, so this sounding's news is used at once.
-        sounder.tracker.follow(frequency_only=True)
-    arriving, trims = (amplitudes * access.rms)[devices], link.trims[devices]
+    def __init__(
+        self, shots: Shots, sounder: Sounder, round_index: int, layout: Layout, access: AirAccess
+    ) -> None:
+        self._shots, self._sounder, self._round = shots, sounder, round_index
+        self._link = link = shots.link
+        self._layout, self._access = layout, access
+        self._symbol_s = link.ofdm.symbol_samples / link.sample_rate_hz
+        radios = np.array(link.radio_of)[layout.devices]
+        self._radios, self._radio_of = np.unique(radios, return_inverse=True)
+        wanted = np.maximum(layout.arriving, max(layout.check, sounder.pilot_level))
+        self._pilots = Pilots.of(shots, layout.sounding, layout.devices, layout.equalizers, wanted)
+        self._tolerance = link.modem.check_tolerance
+        # Noise must not keep the mix from bringing a device within the tolerance.
+        noise = min(layout.noise.power / (layout.power or 1.0), self._tolerance**2)
+        mixer = Mixer(layout.shares, noise, access.real)
+        self._together = Combination(mixer, self._tolerance, 1 / layout.check_snrs, layout.unsure)
+        self._grids: list[Array] = []
+        self._predicted = 0.0
+        self.may_repeat = False
 
-    # Checks all arrive at one level, so that a strong device's distortion hides no weak one.
-    root, reach = math.sqrt(len(devices)), sounding.reach[devices]
-    loudest = max(levels.quiet_level(link), float(arriving.sum()))
-    check = max(sounder.pilot_level, float(arriving.min()))
-    check = min(check, min(link.ofdm.full_power, loudest) / root)
-    most = reach * trims * headroom(link.ofdm, len(devices))
-    check = min(check, float(most.min()))
-    needed = np.maximum(arriving, check) / trims
-    equalizers = equalizers_for(estimates.responses[devices], needed, sounder.floors[devices])
-    boosts = estimates.gains[devices] / equalizers.reach
-    check = min(check, loudest / float(np.linalg.norm(boosts)))
-    level = max(float(arriving @ boosts), check * float(np.linalg.norm(boosts)))
+    def pace(self) -> Pace:
+        link, layout, tracker = self._link, self._layout, self._sounder.tracker
+        symbols = self._access.symbols
+        if not self._access.coherent or len(self._radios) == 1:
+            return Pace(spans_of(symbols, fewest_shots(link.modem, symbols, self._symbol_s)))
+        loop_s = float(np.median(tracker.likely_loops_s))
+        next_tick = layout.sounding.ticks.max() + loop_s * link.sample_rate_hz
+        outlook = Outlook(
+            tracker.expected(next_tick)[self._radios],
+            tracker.carriers.own_levels[self._radios],
+            np.bincount(self._radio_of, layout.shares),
+            np.bincount(self._radio_of, self._pilots.snrs),
+            loop_s,
+            self._symbol_s,
+            self._access.real,
+        )
+        overhead = self._sounder.combs.length + 2 * layout.check_symbols
+        least = symbols_needed(link.ofdm, len(layout.devices), math.inf)
+        least *= rephases(self._shots, self._sounder)
+        return pace_for(link.modem, outlook, symbols, overhead, least)
 
-    shares = np.zeros(len(amplitudes))
-    shares[devices] = arriving / equalizers.reach
-    senders = levels.senders_noise(link, shares, estimates.gains, link.trims)
-    noise = levels.data_noise(link, estimates.noise_power, level, senders)
-    if levels.refuses(link, noise_gain * noise.excess):
-        raise BenchError(causes.of_noise(link, noise_gain * noise.excess))
-    power = float(arriving @ arriving)
-    if levels.in_dead_zone(link, estimates.noise_power, power) and levels.is_strict(link):
-        raise BenchError(causes.TOO_FAINT)
+    def send(self, pace: Pace, index: int, insist: bool) -> tuple[Array, Segment]:
+        """The payload as it arrived, and what is known of it. With ``insist`` it goes out even if
+        its phases could not be refreshed."""
+        shots, layout, coherent = self._shots, self._layout, self._access.coherent
+        span = pace.spans[index]
+        frame = m.DataFrame(
+            len(layout.devices), layout.check_symbols, span.start, len(span), coherent
+        )
+        sounder, symbols, self.may_repeat = self._sounder, pace.pilot_symbols, False
+        if staged := bool(symbols) and not self._grids:
+            shots.stage(self._round, layout.level, frame, layout.parts, layout.weights)
+            fired = rephase(shots, sounder, "sounding", self._round, self._pilots, symbols)
+            if fired.trouble and not insist:
+                return np.zeros(0), Segment(0.0, layout.noise, fired.trouble, LATE_REMEDY)
+        bursts = sounder.tracker.bursts(layout.parts, len(span) + 2 * layout.check_symbols)
+        fired = shots.fire("data", self._round, layout.level, frame, bursts, layout.weights, staged)
+        sounder.tracker.loops_s.append(fired.loop_s)
 
-    overlaid = link.wiring.channel == "overlay"
-    fullest = np.full(len(devices), level / root) if overlaid else estimates.gains[devices] * trims
-    leak = float(levels.leaks(link)[devices] @ fullest**2)
-    check_snr = check**2 / (estimates.noise_power + senders + leak)
-    symbols = symbols_needed(link.ofdm, len(devices), check_snr)
-    frame = m.DataFrame(len(devices), symbols, span.start, len(span), access.coherent)
-    weights = _weights(link, estimates, devices, equalizers)
-    # Energies add with the mean of |w H|^2, which is 1 + ripple.
-    sent = amplitudes[devices] / np.sqrt(1 + equalizers.ripple * (not access.coherent))
-    faint = levels.below_one_step(link, shares, link.trims)
-    parts = [
-        m.Part(device, slot, float(sent[slot]), check, bool(faint[device]))
-        for slot, device in enumerate(devices.tolist())
-    ]
-    sounded_at = sounding.ticks[devices]
-    if access.coherent and rephases(link):
-        # A device that counts for more in the sum has its phase measured better.
-        pilots = np.clip(arriving, check, most)
-        fired, fresh = rephase(shots, round_index, level, frame, parts, pilots, weights)
-        if not (fired.trouble or fired.clipped):  # Else the checks tell if the old phases will do.
-            weights, sounded_at = fresh, np.full(len(devices), fired.tick)
-    fired = shots.fire("data", round_index, level, frame, shots.aligned_bursts(parts), weights)
+        grid, checks = fired.heard.grid, fired.heard.checks / layout.check
+        sizes = judge(np.abs(checks), self._error_powers, self._tolerance)
+        segment = Segment(
+            energy(grid) / grid.size,
+            layout.noise,
+            overdriven=SERVER_LABEL in fired.clipped,
+            power=layout.power,
+            foreseen=float(layout.arriving**2 @ (layout.equalizers.ripple + layout.unsure)),
+            leak=layout.leak,
+            below_one_step=[part.device for part in layout.parts if part.dither],
+            misalignment=sizes.misalignment,
+        )
+        if fired.trouble:
+            segment = replace(segment, problems=fired.trouble, remedy=LATE_REMEDY)
+        elif fired.clipped:
+            remedy = causes.of_clipping(self._link, segment.overdriven)
+            segment = replace(
+                segment, problems=[f"{x} clipped" for x in fired.clipped], remedy=remedy
+            )
+        elif sizes.faults:
+            segment = self._blamed(segment, sizes.faults)
+        return self._mixed(fired, frame, checks, segment) if coherent else (grid, segment)
 
-    checks = (fired.heard.checks if access.coherent else abs(fired.heard.checks)) / check
-    unsure = estimates.error_powers[devices] / equalizers.reach**2
-    scatter = 1 / check_snr + len(devices) * equalizers.ripple
-    error_powers = unsure + scatter / (symbols * link.ofdm.width)
-    verdict = judge(checks, error_powers, link.modem.check_tolerance)
-    problems = [f"device {devices[slot]} was {what}" for slot, what in verdict.faults.items()]
-    kinds = set(verdict.faults.values())
-    remedy = causes.of_faults(link, kinds, leak / (root * check) ** 2) if kinds else ""
-    if fired.trouble:
-        problems, remedy = fired.trouble, LATE_REMEDY
-    elif fired.clipped:
-        problems = [f"{who} clipped" for who in fired.clipped]
-        remedy = causes.of_clipping(link, SERVER_LABEL in fired.clipped)
-    elif not problems and access.coherent and tracks_frequency(link):
-        _track(link, devices, checks[0], fired.tick - sounded_at, fired.tick)
-    return fired.heard.grid, Segment(
-        energy(fired.heard.grid) / fired.heard.grid.size,
-        noise,
-        problems,
-        remedy,
-        overdriven=SERVER_LABEL in fired.clipped,
-        misalignment=verdict.misalignment,
-        power=power,
-        foreseen=float(arriving**2 @ (equalizers.ripple + unsure)),
-        leak=leak,
-        below_one_step=np.flatnonzero(faint).tolist(),
-    )
+    @property
+    def _error_powers(self) -> Array:
+        return self._layout.unsure + 1 / self._layout.check_snrs
 
+    def _mixed(
+        self, fired: Fired, frame: m.DataFrame, checks: Array, segment: Segment
+    ) -> tuple[Array, Segment]:
+        layout, real, whole = self._layout, self._access.real, not segment.problems
+        middles, turns = self._expect(fired, frame, segment)
+        if whole:
+            self._sounder.tracker.note_checks(fired, frame, layout.devices, layout.check_snrs)
+        self._together.add(checks, middles, turns)
+        self._grids.append(fired.heard.grid)
+        along = np.arange(frame.symbols) + (frame.check_symbols + 1) / 2
+        weights = self._together.weights(along / (frame.symbols + frame.check_symbols))
+        grid = np.einsum("sj,jsk->sk", weights.astype(np.complex64), self._grids)
 
-def _weights(
-    link: LinkState, estimates: Estimates, devices: Array, equalizers: Equalizers
-) -> Array:
-    """The equalisers, less the corrections that are switched off."""
-    weights, corrections = equalizers.weights, link.modem.corrections
-    delays = link.ofdm.delay_ramp(estimates.delays_samples[devices])
-    if "channel" not in corrections:
-        weights = delays.conj() / equalizers.reach[:, None]
-    if "timing" not in corrections:
-        weights = weights * delays
-    return weights.astype(np.complex64)
+        judged = self._together.judged()
+        gain, shares = float(judged.noise_gain), layout.shares
+        resolution = gain * float(np.linalg.norm(shares / layout.check_snrs)) / (1 + real)
+        segment = replace(
+            segment,
+            noise=levels.Noise(gain * layout.noise.power, gain * layout.noise.excess),
+            misalignment=max(float(np.mean(judged.errors - layout.unsure / (1 + real))), 0.0),
+            mix_gain=gain,
+            predicted=self._predicted,
+            checked=max(float(judged.errors @ shares), resolution),
+        )
+        if whole and not judged.good:
+            strays = judge(checks, self._error_powers, self._tolerance).faults
+            slots = (
+                strays or np.flatnonzero(judged.failing).tolist() or [int(judged.errors.argmax())]
+            )
+            segment = self._blamed(segment, dict.fromkeys(slots, "out of phase"))
+            self.may_repeat = self._sounder.tracker.steers
+        return grid, segment
 
+    def _expect(self, fired: Fired, frame: m.DataFrame, segment: Segment) -> tuple[Array, Array]:
+        """The variances of each sender's phase in mid-shot and of its turn, by what was known
+        before the shot."""
+        layout, tracker, real = self._layout, self._sounder.tracker, self._access.real
+        middle = (frame.symbols / 2 + frame.check_symbols) * self._link.ofdm.symbol_samples
+        belief = tracker.expected(fired.tick + middle)[self._radios]
+        if not self._grids:
+            shares = np.bincount(self._radio_of, layout.shares)
+            self._predicted = float(expected_error(belief.variance(PHASE), shares, real))
+            self._predicted += segment.foreseen / (layout.power or 1.0) / (1 + real)
+        span_s = (frame.symbols + frame.check_symbols) * self._symbol_s
+        walks = tracker.carriers.own_levels[self._radios, PHASE]
+        turns = belief.variance(FREQUENCY) * span_s**2 + walks * span_s
+        in_company = (np.bincount(self._radio_of) > 1)[self._radio_of]
+        middles = belief.variance(PHASE)[self._radio_of] + in_company * layout.unsure / 2
+        return middles, turns[self._radio_of]
 
-def _track(link: LinkState, devices: Array, checks: Array, elapsed: Array, tick: int) -> None:
-    """The phase that a device gained since its sounding is its remaining frequency offset."""
-    radios = np.array(link.radio_of)[devices]
-    slopes = np.angle(checks) / math.tau / elapsed
-    for radio in np.unique(radios):
-        turns = TRACKING_GAIN * float(slopes[radios == radio].mean())
-        link.adjust(radio, tick, turns=turns)
+    def _blamed(self, segment: Segment, faults: dict[int, str]) -> Segment:
+        layout = self._layout
+        problems = [f"device {layout.devices[slot]} was {what}" for slot, what in faults.items()]
+        leak = layout.leak / (len(layout.devices) * layout.check**2)
+        remedy = causes.of_faults(self._link, set(faults.values()), leak)
+        return replace(segment, problems=problems, remedy=remedy)

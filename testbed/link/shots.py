@@ -12,16 +12,15 @@ import msgspec
 from testbed.core.errors import BenchError, NodesLost, abridged
 from testbed.core.radio import Flags, Purpose, Shot
 from testbed.core.units import Array
+from testbed.link.lead import Lead
 from testbed.link.state import LinkState
 from testbed.link.wiring import SERVER_NODE
+from testbed.modem.combs import Combs
 from testbed.net import messages as m
 from testbed.node.receiver import frame_samples
 
 SERVER_LABEL = "the server"
 
-_LEAD_GROWTH = 1.5
-_MAX_LEAD_FACTOR = 8.0
-_LEAD_DECAY = 0.99
 _SUSPECT_LEAD_FACTOR = 3.0
 """A radio that is late even with so much lead may have slipped ahead."""
 
@@ -43,6 +42,8 @@ class Fired:
     trouble: list[str]
     """Late, underflowed or overflowed radios. Worth repeating as it is."""
     clipped: list[str]
+    loop_s: float = 0.0
+    """Since the end of the shot before."""
 
 
 class Shots:
@@ -53,14 +54,19 @@ class Shots:
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
         self.hidden_slips: Mapping[int, int] = {}
         """The radios that were found far from where their clocks said, and how far."""
-        self._lead_factor = 1.0
-        self._last_id = 0
+        self.lead = Lead()
+        self._last_id = self._last_end = 0
 
-    def state(self) -> dict[str, Any]:
-        return {"last_shot": self._last_id, "lead_factor": self._lead_factor}
+    @property
+    def lead_s(self) -> float:
+        return self.link.min_lead_s * self.lead.factor
 
-    def restore(self, last_shot: int, lead_factor: float) -> None:
-        self._last_id, self._lead_factor = last_shot, lead_factor
+    @property
+    def last_id(self) -> int:
+        return self._last_id
+
+    def restore(self, last_id: int) -> None:
+        self._last_id = last_id
 
     def note_hidden_slip(self, radio: int, samples: int) -> None:
         known = {**self.hidden_slips, radio: samples}
@@ -71,9 +77,9 @@ class Shots:
         return tally
 
     def aligned_bursts(
-        self, parts: Sequence[m.Part], slot_samples: int = 0
+        self, parts: Sequence[m.Part], combs: Combs | None = None
     ) -> Callable[[int], list[m.Burst]]:
-        """Bursts that reach the server at the shot's tick, or in slots after a silent one."""
+        """Bursts that reach the server at the shot's tick, or in a sounding with their group."""
         link = self.link
         by_radio, trims = defaultdict(list), link.trims.tolist()
         for part in parts:
@@ -83,12 +89,22 @@ class Shots:
                     part, amplitude=amplitudes[0], check_amplitude=amplitudes[1]
                 )
             by_radio[link.radio_of[part.device]].append(part)
+        starts = {
+            radio: combs.start(own[0].slot) * link.ofdm.symbol_samples if combs else 0
+            for radio, own in by_radio.items()
+        }
         return lambda tick: [
-            m.Burst(
-                radio, link.alignments[radio].place(tick + (own[0].slot + 1) * slot_samples), own
-            )
+            m.Burst(radio, link.alignments[radio].place(tick + starts[radio]), own)
             for radio, own in by_radio.items()
         ]
+
+    def stage(
+        self, round_index: int, level: float, frame: m.Frame, parts: list[m.Part], equalizers: Array
+    ) -> None:
+        """Have the nodes build the data shot that is to be fired, ``staged``, after one other."""
+        shot, frame, _ = self._compose(self._last_id + 2, "data", round_index, level, frame)
+        sends = self._sends(shot, frame, self.aligned_bursts(parts)(0), equalizers)
+        self.link.hub.ask({node: m.Stage(send) for node, send in sends.items()})
 
     def fire(
         self,
@@ -98,6 +114,7 @@ class Shots:
         frame: m.Frame,
         bursts_at: Callable[[int], list[m.Burst]],
         equalizers: Array | None = None,
+        staged: bool = False,
     ) -> Fired:
         """One attempt. ``bursts_at`` makes the bursts for the tick at which the capture starts.
 
@@ -105,31 +122,16 @@ class Shots:
         """
         link = self.link
         self._last_id += 1
-        if isinstance(frame, m.SoundingFrame | m.DataFrame):
-            frame = msgspec.structs.replace(frame, prefix=link.ofdm.prefix)
-        samples = frame_samples(link.ofdm, frame)
-        shot = Shot(self._last_id, purpose, round_index, level)
-        array = link.config.experiment.array
-        if array and isinstance(frame, m.SoundingFrame) and frame.each_antenna:
-            shot = replace(shot, antenna_samples=samples)
-            samples *= array.antennas if link.wiring.channel == "overlay" else 1
-        elif shot.overlaid:
-            shot = replace(shot, beam=link.beam)
+        shot, frame, samples = self._compose(self._last_id, purpose, round_index, level, frame)
         self.tally.shots += 1
         self.tally.airtime_s += samples / link.sample_rate_hz
-        lead = math.ceil(link.min_lead_s * self._lead_factor * link.sample_rate_hz)
-        lead -= min([0, *self.hidden_slips.values()])  # Its bursts have to be that much earlier.
-        tick = link.now(m.SERVER_RADIO).rx + lead
-        by_node = defaultdict(list)
-        for burst in bursts_at(tick):
-            by_node[link.wiring.radios[burst.radio].node].append(burst)
+        tick = self._next_tick()
         orders: dict[str, m.Command] = {
             SERVER_NODE: m.Listen(shot, frame, tick, self.on_capture is not None)
         }
-        for node, bursts in by_node.items():
-            slots = [part.slot for burst in bursts for part in burst.parts]
-            rows = None if equalizers is None else equalizers[slots]
-            orders[node] = m.Send(shot, frame, bursts, rows)
+        for node, send in self._sends(shot, frame, bursts_at(tick), equalizers).items():
+            placements = [burst.placement for burst in send.bursts]
+            orders[node] = m.Release(shot.id, placements) if staged else send
         try:
             link.hub.ask(orders)
         except NodesLost as loss:
@@ -142,6 +144,7 @@ class Shots:
         flags = {SERVER_LABEL: heard.flags}
         hurried = self._react(m.SERVER_RADIO, heard.flags)
         for sent in replies.values():
+            link.note_leads(sent.leads)
             for radio, raised in sent.flags.items():
                 flags[link.wiring.radios[radio].label] = raised
                 hurried |= self._react(radio, raised)
@@ -150,12 +153,47 @@ class Shots:
             for who, own in flags.items()
             if own.late or own.overflowed
         ]
-        factor = self._lead_factor * (_LEAD_GROWTH if hurried else _LEAD_DECAY)
-        self._lead_factor = min(max(factor, 1.0), _MAX_LEAD_FACTOR)
-        fired = Fired(tick, heard, trouble, [who for who, own in flags.items() if own.clipped])
+        self.lead.note(hurried)
+        clipped = [who for who, own in flags.items() if own.clipped]
+        fired = Fired(tick, heard, trouble, clipped, (tick - self._last_end) / link.sample_rate_hz)
+        self._last_end = tick + samples
         if self.on_capture:
             self.on_capture(shot, frame, fired)
         return fired
+
+    def _next_tick(self) -> int:
+        now = self.link.now(m.SERVER_RADIO).rx
+        lead = math.ceil(self.lead_s * self.link.sample_rate_hz)
+        # A radio that has slipped needs its bursts that much earlier.
+        return now + lead - min([0, *self.hidden_slips.values()])
+
+    def _compose(
+        self, shot_id: int, purpose: Purpose, round_index: int, level: float | None, frame: m.Frame
+    ) -> tuple[Shot, m.Frame, int]:
+        """The shot, its frame with the link's prefix, and its samples on the air."""
+        link, shot = self.link, Shot(shot_id, purpose, round_index, level)
+        if isinstance(frame, m.SoundingFrame | m.DataFrame):
+            frame = msgspec.structs.replace(frame, prefix=link.ofdm.prefix)
+        samples, array = frame_samples(link.ofdm, frame), link.config.experiment.array
+        if array and isinstance(frame, m.SoundingFrame) and frame.each_antenna:
+            shot = replace(shot, antenna_samples=samples)
+            samples *= array.antennas if link.wiring.channel == "overlay" else 1
+        elif shot.overlaid:
+            shot = replace(shot, beam=link.beam)
+        return shot, frame, samples
+
+    def _sends(
+        self, shot: Shot, frame: m.Frame, bursts: list[m.Burst], equalizers: Array | None
+    ) -> dict[str, m.Send]:
+        by_node, sends = defaultdict(list), {}
+        for burst in bursts:
+            by_node[self.link.wiring.radios[burst.radio].node].append(burst)
+        for node, own in by_node.items():
+            slots = [part.slot for burst in own for part in burst.parts]
+            sends[node] = m.Send(
+                shot, frame, own, None if equalizers is None else equalizers[slots]
+            )
+        return sends
 
     def _react(self, radio: int, flags: Flags) -> bool:
         """Whether a longer lead would help. A gap in a running stream calls for ranging instead."""
@@ -163,7 +201,7 @@ class Shots:
         if flags.overflowed and link.states[radio].capabilities.timing == "ranged":
             link.note_slip(link.present_radios if radio == m.SERVER_RADIO else [radio])
             return flags.late
-        if flags.late and radio != m.SERVER_RADIO and self._lead_factor > _SUSPECT_LEAD_FACTOR:
+        if flags.late and radio != m.SERVER_RADIO and self.lead.factor > _SUSPECT_LEAD_FACTOR:
             link.note_slip([radio])
         return flags.late or flags.overflowed
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from testbed.core.radio import OverlayLevels, Purpose
-from testbed.core.units import Array, amplitude
+from testbed.core.units import Array, amplitude, from_db
 from testbed.link import gains
 from testbed.link.fading import FadingEvidence
 from testbed.link.ranging import Ranger
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
-from testbed.link.tracking import Sounding, Tracker, tracks_frequency
+from testbed.link.tracking import Sounding, Tracker
 from testbed.link.unheard import Missing
+from testbed.modem.combs import Combs, most_combs
 from testbed.modem.equalizer import LEAST_FLOOR, reach_at
 from testbed.modem.sounding import HEARD_SNR, Estimates
 from testbed.net import messages as m
@@ -21,6 +22,12 @@ from testbed.schemes.fading_law import exceedance
 
 SURVEY_SYMBOLS = 16
 _FADE_MARGIN = amplitude(10)
+_PILOT_SPREAD = amplitude(10)
+"""Of devices that sound together, the strong ones would bury the weak under their images."""
+_FINE_DETAIL = from_db(-30)
+"""If so much of a response lies between its comb's teeth, there are half as many combs."""
+_LEAKING = 0.01
+"""Of a subcarrier's spacing. A comb that is further off puts over -35 dB on its neighbours."""
 _NULL_ODDS = 0.3
 """Behind an array, a device may stand in a null for good. Six silences have it ranged again."""
 
@@ -33,9 +40,9 @@ class Sounder:
         self._clipped = 1.0
         """An overlay lifts weaker pilots as much higher, so each clip widens their margin too."""
         self._array = link.config.experiment.array
-        self.ranger = Ranger(shots)
-        self.tracker = Tracker(link)
-        devices = len(link.radio_of)
+        self.tracker = Tracker(shots)
+        self.ranger = Ranger(shots, self.tracker)
+        self._most_combs = devices = len(link.radio_of)
         self.mean_reach = np.zeros(devices)
         """Each device's amplitude on one antenna, at full power and without fading."""
         self.mean_gains = np.zeros(devices)
@@ -48,6 +55,14 @@ class Sounder:
         self._amplitudes: Array = np.ones(devices)
         self._faded: tuple[int, Array] = (0, np.zeros(devices, bool))
         """The latest round, and who has been silent in it."""
+
+    @property
+    def combs(self) -> Combs:
+        """As few groups as the channels' detail allows, of equal size."""
+        link, devices = self._link, len(self._amplitudes)
+        symbols = link.modem.sounding_symbols
+        most = min(self._most_combs, most_combs(link.ofdm, symbols, link.echoes.paths))
+        return Combs(devices, symbols, math.ceil(devices / math.ceil(devices / most)), silent=1)
 
     def survey(self) -> None:
         """Range every radio, measure the average gains and the noise, and set the pilots' power."""
@@ -62,8 +77,9 @@ class Sounder:
             links = dict(enumerate(one.link_gain for one in ranges)) | {m.SERVER_RADIO: weakest}
             levels = {k: OverlayLevels(gain, weakest, noise_power) for k, gain in links.items()}
             link.level_overlay(levels)
+        in_turn = Combs(len(self._amplitudes), SURVEY_SYMBOLS, 1, SURVEY_SYMBOLS)
         for _ in range(2):  # At full power, and again at the power that the first one suggests.
-            estimates = self._measure("survey", 0, SURVEY_SYMBOLS, bool(self._array)).estimates
+            estimates = self._measure("survey", 0, in_turn, bool(self._array)).estimates
             # One that stands in an array's null now need not stay there.
             least = self._audible(estimates) if self._array else 0.0
             self.noise_power = estimates.noise_power
@@ -73,54 +89,55 @@ class Sounder:
             wanted = math.sqrt(self.noise_power) * amplitude(link.modem.pilot_snr_db)
             self.pilot_level = min(wanted, link.ofdm.full_power / 2)
             self._amplitudes = np.minimum(self.pilot_level / self.mean_gains, 1.0)
+        root, weakest = math.sqrt(self.combs.combs), min(self.mean_gains.min(), self.pilot_level)
+        together = max(self.pilot_level / root, _PILOT_SPREAD * weakest)
+        together = min(together, link.ofdm.full_power / 2 / root)
+        self._amplitudes = np.minimum(self._amplitudes, together / self.mean_gains)
         gains.rest(link, self.mean_gains, self.noise_power)
-        self.refine_frequencies()
-
-    def refine_frequencies(self) -> None:
-        """On free clocks, take the offsets from the phase slope across two soundings."""
-        link = self._link
-        if tracks_frequency(link):
-            first = self._measure("survey", 0, link.modem.sounding_symbols)
-            self.tracker.forget_nudges()
-            second = self._measure("survey", 0, link.modem.sounding_symbols)
-            self.tracker.take_slopes(first, second)
 
     def sound(self, round_index: int | None, each_antenna: bool = False) -> Sounding:
         """``None`` is a survey, for which a simulated channel does not fade."""
         purpose: Purpose = "survey" if round_index is None else "sounding"
-        symbols = self._link.modem.sounding_symbols
-        return self._measure(purpose, round_index or 0, symbols, each_antenna)
+        sounding = self._measure(purpose, round_index or 0, self.combs, each_antenna)
+        if self._blurred(sounding):
+            sounding = self._measure(purpose, round_index or 0, self.combs, each_antenna)
+        return sounding
 
     def state(self) -> dict[str, Any]:
         return {
             "pilot_amplitudes": self._amplitudes.tolist(),
             "ranging_amplitudes": self.ranger.amplitudes,
             "fading": self._fading.state(),
+            "most_combs": self._most_combs,
         } | self.tracker.state()
 
     def restore(self, state: dict[str, Any]) -> None:
         self._amplitudes = np.array(state["pilot_amplitudes"])
         self.ranger.restore(state["ranging_amplitudes"])
         self.tracker.restore(state)
+        self._most_combs = state.get("most_combs", self._most_combs)
         self._fading.restore(state.get("fading", self._fading.state()))
 
     def _measure(
-        self, purpose: Purpose, round_index: int, symbols: int, each_antenna: bool = False
+        self, purpose: Purpose, round_index: int, combs: Combs, each_antenna: bool = False
     ) -> Sounding:
         """Sound all devices. Radios that have gone missing are ranged again first."""
         shots, link = self._shots, self._link
         attempts = Attempts(shots, purpose)
         found_again: set[int] = set()
         while True:
-            self.tracker.follow()
+            self.tracker.follow_delays()
             for radio in sorted(link.slipped - link.absent):
                 self.ranger.range(radio)
-            slot_samples = symbols * link.ofdm.symbol_samples
             amplitudes = np.minimum(self._amplitudes, link.trims)
-            frame = m.SoundingFrame(symbols, amplitudes, each_antenna)
+            frame = m.SoundingFrame(
+                combs.symbols, amplitudes, each_antenna, combs=combs.combs, silent=combs.silent
+            )
             parts = [m.Part(k, k, float(amplitudes[k])) for k in link.present_devices]
-            level = self._margin(purpose) * float(np.max(amplitudes * self.mean_gains)) or None
-            bursts = shots.aligned_bursts(parts, slot_samples)
+            groups = np.arange(combs.slots) // combs.combs
+            loudest = math.sqrt(np.bincount(groups, (amplitudes * self.mean_gains) ** 2).max())
+            level = self._margin(purpose) * loudest or None
+            bursts = self.tracker.bursts(parts, combs.length, combs)
             fired = shots.fire(purpose, round_index, level, frame, bursts)
             estimates = fired.heard.estimates
             if fired.trouble:
@@ -139,10 +156,22 @@ class Sounder:
                     self.ranger.range(radio)
                 found_again.update(lost)
             else:
-                ticks = fired.tick + slot_samples * (np.arange(len(self._amplitudes)) + 1.5)
+                ticks = fired.tick + link.ofdm.symbol_samples * combs.middles
                 sounding = Sounding(estimates, ticks, self._reach(estimates))
-                self.tracker.note(sounding, estimates.gains * amplitudes)
+                self.tracker.note_sounding(sounding, combs.symbols)
                 return sounding
+
+    def _blurred(self, sounding: Sounding) -> bool:
+        """Whether the combs leaked or were too coarse. The next sounding has that mended."""
+        estimates, combs = sounding.estimates, self.combs.combs
+        if combs == 1:
+            return False
+        if ((estimates.unexplained > _FINE_DETAIL * estimates.gains**2) * estimates.heard).any():
+            self._most_combs = combs // 2
+            return True
+        offsets = np.abs(estimates.turns_per_sample) * estimates.heard
+        least = np.maximum(_LEAKING / self._link.ofdm.fft_size, 5 * estimates.turns_errors)
+        return self.tracker.free and bool((offsets > least).any())
 
     def _margin(self, purpose: Purpose) -> float:
         """How far above its survey a pilot may arrive."""

@@ -34,7 +34,6 @@ class LinkState:
         self.states: Mapping[int, m.RadioState] = _set_up(hub, config, wiring, wiring.nodes)
         server = self.states[m.SERVER_RADIO].settings
         self.sample_rate_hz = server.sample_rate_hz
-        self.min_lead_s = max(state.capabilities.min_lead_s for state in self.states.values())
         self.echoes = Echoes(self.modem)
         self.corrections: Mapping[int, Corrections] = {}
         self.overlay_levels: OverlayLevels | None = None
@@ -67,6 +66,10 @@ class LinkState:
         ]
         return (10 ** (np.subtract(turned_db, self.wiring.spare_gains_db) / 20))[self.radio_of]
 
+    @cached_property
+    def min_lead_s(self) -> float:
+        return max(state.capabilities.min_lead_s for state in self.states.values())
+
     @property
     def present_radios(self) -> list[int]:
         return [radio for radio in range(len(self.alignments)) if radio not in self.absent]
@@ -86,7 +89,18 @@ class LinkState:
 
     def now(self, radio: int) -> Ticks:
         node = SERVER_NODE if radio == m.SERVER_RADIO else self.wiring.radios[radio].node
-        return self.ask(node, m.ReadClock(radio)).ticks
+        clocked = self.ask(node, m.ReadClock(radio))
+        self.note_leads({radio: clocked.leads})
+        return clocked.ticks
+
+    def note_leads(self, leads: Mapping[int, m.Leads]) -> None:
+        changed = {}
+        for radio, own in leads.items():
+            if own != m.Leads.of((state := self.states[radio]).capabilities):
+                capabilities = replace(state.capabilities, **msgspec.structs.asdict(own))
+                changed[radio] = replace(state, capabilities=capabilities)
+        if changed:
+            self._note_states(changed)
 
     # Setting the radios.
 
@@ -102,7 +116,8 @@ class LinkState:
 
     def _note_states(self, states: Mapping[int, m.RadioState]) -> None:
         self.states = {**self.states, **states}
-        vars(self).pop("trims", None)
+        for derived in ("trims", "min_lead_s"):
+            vars(self).pop(derived, None)
 
     def correct(self, corrections: dict[int, Corrections]) -> None:
         self.corrections = known = {**self.corrections, **corrections}
@@ -124,8 +139,8 @@ class LinkState:
         self._alignments[radio] = alignment
         self.slipped -= {radio}
 
-    def adjust(self, radio: int, tick: int, delay_samples: float = 0.0, turns: float = 0.0) -> None:
-        self._alignments[radio] = self._alignments[radio].adjusted(tick, delay_samples, turns)
+    def adjust(self, radio: int, tick: int, **changes: float) -> None:
+        self._alignments[radio] = self._alignments[radio].adjusted(tick, **changes)
 
     def note_slip(self, radios: Iterable[int]) -> None:
         self.slipped = self.slipped.union(radios)

@@ -12,21 +12,24 @@ from testbed.core.sums import Sum
 from testbed.core.units import Array, db, energy
 from testbed.link import causes, gains
 from testbed.link.access import AirAccess, CoherentAccess, EnergyAccess
-from testbed.link.levels import Scale, in_dead_zone
-from testbed.link.segments import Segment, send_segment
+from testbed.link.layout import lay_out
+from testbed.link.levels import Scale, data_noise, in_dead_zone
+from testbed.link.pacing import Pace
+from testbed.link.segments import Segment, Sender
 from testbed.link.shots import Attempts, Shots
 from testbed.link.sounder import Sounder
 from testbed.link.tracking import Sounding
 
 _POWER_SLACK = math.sqrt(2)
 """A plan survives a new estimate of the same channel unless it then needs twice full power."""
-_NOISE_SLACK = 1.6
+_NOISE_SLACK = 1.8
 """Noise alone makes the spare symbols this much stronger than expected in under 1 of 10^5 sums."""
-_VISIBLE = 1.3
+_VISIBLE = 1.45
 _FORESEEN_SLACK = 2.0
 _LEAK_SLACK = 4.0
 """DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
 _BUILD_UP_MARGIN = 1.2
+_SURE_SIGMAS = 3.0
 _FEW_STEPS = 10.0
 _FADED = "device {} faded between the shots of a round"
 _FADED_REMEDY = (
@@ -59,6 +62,8 @@ class _Copy:
     segments: list[Segment]
     distortion: float
     """The error beyond noise, as a share of the signal."""
+    surplus: float = 0.0
+    """Likewise, what the spare symbols hold, however little, against the devices' parts."""
     problems: list[str] = field(default_factory=list)
     remedy: str = ""
 
@@ -94,41 +99,48 @@ class Summing:
         shots, sounder, link, config = self._shots, self._sounder, self._link, self._link.config
         kind = CoherentAccess if reports.access == "coherent" else EnergyAccess
         access: AirAccess = kind(config, Scale.of(link), round_index, reports)
-        spans, done = self._spans(access.symbols), _Progress()
+        done, sender, pace = _Progress(), None, Pace([])
         replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
         while True:
-            # Sound, and plan unless a plan is in force.
-            sounding = sounder.sound(round_index)
-            if not (done.segments or done.copies):
-                order = self._order(round_index, plan_for, reports, sounding, access)
-                if self._suit_gains(order.amplitudes * access.rms, sounding):
-                    sounding = sounder.sound(round_index)
-            if faded := self._unaffordable(order.amplitudes, access, sounding, link.trims):
-                replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
-                done = _Progress()
-                continue
+            # Sound, and plan unless a plan is in force. Wrong phases alone need no new sounding.
+            if not (sender and sender.may_repeat):
+                sounding, afresh = sounder.sound(round_index), not (done.segments or done.copies)
+                if afresh:
+                    order = self._order(round_index, plan_for, reports, sounding, access)
+                    if not order.amplitudes.any():
+                        return self._silence(order, sounding, access)
+                    if self._suit_gains(order.amplitudes * access.rms, sounding):
+                        sounding = sounder.sound(round_index)
+                if faded := self._unaffordable(order.amplitudes, access, sounding, link.trims):
+                    replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
+                    done = _Progress()
+                    continue
+                layout = lay_out(
+                    link, sounder, sounding, order.amplitudes, access, order.noise_gain
+                )
+                sender = Sender(shots, sounder, round_index, layout, access)
+                pace = sender.pace() if afresh else pace
 
             # Send the next segment, and check its pilots.
-            span, levels = spans[len(done.segments)], (order.amplitudes, access, order.noise_gain)
-            grid, segment = send_segment(shots, sounder, round_index, span, sounding, *levels)
-            if segment.problems and not (resends.exhausted and config.keep_failed_shots):
+            insist = resends.exhausted and config.keep_failed_shots
+            grid, segment = sender.send(pace, len(done.segments), insist)
+            if segment.problems and not insist:
                 resends.failed(segment.problems, segment.remedy)
                 if segment.overdriven and link.wiring.spare_gains_db is not None:
                     self.build_up = max(2 * self.build_up, _build_up([segment]))
                     done = _Progress()
-                elif access.coherent:
-                    sounder.refine_frequencies()
                 continue
             done.grids.append(grid)
             done.segments.append(segment)
-            resends = Attempts(shots, "data")
-            if len(done.segments) < len(spans):
+            resends, sender = Attempts(shots, "data"), None
+            if len(done.segments) < len(pace.spans):
                 continue
 
             # Check the whole payload. A sum that is too strong goes out as several copies.
             received, copy = self._read(np.concatenate(done.grids), done.segments, order, access)
             done.grids, done.segments = [], []
-            if copy.problems and not (payloads.exhausted and config.keep_failed_shots):
+            given_up = payloads.exhausted or any(one.problems for one in copy.segments)
+            if copy.problems and not (given_up and config.keep_failed_shots):
                 payloads.failed(copy.problems, copy.remedy)
                 link.note_slip(link.present_radios)  # Ranging measures the echoes anew.
                 continue
@@ -177,12 +189,14 @@ class Summing:
         most = _POWER_SLACK * sounding.estimates.gains * trims
         return np.flatnonzero((amplitudes > 0) & (amplitudes * access.rms >= most)).tolist()
 
-    def _spans(self, symbols: int) -> list[range]:
-        """Cut the symbols into equal shots that each fit in the coherence time."""
-        link = self._link
-        fitting = link.modem.coherence_s * link.sample_rate_hz // link.ofdm.symbol_samples
-        size = math.ceil(symbols / math.ceil(symbols / max(fitting, 1)))
-        return [range(start, min(start + size, symbols)) for start in range(0, symbols, size)]
+    def _silence(self, order: _Order, sounding: Sounding, access: AirAccess) -> Sum:
+        """Nobody sends, so nothing goes on the air."""
+        link, done = self._link, _Progress()
+        noise = data_noise(link, sounding.estimates.noise_power, 0.0, 0.0)
+        nothing = np.zeros((access.symbols, link.ofdm.width))
+        done.add(*self._read(nothing, [Segment(0.0, noise)], order, access))
+        self.build_up = 1.0
+        return self._result(done, order, access)
 
     def _read(
         self, grid: Array, segments: list[Segment], order: _Order, access: AirAccess
@@ -195,6 +209,7 @@ class Summing:
         if not power:
             return received, _Copy(segments, 0.0)
         tolerance = self._link.modem.check_tolerance**2
+        surplus = max((suffered or 0.0) - noise, 0.0) / power
         if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
             spilled, leak = causes.interference(self._link), segments[-1].leak / (power + noise)
             distortion, spoiled = spilled + leak, max(spilled, leak / _LEAK_SLACK) > tolerance
@@ -204,12 +219,12 @@ class Summing:
             allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
             spoiled = suffered > allowed + _FORESEEN_SLACK * foreseen
         if not spoiled:
-            return received, _Copy(segments, distortion)
+            return received, _Copy(segments, distortion, surplus)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
         remedy = causes.of_distortion(self._link, segments[-1].leak / power)
         if in_dead_zone(self._link, self._sounder.noise_power, power, _FEW_STEPS):
             remedy = causes.TOO_FAINT
-        return received, _Copy(segments, distortion, [problem], remedy)
+        return received, _Copy(segments, distortion, surplus, [problem], remedy)
 
     def _result(self, done: _Progress, order: _Order, access: AirAccess) -> Sum:
         link, config, copies = self._link, self._link.config, done.copies
@@ -230,7 +245,28 @@ class Summing:
         noise_psd = Scale.of(link).noise_psd_w_per_hz(order.noise_gain * float(power))
         noise = len(received) * noise_psd * config.experiment.link.values_per_symbol / 2
         noise /= float(order.plan.postscaler) ** 2
-        return Sum(received, order.plan, 0.0, details, noise if access.coherent else None)
+        if not access.coherent:
+            return Sum(received, order.plan, 0.0, details)
+        details |= _errors(received, noise, copies, order.plan, access)
+        return Sum(received, order.plan, 0.0, details, noise)
+
+
+def _errors(
+    received: Array, noise: float, copies: list[_Copy], plan: Plan, access: AirAccess
+) -> dict[str, float | None]:
+    """Both with the noise, and against the sum's energy as the server can tell it."""
+    parts = len(received) * energy(plan.weights * access.rms)
+    if not parts:
+        return {"predicted_nmse_db": None, "checked_nmse_db": None}
+    segments = [segment for copy in copies for segment in copy.segments]
+    predicted, checked, mixed = np.mean([(x.predicted, x.checked, x.mix_gain) for x in segments], 0)
+    distortion = max(copy.surplus for copy in copies) / (1 + access.real)
+    error = noise + parts * (checked + distortion)
+    signal = max(energy(received) - error, _SURE_SIGMAS * error * math.sqrt(2 / len(received)))
+    return {
+        "predicted_nmse_db": db((noise / mixed + parts * predicted) / signal),
+        "checked_nmse_db": db(error / signal),
+    }
 
 
 def _build_up(segments: list[Segment]) -> float:

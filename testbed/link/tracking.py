@@ -1,22 +1,27 @@
-"""Following each radio from one sounding to the next, and noticing when one has got away."""
+"""Following each radio from one shot to the next, and noticing when one has got away."""
 
 import math
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from testbed.core.units import Array
-from testbed.link.state import LinkState
+from testbed.link.carriers import Carriers
+from testbed.link.kalman import Belief, Reading
+from testbed.link.shots import Fired, Shots
+from testbed.modem.combs import Combs
 from testbed.modem.sounding import Estimates
+from testbed.net import messages as m
 
 _NUDGE_SAMPLES = 0.5
-_NUDGE_HZ = 10.0
-"""Smaller offsets are left to the phase slope across shots, which sees far finer."""
-_NUDGE_SIGMAS = 4.0
+_PREAMBLE_ERROR_HZ = 15.0
 _IMPLAUSIBLE = 1e-3
 _IMPLAUSIBLE_FOR_ALL = 0.1
 """Shared out among a crowd, in which one device or another has such a run in every round."""
+_LOOPS_KEPT = 64
 
 
 @dataclass(frozen=True)
@@ -28,56 +33,140 @@ class Sounding:
     """The amplitude at which each device arrives, pre-equalised, at full power."""
 
 
-def tracks_frequency(link: LinkState) -> bool:
-    """On a shared clock the offset is zero, which is better than any estimate of it."""
-    return link.config.bench.clock == "free" and "frequency" in link.modem.corrections
-
-
 class Tracker:
-    def __init__(self, link: LinkState) -> None:
-        self._link = link
-        self.nudges: list[tuple[int, int, float, float]] = []
-        """Radio, tick, delay and frequency: held back, since a change moves the radio's phase."""
+    def __init__(self, shots: Shots) -> None:
+        self._shots = shots
+        self._link = link = shots.link
+        self._radio_of = np.array(link.radio_of)
+        self._follows = "frequency" in link.modem.corrections
+        clocks = {
+            link.config.bench.clock,
+            *(one.capabilities.clock for one in link.states.values()),
+        }
+        carrier_hz = link.states[m.SERVER_RADIO].settings.carrier_hz
+        self.carriers = Carriers(len(link.alignments), carrier_hz, "free" in clocks)
+        self.loops_s: deque[float] = deque(maxlen=_LOOPS_KEPT)
+        """The latest, from a shot to one that depends on it."""
+        self.nudges: list[tuple[int, int, float]] = []
+        """Radio, tick and delay: held back while a sounding's equalisers hold that delay."""
         self.silence_odds: Array = np.ones(len(link.radio_of))
         """How likely each device's present run of silent soundings is to be only fading."""
 
     def state(self) -> dict[str, Any]:
-        return {"nudges": self.nudges, "silence_odds": self.silence_odds.tolist()}
+        return {
+            "nudges": self.nudges,
+            "silence_odds": self.silence_odds.tolist(),
+            "carriers": self.carriers.state(),
+            "loops_s": list(self.loops_s),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.nudges, self.silence_odds = state["nudges"], np.array(state["silence_odds"])
+        """A checkpoint without carriers has its frequencies in the alignments."""
+        self.nudges = [(radio, tick, delay) for radio, tick, delay, *_ in state["nudges"]]
+        self.silence_odds = np.array(state["silence_odds"])
+        self.loops_s = deque(state.get("loops_s", self.loops_s), _LOOPS_KEPT)
+        if "carriers" in state:
+            self.carriers.restore(state["carriers"])
+        else:
+            self.carriers.forget_time()
 
-    def note(self, sounding: Sounding, strengths: Array) -> None:
-        """Each radio is to move by what its best-heard device showed."""
-        link, estimates = self._link, sounding.estimates
-        least_turns = _NUDGE_HZ / link.sample_rate_hz
-        self.nudges = []
-        for index, radio in enumerate(link.wiring.radios):
-            best = max(radio.devices, key=strengths.__getitem__)
-            delay, turns = estimates.delays_samples[best], estimates.turns_per_sample[best]
-            delay *= abs(delay) > _NUDGE_SAMPLES and "timing" in link.modem.corrections
-            doubt = max(least_turns, _NUDGE_SIGMAS * estimates.turns_errors[best])
-            turns *= abs(turns) > doubt and tracks_frequency(link)
-            if strengths[best] and (delay or turns):
-                self.nudges.append((index, int(sounding.ticks[best]), float(delay), float(turns)))
+    @property
+    def steers(self) -> bool:
+        """Whether check pilots correct the phases that a sounding found."""
+        return self._follows and "channel" in self._link.modem.corrections
 
-    def forget_nudges(self) -> None:
-        self.nudges = []
+    @property
+    def free(self) -> bool:
+        """Whether any radio's frequency has to be followed, whatever the bench declares."""
+        return self._follows and not self.carriers.locked[self._link.present_radios].all()
 
-    def follow(self, frequency_only: bool = False) -> None:
-        """A sounding's equalisers hold its delays, so those wait until they are done with."""
-        for radio, tick, delay, turns in self.nudges:
-            self._link.adjust(radio, tick, 0.0 if frequency_only else delay, turns)
-        self.nudges = [(*nudge[:3], 0.0) for nudge in self.nudges] if frequency_only else []
+    @property
+    def likely_loops_s(self) -> Array:
+        """The latest ones, but none shorter than the lead is now."""
+        return np.maximum(self.loops_s or [0.0], self._shots.lead_s)
 
-    def take_slopes(self, first: Sounding, second: Sounding) -> None:
-        """Frequency offsets, from the phase that each radio gained between two soundings."""
+    # Before a shot.
+
+    def bursts(
+        self, parts: Sequence[m.Part], symbols: int, combs: Combs | None = None
+    ) -> Callable[[int], list[m.Burst]]:
+        """Aligned for the middle of a shot of so many symbols, once its tick is known."""
+        place = self._shots.aligned_bursts(parts, combs)
+
+        def bursts_at(tick: int) -> list[m.Burst]:
+            self.steer(tick + symbols * self._link.ofdm.symbol_samples // 2)
+            return place(tick)
+
+        return bursts_at
+
+    def steer(self, tick: int) -> None:
+        if not self._follows:
+            return
         link = self._link
-        products = np.sum(second.estimates.responses * first.estimates.responses.conj(), axis=1)
-        elapsed = second.ticks[0] - first.ticks[0]
-        for index in link.present_radios:
-            turns = float(np.angle(products[link.wiring.radios[index].devices].sum())) / math.tau
-            link.adjust(index, int(second.ticks[0]), turns=turns / elapsed)
+        phases, frequencies = self.carriers.steer(tick / link.sample_rate_hz)
+        for radio in np.flatnonzero((phases != 0) | (frequencies != 0)).tolist():
+            turns = float(frequencies[radio]) / math.tau / link.sample_rate_hz
+            link.adjust(radio, tick, turns=turns, phase_turns=float(phases[radio]) / math.tau)
+
+    def follow_delays(self) -> None:
+        for radio, tick, delay in self.nudges:
+            self._link.adjust(radio, tick, delay_samples=delay)
+        self.nudges = []
+
+    def expected(self, tick: float) -> Belief:
+        return self.carriers.expected(tick / self._link.sample_rate_hz)
+
+    # After a shot.
+
+    def note_preamble(self, radio: int, tick: int, turns_per_sample: float) -> None:
+        """It was sent without any correction."""
+        link = self._link
+        left = (
+            math.tau
+            * link.sample_rate_hz
+            * (turns_per_sample - link.alignments[radio].turns_per_sample)
+        )
+        noise, nothing = np.array([math.tau * _PREAMBLE_ERROR_HZ]) ** 2, np.zeros(1)
+        reading = Reading(np.array([left]), noise, math.inf, nothing, nothing)
+        self.carriers.read(np.array([radio]), np.array([tick / link.sample_rate_hz]), reading, True)
+        self.steer(tick)
+
+    def note_sounding(self, sounding: Sounding, symbols: int) -> None:
+        """Each radio is read by its best-heard device."""
+        link, estimates = self._link, sounding.estimates
+        snrs = estimates.gains**2 / estimates.error_powers
+        best = np.array([max(radio.devices, key=snrs.__getitem__) for radio in link.wiring.radios])
+        best = best[snrs[best] > 0]
+        radios, delays = self._radio_of[best], estimates.delays_samples[best]
+        late = (np.abs(delays) > _NUDGE_SAMPLES) & ("timing" in link.modem.corrections)
+        ticks = sounding.ticks[best].astype(int)
+        self.nudges = list(zip(*(x[late].tolist() for x in (radios, ticks, delays)), strict=True))
+
+        per_turn = math.tau * link.sample_rate_hz
+        turns, unsure = estimates.turns_per_sample[best], estimates.turns_errors[best]
+        span_s = symbols * link.ofdm.symbol_samples / link.sample_rate_hz
+        frequency = per_turn * turns, (per_turn * unsure) ** 2
+        reading = Reading(*frequency, span_s, np.zeros(len(best)), 1 / (2 * snrs[best]))
+        self.carriers.read(radios, ticks / link.sample_rate_hz, reading, afresh=True)
+
+    def note_checks(self, fired: Fired, frame: m.DataFrame, devices: Array, snrs: Array) -> None:
+        """``snrs`` are those of each sender's check at one end, and 0 where it failed."""
+        link, checks = self._link, fired.heard.checks
+        if not self.steers:
+            return
+        radios, index = np.unique(self._radio_of[devices[snrs > 0]], return_inverse=True)
+        ends = np.zeros((len(radios), 2), complex)
+        np.add.at(ends, index, (np.exp(1j * np.angle(checks)) * snrs).T[snrs > 0])
+        symbol_s = link.ofdm.symbol_samples / link.sample_rate_hz
+        head, tail = np.angle(ends).T
+        noise = 1 / (2 * np.bincount(index, snrs[snrs > 0]))
+        reading = Reading.of_ends(
+            head, tail, noise, (frame.symbols + frame.check_symbols) * symbol_s
+        )
+        middle_s = (
+            fired.tick / link.sample_rate_hz + (frame.symbols / 2 + frame.check_symbols) * symbol_s
+        )
+        self.carriers.read(radios, np.full(len(radios), middle_s), reading)
 
     def lost_radios(self, estimates: Estimates, odds: Array | None, excused: set[int]) -> list[int]:
         """Radios that slipped far, or whose silence is too unlikely to be a run of deep fades.

@@ -19,6 +19,9 @@ from testbed.link.radio_uplink import RadioUplink
 
 class Uplink(Protocol):
     @property
+    def config(self) -> RunConfig: ...
+
+    @property
     def radios(self) -> RadioUplink | None:
         """What calibration and captures need, unless the bench is only equations."""
 

@@ -18,6 +18,7 @@ _TARGET_SNR = 200.0
 _MIN_ELEMENTS = 8
 _MAX_SYMBOLS_FOR_SNR = 16
 _NOISE_SIGMAS = 4.0
+_USUAL_IMAGES = 3e-4
 _ABSENT_BELOW = 0.15
 _SLIPPED_BELOW = 0.7
 
@@ -26,6 +27,16 @@ def symbols_needed(ofdm: Ofdm, participants: int, snr: float) -> int:
     """Symbols at each end for every check to stand 23 dB above noise, at this SNR a subcarrier."""
     for_snr = min(math.ceil(_TARGET_SNR / (snr * ofdm.width)), _MAX_SYMBOLS_FOR_SNR)
     return max(for_snr, math.ceil(_MIN_ELEMENTS * participants / ofdm.width))
+
+
+def check_snrs(ofdm: Ofdm, amplitudes: Array, noise_power: float, ripple: Array) -> Array:
+    """Of one symbol of each participant's pilots, amid noise, the others' images and its nulls."""
+    images = _USUAL_IMAGES * float(amplitudes @ amplitudes)
+    return ofdm.width / ((noise_power + images) / amplitudes**2 + len(amplitudes) * ripple)
+
+
+def check_limits(error_powers: Array, tolerance: float) -> Array:
+    return np.maximum(tolerance, _NOISE_SIGMAS * np.sqrt(error_powers))
 
 
 def headroom(ofdm: Ofdm, participants: int) -> float:
@@ -84,7 +95,7 @@ def judge(checks: Array, error_powers: Array, tolerance: float) -> Verdict:
     # The median finds the majority's phase, so that one stray device does not accuse the others.
     majority = np.exp(1j * np.median(np.angle(checks / common), axis=1, keepdims=True))
     errors = np.abs(checks / common - 1)
-    limits = np.maximum(tolerance, _NOISE_SIGMAS * np.sqrt(error_powers))
+    limits = check_limits(error_powers, tolerance)
     failed = (errors > limits).any(axis=0)
     strays = (np.abs(checks / (common * majority) - 1) > limits).any(axis=0)
     faults = {}

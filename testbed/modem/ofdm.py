@@ -59,7 +59,7 @@ class Ofdm:
         bodies = ifft(bins, out=bins)
         symbols = np.concatenate([bodies[..., -self.prefix :], bodies], axis=-1)
         samples = symbols.reshape(*grid.shape[:-2], -1)
-        if placement.turns_per_sample:
+        if placement.turns_per_sample or placement.phase_turns:
             turns = placement.turns_per_sample * np.arange(samples.shape[-1])
             samples *= phasors(2 * np.pi * ((turns + placement.phase_turns) % 1))
         return samples

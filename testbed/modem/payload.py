@@ -4,6 +4,10 @@ The scrambler is unitary: random phases, one transform over the whole vector, ra
 So it commutes with the sum, leaves noise white, and spreads even a single spike over every symbol
 of every shot, which is what keeps structured gradients from clipping.
 
+With one value a symbol the transform is a real one, Hartley's, so that every subcarrier of every
+symbol has a real value at a known phase. A phase error e then costs 1 - cos e and not e, also where
+it changes within a shot or from one shot to the next.
+
 It spreads every error as evenly. So spare symbols, which all devices leave at zero, come back
 holding a sample of whatever the payload suffered, except a gain that was wrong throughout.
 """
@@ -38,10 +42,7 @@ class Scrambler:
         self._dimension = dimension
         self._paired = values_per_symbol == 2
         self._used = used = -(-dimension // values_per_symbol)
-        symbols = -(-(used + spare * max(_SPARE, int(_SPARE_SHARE * used))) // width)
-        if symbols > _PADDED_PAST_SYMBOLS:
-            symbols = fast_length(symbols)
-        self.shape = (symbols, width)
+        self.shape = (self.symbols_for(width, dimension, values_per_symbol, spare), width)
         size = math.prod(self.shape)
         self._before, self._after = pilots("scrambler", round_index, (2, size))
         self._carrying = np.arange(size) < used
@@ -49,6 +50,12 @@ class Scrambler:
             edges = np.arange(size - used + 1) * size // (size - used)
             self._carrying[:] = True
             self._carrying[generator(round_index, "spare").integers(edges[:-1], edges[1:])] = False
+
+    @staticmethod
+    def symbols_for(width: int, dimension: int, values_per_symbol: int, spare: bool) -> int:
+        used = -(-dimension // values_per_symbol)
+        symbols = -(-(used + spare * max(_SPARE, int(_SPARE_SHARE * used))) // width)
+        return fast_length(symbols) if symbols > _PADDED_PAST_SYMBOLS else symbols
 
     def scramble(self, vector: Array) -> Array:
         """``[dimension]`` to ``[symbols, subcarriers]``; two values share one symbol's energy."""
@@ -58,12 +65,27 @@ class Scrambler:
         else:
             values[:] = vector
         symbols[self._carrying] = values
-        return (fft(symbols * self._before) * self._after).reshape(self.shape)
+        if self._paired:
+            spread = fft(symbols * self._before)
+        else:
+            spread = _hartley(symbols.real * np.sign(self._before.real))
+        return (spread * self._after).reshape(self.shape)
 
     def read(self, grid: Array) -> tuple[Array, float]:
-        """The vector, and the mean power in the spare symbols."""
+        """The vector, and the error in the spare symbols, as the power of a complex noise."""
         spread = grid.ravel().astype(np.complex64) * self._after.conj()
-        symbols = ifft(spread) * self._before.conj()
-        used, spare = symbols[self._carrying], symbols[~self._carrying]
-        values = used.view(np.float32) * math.sqrt(2) if self._paired else used.real
-        return np.ascontiguousarray(values[: self._dimension]), energy(spare) / max(len(spare), 1)
+        if self._paired:
+            symbols = ifft(spread) * self._before.conj()
+            values = symbols[self._carrying].view(np.float32) * math.sqrt(2)
+        else:
+            symbols = _hartley(spread.real) * np.sign(self._before.real)
+            values = symbols[self._carrying]
+        spare = symbols[~self._carrying]
+        suffered = energy(spare) / max(len(spare), 1) * (1 if self._paired else 2)
+        return np.ascontiguousarray(values[: self._dimension]), suffered
+
+
+def _hartley(values: Array) -> Array:
+    """Orthogonal, and its own inverse."""
+    spectrum = fft(values)
+    return spectrum.real - spectrum.imag

@@ -1,15 +1,22 @@
 """The ranging preamble, and a detector of any known waveform with its delay and frequency."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from testbed.core.units import Array, energy, phasors
 from testbed.modem.fourier import fast_length, fft, ifft
 from testbed.modem.ofdm import Ofdm, pilots
 from testbed.modem.peaks import strongest_tone
+from testbed.modem.tone import tone
 
 PREAMBLE_SAMPLES = 4096
+BEACON_SAMPLES = 4096
+_BEACON_TURNS = 1 / 16
+_BEACON_SNR = 20.0
 _LAG = 4
 _REFINE_SAMPLES = 4
 """A template that repeats, as 802.11's do, fits a circular shift by its period equally well."""
@@ -27,12 +34,34 @@ class Detection:
     """The share of the window's energy that the template explains, from 0 to 1."""
 
 
+Search = Callable[[Array, Array], list[Detection]]
+"""For a template in samples."""
+
+
 def preamble(ofdm: Ofdm, shot_id: int) -> Array:
     """Noise-like samples at full power that fill the OFDM band."""
     half = PREAMBLE_SAMPLES * ofdm.width // ofdm.fft_size // 2
     bins = np.zeros(PREAMBLE_SAMPLES, np.complex64)
     bins[np.r_[-half:0, 1 : half + 1]] = pilots("preamble", shot_id, (2 * half,))
     return ifft(bins) * ofdm.full_power
+
+
+def beacon(ofdm: Ofdm) -> Array:
+    """A tone that follows the preamble on free clocks, and gives away a weak radio's frequency."""
+    return tone(_BEACON_TURNS, BEACON_SAMPLES) * ofdm.full_power
+
+
+def find_by_beacon(samples: Array, template: Array) -> list[Detection]:
+    """As ``find_bursts`` at any offset, but as far below the noise as at a known one."""
+    windows = sliding_window_view(samples, BEACON_SAMPLES)[:: BEACON_SAMPLES // 4]
+    powers = np.abs(fft(windows, 2 * BEACON_SAMPLES)) ** 2
+    lasting = np.median(powers, axis=0)  # Spurs and other radios' leaks are there throughout.
+    news = powers.max(axis=0) - 3 * lasting
+    if news.max() <= _BEACON_SNR * np.median(lasting) / math.log(2):
+        return []
+    turns = math.remainder(int(news.argmax()) / len(news) - _BEACON_TURNS, 1)
+    found = find_bursts(samples, template * tone(turns, len(template)))
+    return [replace(one, turns_per_sample=one.turns_per_sample + turns) for one in found]
 
 
 def find_bursts(

@@ -1,33 +1,36 @@
-"""Sounding: each device sends pilots in a time slot of its own, after one silent slot."""
+"""What a sounding says of each device: its response, delay and frequency, and if it is there."""
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from testbed.core.units import Array, energy
-from testbed.modem.fourier import fft
-from testbed.modem.ofdm import Ofdm, pilots
+from testbed.core.units import Array, phasors
+from testbed.modem.combs import Combs
+from testbed.modem.fourier import fast_length, fft
+from testbed.modem.ofdm import Ofdm
 from testbed.modem.peaks import strongest_tone
+from testbed.modem.smoothing import smoothed, strongest_delays
 
 HEARD_SNR = 20.0
 """A slot's pilots together must be this far above noise; noise alone is once in 10^6 slots."""
 
-_DELAY_SPREADS = (0.0, 0.02, 0.25, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
-_ORDER_PENALTY = 2.5
-_NARROW_ORDER = 8
-_MOST_PATHS = 8
-_PATH_SNR = 14.0
-_AROUND_A_PATH = np.array([-0.4, 0.0, 0.4])
 _DISTURBED = 1.5
 _OWN_PILOTS = 0.85 * HEARD_SNR
 """The same test against all that a slot holds. What is only just heard still passes it."""
+_LOUD = 2.0
+_CROSSTALK = 0.1
+"""Of a group's mean power: images and DC put less than this on a comb."""
+_NEAR_SAMPLES = 2.0
+_CLEARLY_BETTER = 15.0
+"""Over the noise. With less, a faint device is taken to be on time."""
+_TURNING_SIGMAS = 5.0
+_UNEXPLAINED = 6.0
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Arrays have a row for each slot."""
+    """Arrays have a row for each slot, and refer to its middle."""
 
     responses: Array
     """complex64 ``[slots, subcarriers]``: what arrives of a symbol sent at full power."""
@@ -35,6 +38,8 @@ class Estimates:
     """Half the transform's length where a slot holds something other than its pilots."""
     error_powers: Array
     """The expected squared error of a response, for each subcarrier."""
+    unexplained: Array
+    """The part of that which is detail too fine for its comb."""
     heard: Array
     """1 where the pilots stood clear of the noise, else 0."""
     noise_power: float
@@ -51,162 +56,141 @@ class Estimates:
         return self.heard * np.sqrt(np.mean(np.abs(self.responses).astype(float) ** 2, axis=-1))
 
 
-def slot_pilots(ofdm: Ofdm, shot_id: int, slot: int, symbols: int) -> Array:
-    return pilots("sounding", shot_id, (symbols, ofdm.width), slot)
-
-
 def estimate(
-    ofdm: Ofdm, grid: Array, shot_id: int, amplitudes: Array, least_noise: float = 1e-20
+    ofdm: Ofdm,
+    grid: Array,
+    shot_id: int,
+    combs: Combs,
+    amplitudes: Array,
+    least_noise: float = 1e-20,
 ) -> Estimates:
     """Estimate the channels from a whole frame, given each slot's pilot amplitude.
 
     A converter reads silence below one step as no noise at all; ``least_noise`` is its own.
     """
-    values, noise_power = _despread(ofdm, grid, shot_id, len(amplitudes), least_noise)
-    symbols = values.shape[-2]
-    raw, raw_error = values.mean(axis=-2), noise_power / symbols
-    delays = strongest_delays(ofdm, raw)
-    ramps = ofdm.delay_ramp(delays)
-    centred = raw * ramps.conj()
-    heard = np.abs(centred.mean(axis=1)) ** 2 * ofdm.width > HEARD_SNR * raw_error
-    errors = _disturbances(values, noise_power) / symbols
-    smooth, orders = _smooth(ofdm, centred, errors)
-    turns, turns_errors = _frequencies(ofdm, values, smooth * ramps, raw_error)
+    slots = _Slots(ofdm, grid[None], shot_id, combs, least_noise)
+    smooth = smoothed(ofdm, slots.centred[0], slots.errors, combs.combs)
+    unexplained = smooth.residuals * (smooth.residuals > _UNEXPLAINED * slots.errors)
+    responses = smooth.responses * ofdm.delay_ramp(slots.delays)
+    turns, turns_errors = slots.frequencies(responses)
     return Estimates(
-        responses=(smooth * ramps / amplitudes[:, None]).astype(np.complex64),
-        delays_samples=_trusted(ofdm, delays, heard, values * ramps.conj()[:, None]),
-        error_powers=errors * (orders + 0.5) / ofdm.width / amplitudes**2,
-        heard=heard.astype(float),
-        noise_power=noise_power,
+        responses=(responses / amplitudes[:, None]).astype(np.complex64),
+        delays_samples=np.where(slots.foreign, ofdm.fft_size / 2, slots.delays),
+        error_powers=(slots.errors * smooth.noise_gains + unexplained) / amplitudes**2,
+        unexplained=unexplained / amplitudes**2,
+        heard=(slots.own | slots.foreign).astype(float),
+        noise_power=slots.noise_power,
         turns_per_sample=turns,
         turns_errors=turns_errors,
     )
 
 
 def estimate_antennas(
-    ofdm: Ofdm, grids: Array, shot_id: int, amplitudes: Array, least_noise: float = 1e-20
+    ofdm: Ofdm,
+    grids: Array,
+    shot_id: int,
+    combs: Combs,
+    amplitudes: Array,
+    least_noise: float = 1e-20,
 ) -> Estimates:
     """One gain for each slot and antenna, from ``[antennas, symbols, subcarriers]``.
 
     A slot has one delay, that of its strongest antenna, so its gains keep their relative phases.
     """
-    values, noise_power = _despread(ofdm, grids, shot_id, len(amplitudes), least_noise)
-    raw, error = values.mean(axis=-2), noise_power / values.shape[-2] / ofdm.width
-    own_delays = strongest_delays(ofdm, raw)
-    peaks = np.abs((raw * ofdm.delay_ramp(-own_delays)).mean(axis=-1)) ** 2
-    best = peaks.argmax(axis=0), np.arange(len(amplitudes))
-    heard = peaks[best] > (HEARD_SNR + math.log(len(grids))) * error
-    delays = np.where(heard, own_delays[best], 0.0)
-    ramps = ofdm.delay_ramp(delays)
-    gains = (raw * ramps.conj()).mean(axis=-1)
+    slots = _Slots(ofdm, grids, shot_id, combs, least_noise)
+    gains, ramps = slots.centred.mean(axis=-1), ofdm.delay_ramp(slots.delays)
     rms = np.sqrt(np.mean(np.abs(gains) ** 2, axis=0))
-    strongest = gains[best][:, None] * ramps
-    turns, turns_errors = _frequencies(ofdm, values[best], strongest, error * ofdm.width)
+    turns, turns_errors = slots.frequencies(gains[slots.best][:, None] * ramps)
     return Estimates(
         responses=((rms / amplitudes)[:, None] * ramps).astype(np.complex64),
-        delays_samples=_trusted(ofdm, delays, heard, values[best] * ramps.conj()[:, None]),
-        error_powers=error / amplitudes**2,
-        heard=heard.astype(float),
-        noise_power=noise_power,
+        delays_samples=np.where(slots.foreign, ofdm.fft_size / 2, slots.delays),
+        error_powers=slots.errors / slots.centred.shape[-1] / amplitudes**2,
+        unexplained=np.zeros(combs.slots),
+        heard=(slots.own | slots.foreign).astype(float),
+        noise_power=slots.noise_power,
         turns_per_sample=turns,
         turns_errors=turns_errors,
         antennas=np.ascontiguousarray((gains / amplitudes).T, complex),
     )
 
 
-def _despread(
-    ofdm: Ofdm, grid: Array, shot_id: int, slots: int, least_noise: float
-) -> tuple[Array, float]:
-    """``[..., slots, symbols, subcarriers]`` less their pilots, and the silent slot's power."""
-    frame = grid.reshape(*grid.shape[:-2], slots + 1, -1, ofdm.width)
-    sent = np.array([slot_pilots(ofdm, shot_id, slot, frame.shape[-2]) for slot in range(slots)])
-    noise_power = float(np.mean(np.abs(frame[..., 0, :, :]) ** 2))
-    return frame[..., 1:, :, :] * sent.conj(), max(noise_power, least_noise)
+class _Slots:
+    """Each slot's pilots on each antenna, found in frequency and in delay."""
+
+    def __init__(
+        self, ofdm: Ofdm, grids: Array, shot_id: int, combs: Combs, least_noise: float
+    ) -> None:
+        self._ofdm, self._columns = ofdm, combs.columns(ofdm)
+        values, silence = combs.despread(ofdm, shot_id, grids)
+        self.noise_power = max(silence, least_noise)
+        noise = self.noise_power / combs.boost(ofdm) ** 2
+        antennas, _, symbols, _ = values.shape
+        self._coarse = _clear_turns(values, noise)
+        from_middle = np.arange(symbols) - (symbols - 1) / 2
+        values = values * phasors(-math.tau * np.outer(self._coarse, from_middle))[..., None]
+        raw = values.mean(axis=-2)
+
+        disturbances = _disturbances(values, noise)
+        self.errors = disturbances / symbols
+        """Of a subcarrier's mean over the symbols."""
+        delays, matches = self._delays(raw)
+        self.best = matches.argmax(axis=0), np.arange(combs.slots)
+        self._values = values[self.best]
+        powers = np.mean(np.abs(self._values) ** 2, axis=(-2, -1))
+        least = np.maximum((HEARD_SNR + math.log(antennas)) * noise, _OWN_PILOTS * powers)
+        self.own = matches[self.best] * symbols > least
+        # Pilots that slipped by a symbol or more are louder than noise, but match at no delay.
+        groups = np.arange(combs.slots) // combs.combs
+        around = (np.bincount(groups, powers) / np.bincount(groups))[groups]
+        self.foreign = ~self.own & (powers > np.maximum(_LOUD * noise, _CROSSTALK * around))
+        self.delays = np.where(self.own, delays[self.best], 0.0)
+        self.centred = raw * self._on_combs(ofdm.delay_ramp(-self.delays))
+        """``[antennas, slots, teeth]``, without the delays."""
+
+    def frequencies(self, responses: Array) -> tuple[Array, Array]:
+        """The phase slope over a slot, and its Cramer-Rao deviation, in turns a sample."""
+        symbols, responses = self._values.shape[-2], self._on_combs(responses)
+        if symbols == 1:
+            return np.zeros(len(responses)), np.ones(len(responses))
+        matched = np.einsum("nsk,nk->ns", self._values, responses.conj()).astype(complex)
+        snr = np.maximum(np.sum(np.abs(responses).astype(float) ** 2, axis=-1) / self.errors, 1e-9)
+        deviations = np.sqrt(6 / (snr * (symbols**2 - 1))) / math.tau
+        turns = self._coarse + strongest_tone(matched, min(1 / symbols, 0.5))
+        return turns / self._ofdm.symbol_samples, deviations / self._ofdm.symbol_samples
+
+    def _on_combs(self, rows: Array) -> Array:
+        return rows[..., np.arange(len(self._columns))[:, None], self._columns]
+
+    def _delays(self, raw: Array) -> tuple[Array, Array]:
+        """The strongest path's, and the energy of its match; ``[antennas, slots]``."""
+        ofdm, columns = self._ofdm, self._columns
+        delays = np.array([strongest_delays(ofdm, raw, columns, x) for x in (_NEAR_SAMPLES, None)])
+        centred = raw * self._on_combs(ofdm.delay_ramp(-delays))
+        near, anywhere = np.abs(centred.sum(axis=-1)).astype(float) ** 2 / raw.shape[-1]
+        far = anywhere > near + _CLEARLY_BETTER * self.errors
+        return np.where(far, delays[1], delays[0]).astype(float), np.where(far, anywhere, near)
 
 
-def _disturbances(values: Array, noise_power: float) -> Array:
+def _clear_turns(values: Array, noise: float) -> Array:
+    """Each slot's turns from one symbol to the next, where they plainly weaken its mean."""
+    antennas, slots, symbols, teeth = values.shape
+    if symbols == 1:
+        return np.zeros(slots)
+    size = fast_length(4 * symbols)
+    spectra = np.sum(np.abs(fft(values.mT, size)) ** 2, axis=(0, 2)) * size / symbols
+    peak = spectra.argmax(axis=-1)
+    before, at, after = (spectra[np.arange(slots), (peak + by) % size] for by in (-1, 0, 1))
+    step = (before - after) / (2 * np.minimum(before - 2 * at + after, -1e-300))
+    scatter = np.maximum((spectra.mean(axis=-1) - at / symbols) / (antennas * teeth), noise)
+    least = _TURNING_SIGMAS * math.sqrt(2 * antennas * teeth) * scatter
+    clear = at - spectra[:, 0] > least
+    return np.where(clear, ((peak + step) / size + 0.5) % 1 - 0.5, 0.0)
+
+
+def _disturbances(values: Array, noise: float) -> Array:
     """Each slot's noise, or if that is clearly more, its scatter from symbol to symbol: a strong
     device's image is no detail of its channel."""
     if values.shape[-2] == 1:
-        return np.full(len(values), noise_power)
-    scatter = values.var(axis=-2, ddof=1).mean(axis=-1).astype(float)
-    return np.where(scatter > _DISTURBED * noise_power, scatter, noise_power)
-
-
-def strongest_delays(ofdm: Ofdm, raw: Array) -> Array:
-    """Of responses ``[..., subcarriers]``, in samples."""
-    band = np.zeros((*raw.shape[:-1], ofdm.width + 1), np.complex64)
-    band[..., ofdm.subcarriers + ofdm.width // 2] = raw
-    return -strongest_tone(band) * ofdm.fft_size
-
-
-def _trusted(ofdm: Ofdm, delays: Array, heard: Array, centred: Array) -> Array:
-    """Pilots that slipped by a symbol or more are louder than noise, but match at no delay.
-
-    Their best match falls anywhere, also where it looks like a faint device that is on time.
-    ``centred`` is ``[slots, symbols, subcarriers]``; any frequency offset may give the match.
-    """
-    match = np.max(np.abs(fft(centred.mean(axis=-1))) ** 2, axis=-1) * ofdm.width
-    foreign = match < _OWN_PILOTS * np.mean(np.abs(centred) ** 2, axis=(-2, -1))
-    return np.where(heard & foreign, ofdm.fft_size / 2, delays).astype(float)
-
-
-def _frequencies(
-    ofdm: Ofdm, values: Array, responses: Array, raw_error: float
-) -> tuple[Array, Array]:
-    """The phase slope over a slot's symbols, and its Cramer-Rao deviation, in turns a sample."""
-    symbols = values.shape[-2]
-    if symbols == 1:
-        return np.zeros(len(values)), np.ones(len(values))
-    matched = np.einsum("nsk,nk->ns", values, responses.conj()).astype(complex)
-    snr = np.maximum(np.sum(np.abs(responses).astype(float) ** 2, axis=-1) / raw_error, 1e-9)
-    deviations = np.sqrt(6 / (snr * (symbols**2 - 1))) / math.tau
-    return strongest_tone(matched) / ofdm.symbol_samples, deviations / ofdm.symbol_samples
-
-
-def _smooth(ofdm: Ofdm, centred: Array, errors: Array) -> tuple[Array, Array]:
-    """Project each row on the narrowest delay spread, or the fewest paths, that explain it (Cp).
-
-    A flat channel keeps one coefficient and so 1/192 of the noise; multipath keeps what it needs.
-    """
-    bases = [
-        _basis(ofdm.fft_size, ofdm.width, spread)
-        for spread in _DELAY_SPREADS
-        if spread <= ofdm.prefix
-    ]
-    fits = np.array([(centred @ basis) @ basis.T for basis in bases] + [centred])
-    orders = np.array([basis.shape[1] for basis in bases] + [ofdm.width])
-    residuals = np.sum(np.abs(fits - centred) ** 2, axis=-1)
-    costs = residuals + _ORDER_PENALTY * errors * orders[:, None]
-    best = np.argmin(costs, axis=0), np.arange(len(centred))
-    smooth, chosen = fits[best], orders[best[0]]
-    band = np.insert(centred - smooth, ofdm.width // 2, 0, axis=-1)
-    left = 2 * np.max(np.abs(fft(band, 2 * ofdm.width)) ** 2, axis=-1)
-    for row in np.flatnonzero((chosen > _NARROW_ORDER) | (left > 0.8 * _PATH_SNR * errors)):
-        fit, order = _fit_paths(ofdm, centred[row], errors[row])
-        if energy(fit - centred[row]) + _ORDER_PENALTY * errors[row] * order < costs[best][row]:
-            smooth[row], chosen[row] = fit, order
-    return smooth, chosen
-
-
-def _fit_paths(ofdm: Ofdm, centred: Array, error: float) -> tuple[Array, int]:
-    """Add the strongest path that is left, for as long as it stands clear of the noise."""
-    fit, delays = np.zeros_like(centred), list[float]()
-    for _ in range(_MOST_PATHS):
-        delay = float(strongest_delays(ofdm, centred - fit))
-        strength = abs(np.vdot(ofdm.delay_ramp(delay), centred - fit)) ** 2 / ofdm.width
-        if delays and strength < _PATH_SNR * error:
-            break
-        delays += list(delay + _AROUND_A_PATH)
-        basis = np.linalg.qr(ofdm.delay_ramp(np.array(delays)).T)[0]
-        fit = basis @ (centred @ basis.conj())
-    return fit, len(delays)
-
-
-@cache
-def _basis(fft_size: int, width: int, spread_samples: float) -> Array:
-    """Orthonormal columns that span the responses of all delays within +-spread."""
-    subcarriers = np.r_[-width // 2 : 0, 1 : width // 2 + 1]
-    gaps = np.subtract.outer(subcarriers, subcarriers)
-    values, vectors = np.linalg.eigh(np.sinc(2 * spread_samples * gaps / fft_size))
-    return vectors[:, values > 1e-5 * values[-1]].astype(np.complex64)
+        return np.full(values.shape[1], noise)
+    scatter = values.var(axis=-2, ddof=1).mean(axis=(0, -1)).astype(float)
+    return np.where(scatter > _DISTURBED * noise, scatter, noise)

@@ -17,6 +17,7 @@ from testbed.core.reports import Assignment, Reports
 from testbed.core.run_config import Payload
 from testbed.core.units import Array
 from testbed.drivers.corrected import Corrections
+from testbed.modem.combs import Combs
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import Detection
 from testbed.modem.profile import Profile
@@ -36,6 +37,8 @@ class RawFrame(Message, frozen=True):
 class RangingFrame(Message, frozen=True):
     samples: int
     any_offset: bool
+    beacon: bool = False
+    """Whether one follows the preamble."""
 
 
 class SoundingFrame(Message, frozen=True):
@@ -46,6 +49,14 @@ class SoundingFrame(Message, frozen=True):
     each_antenna: bool = False
     prefix: int | None = None
     """The cyclic prefix; the modem's own if not given."""
+    combs: int = 1
+    """How many slots share the band at a time."""
+    silent: int | None = None
+    """The symbols of silence at the start; as many as a slot has if not given."""
+
+    @property
+    def layout(self) -> Combs:
+        return Combs(len(self.amplitudes), self.symbols, self.combs, self.silent or self.symbols)
 
 
 class DataFrame(Message, frozen=True):
@@ -168,6 +179,18 @@ class Send(Message, frozen=True):
     """``[parts, subcarriers]`` of a data frame, in the order of the bursts' parts."""
 
 
+class Stage(Message, frozen=True):
+    """Build these bursts now. Where they go, and at which phase, follows in ``Release``."""
+
+    send: Send
+
+
+class Release(Message, frozen=True):
+    shot_id: int
+    placements: list[Placement]
+    """Of the staged bursts, in their order."""
+
+
 class Listen(Message, frozen=True):
     shot: Shot
     frame: Frame
@@ -192,6 +215,8 @@ Command = (
     | ReadClock
     | ReadRadio
     | Send
+    | Stage
+    | Release
     | Listen
     | Collect
 )
@@ -209,8 +234,20 @@ class Prepared(Message, frozen=True):
     reports: Reports
 
 
+class Leads(Struct, frozen=True, array_like=True):
+    """Those of a radio's capabilities that follow its computer's load."""
+
+    min_lead_s: float
+    tick_uncertainty_s: float
+
+    @classmethod
+    def of(cls, capabilities: Capabilities) -> "Leads":
+        return cls(capabilities.min_lead_s, capabilities.tick_uncertainty_s)
+
+
 class Clocked(Message, frozen=True):
     ticks: Ticks
+    leads: Leads
 
 
 class RadioRead(Message, frozen=True):
@@ -232,6 +269,8 @@ class Moved(Message, frozen=True):
 class Sent(Message, frozen=True):
     flags: dict[int, Flags]
     """Of the radios that raised any."""
+    leads: dict[int, Leads] = {}  # noqa: RUF012
+    """Of those for which they have changed."""
 
 
 class Captured(Message, frozen=True, kw_only=True):

@@ -48,7 +48,8 @@ class Agent:
             case m.Setup() as setup, None:
                 return self._set_up(setup)
             case m.ReadClock(radio), _:
-                return m.Clocked(self._radios[radio].now())
+                clock = self._radios[radio]
+                return m.Clocked(clock.now(), m.Leads.of(clock.capabilities))
             case m.ReadRadio(radio), _ if self._radios[radio].capabilities.reads_back:
                 return self._read_back(radio)
             case m.Configure(settings), _:
@@ -75,6 +76,10 @@ class Agent:
                 transmitter.encoder.keep()
             case m.Send() as send, Transmitter() as transmitter:
                 transmitter.send(send)
+            case m.Stage(send), Transmitter() as transmitter:
+                transmitter.stage(send)
+            case m.Release() as release, Transmitter() as transmitter:
+                transmitter.release(release)
             case m.Listen() as listen, Receiver() as receiver:
                 receiver.listen(listen)
             case m.Collect(), (Transmitter() | Receiver()) as role:

@@ -1,5 +1,7 @@
 """The server's side of a shot: capture it, and reduce the samples to estimates or a sum."""
 
+from functools import partial
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -9,7 +11,7 @@ from testbed.core.run_config import RunConfig
 from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots
 from testbed.modem.ofdm import Ofdm
-from testbed.modem.preamble import find_bursts, noise_power, preamble
+from testbed.modem.preamble import Search, find_bursts, find_by_beacon, noise_power, preamble
 from testbed.modem.profile import profile_of
 from testbed.net import messages as m
 
@@ -33,7 +35,7 @@ def frame_samples(ofdm: Ofdm, frame: m.Frame) -> int:
         case m.RawFrame() | m.RangingFrame():
             return frame.samples
         case m.SoundingFrame():
-            return (len(frame.amplitudes) + 1) * frame.symbols * ofdm.symbol_samples
+            return frame.layout.length * ofdm.symbol_samples
         case m.DataFrame():
             return (frame.symbols + 2 * frame.check_symbols) * ofdm.symbol_samples
 
@@ -69,18 +71,20 @@ def reduce_capture(
             return m.Captured(flags=flags, samples=capture.samples)
         case m.RangingFrame():
             template = preamble(ofdm, shot.id)
-            found = [
-                (detection, channel)
-                for channel in capture.samples
-                for detection in find_bursts(channel, template, any_offset=frame.any_offset)
-            ]
+            searches: list[Search] = [partial(find_bursts, any_offset=frame.any_offset)]
+            searches += [find_by_beacon] * frame.beacon
+            attempts = (
+                [(one, channel) for channel in capture.samples for one in search(channel, template)]
+                for search in searches
+            )
+            found = next(filter(None, attempts), None)
             if not found:
                 return m.Ranged(None, noise_power(samples), flags=flags)
             best, channel = max(found, key=lambda pair: pair[0].match)
             profile = profile_of(ofdm, channel, template, best)
             return m.Ranged(best, noise_power(samples), profile, flags=flags)
         case m.SoundingFrame():
-            known = shot.id, frame.amplitudes, converter_step**2 / 6
+            known = shot.id, frame.layout, frame.amplitudes, converter_step**2 / 6
             if frame.each_antenna:
                 grids = np.array([ofdm.demodulate(channel) for channel in capture.samples])
                 estimates = sounding.estimate_antennas(ofdm, grids, *known)

@@ -1,10 +1,11 @@
 """The devices' side of a shot: keep the symbols, and turn each part into a waveform."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from testbed.codings.encoder import Encoder
+from testbed.core.errors import BenchError
 from testbed.core.radio import Radio, Shot
 from testbed.core.reports import Assignment
 from testbed.core.run_config import RunConfig
@@ -13,10 +14,9 @@ from testbed.core.units import Array
 from testbed.learning.workloads import Workload
 from testbed.modem.checks import CheckPilots
 from testbed.modem.energy import EnergyLayout
-from testbed.modem.ofdm import Ofdm
+from testbed.modem.ofdm import Ofdm, Placement
 from testbed.modem.payload import Scrambler
-from testbed.modem.preamble import preamble
-from testbed.modem.sounding import slot_pilots
+from testbed.modem.preamble import beacon, preamble
 from testbed.net import messages as m
 from testbed.node.receiver import ofdm_of
 
@@ -40,6 +40,8 @@ class Transmitter:
         self.encoder = Encoder(config, workload, self._hosted)
         self._grids: dict[int, Array] = {}
         self._sending: list[int] = []
+        self._staged: tuple[m.Send, list[Array]] | None = None
+        self._leads: dict[int, m.Leads] = {}
 
     def prepare(self, work: Assignment) -> m.Prepared:
         """Compute and lay out now, so that little is left between sounding and sending."""
@@ -56,49 +58,78 @@ class Transmitter:
         return m.Prepared(reports)
 
     def send(self, command: m.Send) -> None:
-        shot, frame = command.shot, command.frame
-        build = self._builder(command)
-        for burst in command.bursts:
-            if burst.samples is not None:
-                samples = burst.samples[None]
-            elif build is None:
-                samples = (preamble(self._ofdm, shot.id) * burst.parts[0].amplitude)[None]
-            else:
-                grids = self._lay_out(burst, build, in_turn=isinstance(frame, m.SoundingFrame))
-                samples = ofdm_of(self._ofdm, frame).modulate(grids, burst.placement)
-            if any(part.dither for part in burst.parts):
-                samples = samples + self._dither(shot, burst.radio, samples.shape)
-            self._radios[burst.radio].transmit(shot, burst.placement.tick, samples)
-        self._sending = [burst.radio for burst in command.bursts]
+        placements = [burst.placement for burst in command.bursts]
+        self._transmit(command, self._build(command), placements)
+
+    def stage(self, command: m.Send) -> None:
+        """All but the last transform, which needs the fraction of a sample that the tick gives."""
+        self._staged = command, list(self._build(command))
+
+    def release(self, order: m.Release) -> None:
+        staged, self._staged = self._staged, None
+        if staged is None or staged[0].shot.id != order.shot_id:
+            raise BenchError(f"shot {order.shot_id} has not been staged")
+        self._transmit(*staged, order.placements)
 
     def collect(self) -> m.Sent:
         flags = {radio: self._radios[radio].wait_transmitted() for radio in self._sending}
-        return m.Sent({radio: own for radio, own in flags.items() if own.names()})
+        leads = {radio: m.Leads.of(self._radios[radio].capabilities) for radio in self._sending}
+        changed = {radio: own for radio, own in leads.items() if own != self._leads.get(radio)}
+        self._leads |= changed
+        return m.Sent({radio: own for radio, own in flags.items() if own.names()}, changed)
+
+    def _build(self, command: m.Send) -> Iterator[Array]:
+        """Each burst's samples ``[1, samples]``, or its symbols as ``_lay_out`` gives them."""
+        frame = command.frame
+        if isinstance(frame, m.RawFrame | m.RangingFrame):
+            return (self._samples(command, burst) for burst in command.bursts)
+        if isinstance(frame, m.DataFrame):
+            build = self._data_builder(command, frame)
+            return (self._lay_out(burst, build, lambda _slot: 0) for burst in command.bursts)
+        combs = frame.layout
+
+        def pilots(part: m.Part) -> Array:
+            return combs.grid(self._ofdm, command.shot.id, part.slot) * part.amplitude
+
+        return (self._lay_out(burst, pilots, combs.start) for burst in command.bursts)
+
+    def _transmit(
+        self, command: m.Send, built: Iterable[Array], placements: list[Placement]
+    ) -> None:
+        shot, ofdm = command.shot, ofdm_of(self._ofdm, command.frame)
+        for burst, content, placement in zip(command.bursts, built, placements, strict=True):
+            samples = ofdm.modulate(content, placement) if content.ndim == 3 else content
+            if any(part.dither for part in burst.parts):
+                samples = samples + self._dither(shot, burst.radio, samples.shape)
+            self._radios[burst.radio].transmit(shot, placement.tick, samples)
+        self._sending = [burst.radio for burst in command.bursts]
+
+    def _samples(self, command: m.Send, burst: m.Burst) -> Array:
+        if burst.samples is not None:
+            return burst.samples[None]
+        samples = preamble(self._ofdm, command.shot.id)
+        if isinstance(command.frame, m.RangingFrame) and command.frame.beacon:
+            samples = np.concatenate([samples, beacon(self._ofdm)])
+        return samples[None] * burst.parts[0].amplitude
 
     def _dither(self, shot: Shot, radio: int, shape: tuple[int, ...]) -> Array:
         """Uniform over one step of each rail, which makes the rounding's mean exact."""
         rails = generator(shot.id, "dither", radio).random((*shape, 2), np.float32) - 0.5
         return rails.view(np.complex64)[..., 0] * self._radios[radio].capabilities.converter_step
 
-    def _lay_out(self, burst: m.Burst, build: Builder, in_turn: bool) -> Array:
+    def _lay_out(self, burst: m.Burst, build: Builder, start_of: Callable[[int], int]) -> Array:
         """``[channels, symbols, subcarriers]``, with a channel for each of the radio's devices."""
         hosted = self._devices[burst.radio]
         grids = [build(part) for part in burst.parts]
         length = len(grids[0])
-        starts = [in_turn * length * (part.slot - burst.parts[0].slot) for part in burst.parts]
+        starts = [start_of(part.slot) - start_of(burst.parts[0].slot) for part in burst.parts]
         result = np.zeros((len(hosted), starts[-1] + length, self._ofdm.width), np.complex64)
         for part, start, grid in zip(burst.parts, starts, grids, strict=True):
             result[hosted.index(part.device), start : start + length] = grid
         return result
 
-    def _builder(self, command: m.Send) -> Builder | None:
-        ofdm, shot, frame = self._ofdm, command.shot, command.frame
-        if isinstance(frame, m.RawFrame | m.RangingFrame):
-            return None
-        if isinstance(frame, m.SoundingFrame):
-            symbols = frame.symbols
-            return lambda part: slot_pilots(ofdm, shot.id, part.slot, symbols) * part.amplitude
-        checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
+    def _data_builder(self, command: m.Send, frame: m.DataFrame) -> Builder:
+        checks = CheckPilots(self._ofdm, command.shot.id, frame.participants, frame.check_symbols)
         span = slice(frame.first_symbol, frame.first_symbol + frame.symbols)
         assert command.equalizers is not None
         slots = (part.slot for burst in command.bursts for part in burst.parts)
@@ -106,7 +137,7 @@ class Transmitter:
 
         def data(part: m.Part) -> Array:
             head, tail = checks.grids(part.slot) * part.check_amplitude
-            payload = self._grids[part.device][span] * part.amplitude
+            payload = self._grids[part.device][span] * part.amplitude if frame.symbols else head[:0]
             return np.concatenate([head, payload, tail]) * equalizers[part.slot]
 
         return data

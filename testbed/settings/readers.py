@@ -168,8 +168,10 @@ def _of_backends(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Con
 def _of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
     simulation, array = bench.simulation, experiment.array
     drifts = _keys("bench.simulation", "warm_up_ppm warm_up_s frequency_wander_ppb")
+    drifts += _keys("bench.simulation", "frequency_flicker_ppb frequency_step_ppb frequency_step_s")
     yield _needs(bench.clock == "free", drifts, "bench.clock", "'free'")
     yield _needs(simulation.warm_up_ppm > 0, drifts[1:2], drifts[0], "above 0")
+    yield _needs(simulation.frequency_step_ppb > 0, drifts[-1:], drifts[-2], "above 0")
     hidden = ["bench.simulation.stream_latency_s"]
     yield _needs(bench.timing == "ranged", hidden, "bench.timing", "'ranged'")
     yield _needs(bench.timing == "timed", ["bench.simulation.pps"], "bench.timing", "'timed'")

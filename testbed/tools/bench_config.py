@@ -8,7 +8,8 @@ from testbed.core.errors import InputError
 from testbed.core.run_config import Payload, RunConfig
 from testbed.settings.catalog import Layer, assignments, load_bench, load_experiment
 from testbed.settings.unread import require_read
-from testbed.tools.link_test import SYMBOLS, link_test_config
+from testbed.tools.calibration.prediction import LINK_TEST_SYMBOLS
+from testbed.tools.link_test import link_test_config
 
 _DEFAULT_EXPERIMENT = "biased-ota"
 _DEFAULT_DEVICES = 10
@@ -21,6 +22,7 @@ def bench_config(
     snr_db: float | None,
     seed: int | None,
     settings: Sequence[str],
+    values_per_symbol: int | None = None,
 ) -> RunConfig:
     """That of a run, or with ``snr_db`` of a link test. By default it uses every radio."""
     changes, bench_changes = assignments(settings)
@@ -33,7 +35,9 @@ def bench_config(
         if experiment_source or changes:
             other = changes[0].origin if changes else "--experiment"
             raise InputError(f"--snr-db replaces the experiment, so {other} cannot go with it")
-        config = link_test_config(bench, devices or usual, snr_db, seed or 0)
+        config = link_test_config(
+            bench, devices or usual, snr_db, seed or 0, values_per_symbol or 2
+        )
         require_read([(config.experiment, bench)], "measure")
         return config
 
@@ -43,9 +47,13 @@ def bench_config(
     changes += [
         Layer(f"--{key}", {key: value}) for key, value in flags.items() if value is not None
     ]
+    if values_per_symbol:
+        changes.append(
+            Layer("--values-per-symbol", {"link": {"values_per_symbol": values_per_symbol}})
+        )
     experiment = load_experiment(experiment_source or _DEFAULT_EXPERIMENT, changes)
     require_read([(experiment, bench)], "measure")
-    dimension = 2 * SYMBOLS
+    dimension = 2 * LINK_TEST_SYMBOLS
     if experiment_source:
         from testbed.learning.task import Task
 

@@ -11,22 +11,22 @@ from testbed.core.errors import BenchError, InputError
 from testbed.core.units import db
 from testbed.drivers.host import find_interpreter
 from testbed.drivers.pluto_address import over_usb
-from testbed.link.causes import steering_remedy
-from testbed.link.diagnosis import too_faint
+from testbed.link.causes import steering
+from testbed.link.diagnosis import of_offset, too_faint
 from testbed.link.gain_advice import PROPOSED_SNR_DB
 from testbed.link.shots import Shots
 from testbed.link.state import LinkState
 from testbed.records.run_folder import versions
 from testbed.tools.calibration.figures import Track
-from testbed.tools.calibration.prediction import LINK_TEST_SPARES_DB
+from testbed.tools.calibration.prediction import LINK_TEST_SPARES_DB, Measured
 from testbed.tools.calibration.raw_sounder import CLIPPED_REMEDY, RawSounder
-from testbed.tools.calibration.readings import Record
 from testbed.tools.calibration.store import Store, apply_stored
 
 _BLOCKS = {"pluto": "iio", "usrp": "uhd"}
 _UNLOCKED_ABOVE_HZ = 1.0
 _SURE_SIGMAS = 10.0
 """Wide, since the standard error itself comes from only eight readings."""
+_RELOCK = "check the reference's cables and level, or set clock = 'free'"
 _PEAKS_DB = 9.0
 """OFDM at an rms this far below full scale clips about one sample in 10,000."""
 _LEAST_SNR_DB = 0.0
@@ -93,7 +93,7 @@ def calibration(link: LinkState) -> Check:
     return Check("calibration", "ok", "simulated radios use none unless calibration.folder is set")
 
 
-def locks(link: LinkState, measured: list[tuple[RawSounder, Record]]) -> Check:
+def locks(link: LinkState, measured: Measured, tracked_as_free: bool) -> Check:
     """The drivers have read their lock flags. This is what the air says."""
     offsets = {
         sounder.label(radio): Track(sounder, record, slot).oscillator()
@@ -105,15 +105,19 @@ def locks(link: LinkState, measured: list[tuple[RawSounder, Record]]) -> Check:
         return Check("locks", "ok", f"free oscillators, up to {most:.2f} ppm from the server's")
     for label, own in offsets.items():
         offset_hz, unsure_hz = own["offset_hz"]["value"], own["offset_hz"]["uncertainty"]
+        finding = f"clock = 'shared', but {label} is {offset_hz:+.1f} Hz from the server"
+        if of_offset(link, label, offset_hz):
+            return Check("locks", "failed", finding, _RELOCK)
         if abs(offset_hz) > _UNLOCKED_ABOVE_HZ + _SURE_SIGMAS * unsure_hz:
-            return Check(
-                "locks",
-                "failed",
-                f"clock = 'shared', but {label} is {offset_hz:+.1f} Hz from the server",
-                steering_remedy(link)
-                or "check the reference's cables and level, or set clock = 'free'",
-            )
+            return _unlocked(link, finding)
+    if tracked_as_free:
+        return _unlocked(link, "clock = 'shared', but a radio's frequency wanders")
     return Check("locks", "ok", "no radio's carrier differs from the server's")
+
+
+def _unlocked(link: LinkState, finding: str) -> Check:
+    remedy = f"{cause}, so set clock = 'free'" if (cause := steering(link)) else _RELOCK
+    return Check("locks", "warning", f"{finding}, and is tracked as a free one", remedy)
 
 
 def headroom(link: LinkState, sounders: list[RawSounder]) -> Check:

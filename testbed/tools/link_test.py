@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from testbed.codings.guarded import coding_at
+from testbed.core.coding import CodingSource
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Channel, Experiment, Link
 from testbed.core.reports import Assignment
@@ -15,16 +17,15 @@ from testbed.core.units import db, energy, from_db
 from testbed.link.capture_choice import CaptureChoice
 from testbed.link.captures import capturing
 from testbed.link.uplink import Uplink, open_uplink
-from testbed.tools.calibration.prediction import LINK_TEST_SPARES_DB
+from testbed.tools.calibration.prediction import LINK_TEST_SPARES_DB, LINK_TEST_SYMBOLS
 from testbed.tools.calibration.store import apply_stored
 
-SYMBOLS = 3925
 _MAX_SOUNDING_SYMBOLS = 4
 _NO_MODEL = np.zeros(0, np.float32)
 
 
 class EqualArrival:
-    """Every device arrives at one amplitude, and the server divides by it."""
+    """Every device has one pre-scaler, and the server divides by it."""
 
     transport: Transport = "coherent"
 
@@ -36,9 +37,28 @@ class EqualArrival:
         return Plan(np.full(shape, self._amplitude), np.full(shape[:-1], self._amplitude))
 
 
-def link_test_config(bench: Bench, devices: int, snr_db: float, seed: int) -> RunConfig:
+def floor_db(devices: int, snr_db: float, values_per_symbol: int) -> float:
+    """A real value has all of its symbol's energy, and half of its noise."""
+    return db(values_per_symbol / 2 / devices) - snr_db
+
+
+def energy_floor_db(devices: int, snr_db: float) -> float:
+    """Of a non-coherent sum, whose cross terms far outweigh its noise.
+
+    A value of variance 1/2 has the mean energy 1 / sqrt(4 pi) on each of its two subcarriers.
+    Each pair of devices adds the product of theirs to the variance there, and so does the noise
+    with each device and with itself. The SNR is that of the energy's bound, 1 / sqrt(8).
+    """
+    mean, noise = 1 / math.sqrt(4 * math.pi), from_db(-snr_db) / math.sqrt(8)
+    variance = devices * (devices - 1) * mean**2 + 2 * devices * mean * noise + noise**2
+    return db(2 * variance / (devices / 2))
+
+
+def link_test_config(
+    bench: Bench, devices: int, snr_db: float, seed: int, values_per_symbol: int = 2
+) -> RunConfig:
     """Unfaded links with some power to spare, and pilots no stronger than the data."""
-    link = Link(values_per_symbol=2)
+    link = Link(values_per_symbol=values_per_symbol)
     loss_db = db(link.symbol_energy_j / link.noise_psd_w_per_hz) - snr_db - LINK_TEST_SPARES_DB
     channel = Channel(fading="none", path_loss_db=(loss_db,) * devices)
     experiment = Experiment(
@@ -47,29 +67,42 @@ def link_test_config(bench: Bench, devices: int, snr_db: float, seed: int) -> Ru
     symbols = min(bench.modem.sounding_symbols, _MAX_SOUNDING_SYMBOLS)
     modem = bench.modem.model_copy(update={"pilot_snr_db": snr_db, "sounding_symbols": symbols})
     bench = bench.model_copy(update={"modem": modem, "dropouts": "stop"})
-    return RunConfig(experiment, bench, 2 * SYMBOLS, payload="gaussian", keep_failed_shots=True)
+    dimension = values_per_symbol * LINK_TEST_SYMBOLS
+    return RunConfig(experiment, bench, dimension, payload="gaussian", keep_failed_shots=True)
 
 
-def measure_link(uplink: Uplink, snr_db: float, shots: int) -> dict[str, Any]:
+def measure_link(
+    uplink: Uplink, snr_db: float, shots: int, coherent: bool = True
+) -> dict[str, Any]:
     """No gain is fitted afterwards, and no shot is left out, not even one that failed its check."""
-    scheme = EqualArrival(math.sqrt(from_db(snr_db) * uplink.statistics.noise_psd_w_per_hz))
-    error = signal = airtime_s = 0.0
+    config = uplink.config
+    link, per_symbol = uplink.statistics, config.experiment.link.values_per_symbol
+    arrival_j = from_db(snr_db) * link.noise_psd_w_per_hz
+    scheme = EqualArrival(math.sqrt(arrival_j) if coherent else arrival_j / link.symbol_energy_j)
+    coding = coding_at(CodingSource("coherent" if coherent else "non-coherent"))
+    error = signal = overlap = airtime_s = 0.0
     repeats, failed, cause = [], 0, None
     for index in range(1, shots + 1):
-        reports = uplink.prepare(Assignment(index, _NO_MODEL, collect=True))
+        reports = uplink.prepare(Assignment(index, _NO_MODEL, collect=True, coding=coding.source))
         assert reports.vectors is not None
         result = uplink.sum(index, scheme.plan, reports)
+        estimate = coding.decode(result.received, result.plan.weights, config.context(index))
         expected = reports.vectors.sum(axis=0)
-        error += energy(result.received - expected)
+        error += energy(estimate - expected)
         signal += energy(expected)
+        overlap += float(estimate @ expected)
         airtime_s += result.airtime_s
         repeats += result.details.get("repeats", [])
         failed += not result.details.get("verified", True)
         cause = result.details.get("cause", cause)
-    devices = len(uplink.statistics.path_gains)
+    devices = len(link.path_gains)
+    floor = floor_db(devices, snr_db, per_symbol) if coherent else energy_floor_db(devices, snr_db)
     return {
         "nmse_db": db(error / signal),
-        "floor_db": -snr_db - db(devices),
+        "floor_db": floor,
+        "gain": overlap / signal,
+        "coherent": coherent,
+        "values_per_symbol": per_symbol if coherent else None,
         "devices": devices,
         "snr_db": snr_db,
         "shots": shots,
@@ -87,11 +120,14 @@ def link_test(
     shots: int,
     seed: int,
     captures: tuple[CaptureChoice, Path] | None = None,
+    values_per_symbol: int = 2,
+    coherent: bool = True,
 ) -> dict[str, Any]:
     """Stored calibration is applied, as in a run; but no bench is refused for its drift."""
     choice, folder = captures or (None, Path())
+    config = link_test_config(bench, devices, snr_db, seed, values_per_symbol)
     with (
-        open_uplink(link_test_config(bench, devices, snr_db, seed)) as uplink,
+        open_uplink(config) as uplink,
         capturing(uplink, choice, folder) as kept,
     ):
         kept.begin()
@@ -99,5 +135,5 @@ def link_test(
         if uplink.radios:
             calibration, warnings = apply_stored(uplink.radios.link)
             calibrated = len(calibration["applied"])
-        result = bench.named() | measure_link(uplink, snr_db, shots)
+        result = bench.named() | measure_link(uplink, snr_db, shots, coherent)
     return result | {"calibrated_radios": calibrated, "warnings": warnings + kept.warnings}

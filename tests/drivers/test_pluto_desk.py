@@ -88,5 +88,5 @@ def test_one_radio_under_two_names_is_refused(other, listing, caplog):
 def test_plutos_over_usb_need_no_gnu_radio(monkeypatch):
     monkeypatch.setenv(INTERPRETER_VARIABLE, "/no/such/python")
     silent = desk(*FOUR, safety={})
-    software, *_ = examine(RunConfig(experiment(), silent, 100), 20.0)["checks"]
+    software, *_ = examine(RunConfig(experiment(), silent, 100))["checks"]
     assert software["status"] == "ok"

@@ -70,7 +70,7 @@ def test_an_equal_echo_costs_a_few_decibels_and_no_bias(delay_us, fading):
 def test_the_doctor_and_the_link_test_agree_on_an_equal_echo():
     config = link_test_config(bench(echo(2, 0)), 3, 20.0, 0)
     with with_world(config) as (uplink, _):
-        report, measured = examine_open(config, uplink, 20.0, []), measure_link(uplink, 20.0, 2)
+        report, measured = examine_open(config, uplink, []), measure_link(uplink, 20.0, 2)
     assert report["coherent_ok"] and not measured["failed_shots"]
     assert report["predicted_nmse_db"] == pytest.approx(measured["nmse_db"], abs=3)
 

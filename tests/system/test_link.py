@@ -102,7 +102,7 @@ def test_the_lead_grows_unless_the_trouble_is_a_gap_in_a_stream(timing, flags, g
 
         world.wait_transmitted = troubled_once
         assert len(measure_link(uplink, 20.0, 1)["repeats"]) == 1
-        assert (uplink.shots.state()["lead_factor"] > 1) == grows
+        assert (uplink.shots.lead.factor > 1) == grows
 
 
 def test_an_unchecked_slip_would_spoil_the_sum():

@@ -60,7 +60,7 @@ def complaint(command, *settings, **arguments):
 
 
 def doctor(uplink):
-    return examine_open(uplink.link.config, uplink, 20.0, [])
+    return examine_open(uplink.link.config, uplink, [])
 
 
 def causes_in(text):
@@ -259,7 +259,7 @@ def test_emulated_radios_without_gains_are_told_gains_that_work(name):
         return carrier.model_copy(update={"server": server, "radios": (radio,)})
 
     with serve(bench("emulation.radios=1", "modem.max_repeats=5", base=name), 0) as rack:
-        report = examine(link_test_config(with_gains(rack.bench, None, None), 1, 20.0, 0), 20.0)
+        report = examine(link_test_config(with_gains(rack.bench, None, None), 1, 20.0, 0))
         print(report["checks"])
         (unheard,) = report["unheard"]
         assert unheard["cause"] == "gain"

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from sim_backend import wander
 from sim_backend.fading import BlockFading
 from sim_backend.front_end import quantize
-from sim_backend.oscillator import Oscillator, RandomWalk
+from sim_backend.oscillator import Oscillator
 from testbed.core.config import deployment
 from testbed.core.config.simulation import Simulation
 from testbed.core.seeds import complex_normal
@@ -133,9 +134,11 @@ def test_phase_wanders_one_degree_in_100_ms_as_a_random_walk():
 
 def test_the_walk_depends_on_time_alone():
     times = np.array([0.5, 3.3, 20.0, 90.0])
-    walk = RandomWalk(1, "test", 0)
+    walk = wander.Path(wander.walk, 1, "test", 0)
     piecewise = [walk.at(times[k : k + 1])[0] for k in (2, 3, 0, 1)]
-    np.testing.assert_allclose(piecewise, RandomWalk(1, "test", 0).at(times)[[2, 3, 0, 1]])
+    np.testing.assert_allclose(
+        piecewise, wander.Path(wander.walk, 1, "test", 0).at(times)[[2, 3, 0, 1]]
+    )
 
 
 def test_image_and_dc_default_to_minus_40_dbc():

@@ -44,7 +44,7 @@ def applied(config):
 def examined(config, tamper=lambda _world: None):
     with with_world(config) as (uplink, world):
         tamper(world)
-        report = examine_open(config, uplink, 20.0, [])
+        report = examine_open(config, uplink, [])
     return report, {check["name"]: check for check in report["checks"]}
 
 
@@ -268,7 +268,7 @@ def test_the_doctor_finds_a_silent_radio_and_a_clipping_one():
 def test_the_doctor_reports_a_bench_that_may_not_transmit():
     radios = "radios=[{driver='pluto', address='ip:127.0.0.3', options={streaming='pyadi'}}]"
     server = "server={driver='pluto', address='ip:127.0.0.2', options={streaming='pyadi'}}"
-    report = examine(config_on("backend=radios", server, radios), 20.0)
+    report = examine(config_on("backend=radios", server, radios))
     assert [check["status"] for check in report["checks"]] == ["ok", "failed", *["skipped"] * 4]
     assert "safety.transmit = true" in report["checks"][1]["remedy"]
 

@@ -8,6 +8,7 @@ from testbed.core.seeds import complex_normal
 from testbed.core.units import db, energy
 from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots, judge
+from testbed.modem.combs import Combs
 from testbed.modem.equalizer import equalizers_for, reach_at
 from testbed.modem.ofdm import Ofdm, Placement, pilots
 from testbed.modem.payload import Scrambler
@@ -83,17 +84,22 @@ def test_noise_silence_and_another_shots_preamble_are_not_detected(any_offset):
         assert find_bursts(samples, preamble(OFDM, 7), any_offset=any_offset) == []
 
 
-def sounded(responses, snr_db):
-    slots = [sounding.slot_pilots(OFDM, 3, k, 4) * row for k, row in enumerate(responses)]
-    grid = np.concatenate([np.zeros_like(slots[0]), *slots])
-    grid = grid + noise(3, *grid.shape) * 10 ** (-snr_db / 20)
-    return sounding.estimate(OFDM, grid, 3, np.ones(len(responses)))
+def sounded(responses, snr_db, combs=1, hz=0.0, slipped=()):
+    layout = Combs(len(responses), 4, combs, silent=4)
+    grid = np.zeros((layout.length + 3, OFDM.width), np.complex64)
+    for slot, row in enumerate(responses):
+        turns = np.exp(2j * np.pi * hz * 288e-6 * (np.arange(4) - 1.5))[:, None]
+        start = layout.start(slot) + (slot in slipped)
+        grid[start : start + 4] += layout.grid(OFDM, 3, slot) * row * turns
+    grid = grid[: layout.length] + noise(3, layout.length, OFDM.width) * 10 ** (-snr_db / 20)
+    return sounding.estimate(OFDM, grid, 3, layout, np.ones(len(responses)))
 
 
-def test_a_flat_channel_is_estimated_near_the_bound_and_the_error_is_known():
+@pytest.mark.parametrize("combs", [1, 12])
+def test_a_flat_channel_is_estimated_near_the_bound_and_the_error_is_known(combs):
     delays = np.linspace(-6, 6, 200)
     responses = OFDM.delay_ramp(delays) * np.exp(1j * delays)[:, None]
-    estimates = sounded(responses, snr_db=10)
+    estimates = sounded(responses, 10, combs)
     error = np.mean(np.abs(estimates.responses - responses) ** 2)
     # Gain, phase and delay are three real unknowns, or one and a half complex ones.
     assert db(error) < db(1.5 * 0.1 / (4 * 192)) + 2.5
@@ -193,11 +199,12 @@ def test_a_stale_shot_passes_no_check():
 
 def test_pilots_that_slipped_by_symbols_never_pass_for_a_faint_device_on_time():
     slots = 200
-    sent = np.array([sounding.slot_pilots(OFDM, 7, slot, 4) for slot in range(slots)])
+    layout = Combs(slots, 4, 1, 4)
+    sent = np.array([layout.grid(OFDM, 7, slot) for slot in range(slots)])
 
     def estimated(pilots_, level):
         frame = np.concatenate([np.zeros_like(sent[:1]), level * pilots_]).reshape(-1, OFDM.width)
-        return sounding.estimate(OFDM, frame + noise(1, *frame.shape), 7, np.ones(slots))
+        return sounding.estimate(OFDM, frame + noise(1, *frame.shape), 7, layout, np.ones(slots))
 
     slipped = estimated(np.roll(sent, 3, axis=1), 30)
     assert slipped.heard.all() and (abs(slipped.delays_samples) > OFDM.prefix).all()

@@ -31,7 +31,9 @@ class Simulation(Section):
     pps: Switch | None = setting(
         None, "Whether a PPS reaches timed radios; by default it comes with a shared clock."
     )
-    loop_latency_s: Number = setting(0.1, "From the end of a shot to the next.", ge=1e-4, le=10)
+    loop_latency_s: Number = setting(
+        0.1, "From the end of a capture to the next burst; an earlier one is late.", ge=1e-4, le=10
+    )
     loop_jitter_s: Number = setting(0.0, "Each loop takes up to this much longer.", ge=0, le=10)
     compute_s: Number = setting(0.05, "Time that the gradients take.", ge=0, le=3600)
     phase_wander_deg: Number = setting(
@@ -47,6 +49,13 @@ class Simulation(Section):
     frequency_wander_ppb: Number = setting(
         0.0, "A free oscillator's rms change over a second; a random walk.", ge=0, le=1000
     )
+    frequency_flicker_ppb: Number = setting(
+        0.0, "A free oscillator's flicker noise: the floor of its Allan deviation.", ge=0, le=1000
+    )
+    frequency_step_ppb: Number = setting(
+        0.0, "A free oscillator jumps by this, up or down, as a TCXO does.", ge=0, le=1000
+    )
+    frequency_step_s: Number = setting(10.0, "The mean time between its jumps.", ge=0.01, le=86400)
     max_delay_samples: Number = setting(
         4.0, "Each radio delays by up to this, fractions included.", ge=0, le=100
     )

@@ -15,7 +15,6 @@ from testbed.drivers.vendor_log import take_logs
 from testbed.drivers.wrapper import RadioWrapper
 from testbed.link.captures import Listener
 from testbed.link.radio_uplink import RadioUplink
-from testbed.link.ranging import Ranger
 from testbed.link.shots import Fired
 from testbed.link.unheard import read_back
 from testbed.link.wiring import SERVER_NODE
@@ -62,7 +61,7 @@ class Evidence:
         with self._trying("the silent capture"):
             self._capturing = "silence"
             uplink.shots.fire("calibration", 0, None, _SILENCE, lambda _: [])
-        ranger, unheard = Ranger(uplink.shots), [one["radio"] for one in report["unheard"]]
+        ranger, unheard = uplink.sounder.ranger, [one["radio"] for one in report["unheard"]]
         radios = dict.fromkeys([*unheard, *range(len(uplink.link.wiring.radios))])
         for radio in list(radios)[:_MOST_RANGED]:
             with self._trying(f"the capture of {_name(radio)}"):

@@ -18,17 +18,17 @@ from testbed.records.run_folder import in_words, log_files
 from testbed.tools.bundle.evidence import Evidence
 from testbed.tools.bundle.secrets import Secrets
 from testbed.tools.bundle.versions import installed
-from testbed.tools.doctor import examine
+from testbed.tools.doctor import Trial, examine
 
 FORMAT_VERSION = 1
 
 
-def examine_into(path: Path, config: RunConfig, snr_db: float) -> dict[str, Any]:
+def examine_into(path: Path, config: RunConfig, trial: Trial) -> dict[str, Any]:
     """The doctor's report. The bundle is written however the examination ends."""
     evidence, report = Evidence(config), None
     with _new_file(path) as file:
         try:
-            report = examine(config, snr_db, evidence)
+            report = examine(config, trial, evidence)
             if not evidence.was_open:
                 evidence.listen_only()
         except BaseException as error:

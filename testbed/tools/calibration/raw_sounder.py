@@ -14,16 +14,23 @@ from testbed.core.radio import Ticks
 from testbed.core.units import Array
 from testbed.link.alignment import Alignment
 from testbed.link.diagnosis import Diagnosis, of_offset
-from testbed.link.rephasing import rephases
 from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Fired, Shots
 from testbed.link.state import LinkState
 from testbed.link.unheard import Missing, NoSignal, Unheard
-from testbed.modem.checks import symbols_needed
+from testbed.modem.combs import Combs
 from testbed.modem.ofdm import Placement
-from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection, find_bursts, preamble
+from testbed.modem.preamble import (
+    PREAMBLE_SAMPLES,
+    Detection,
+    Search,
+    beacon,
+    find_bursts,
+    find_by_beacon,
+    preamble,
+)
 from testbed.modem.profile import profile_of
-from testbed.modem.sounding import slot_pilots
+from testbed.modem.tone import tone
 from testbed.net import messages as m
 from testbed.tools.calibration.readings import RawCapture, Reading, Record, read_slots
 
@@ -36,6 +43,7 @@ CLIPPED_REMEDY = (
 )
 
 _BACK_OFF = 0.25
+_FRAME_SYMBOLS = 44
 _SLOT_SYMBOLS = (4, 16)
 _LOCKED_BELOW_HZ = 50.0
 """A preamble's estimate is noisier than any locked radio, so a smaller offset counts as none."""
@@ -88,7 +96,8 @@ class RawSounder:
             guess, search = window.guess, window.search
             unaligned = Alignment(1.0, offset_samples=guess + search)
             template = preamble(link.ofdm, self._key) * self.amplitudes[radio]
-            fired = self.send(radio, template, window.samples, unaligned)
+            after = [beacon(link.ofdm) * self.amplitudes[radio]] * window.beacon
+            fired = self.send(radio, np.concatenate([template, *after]), window.samples, unaligned)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
@@ -166,7 +175,7 @@ class RawSounder:
                 return RawCapture(fired.heard.samples, sent_at, ticks)
 
     def record(self, count: int, earlier: Record | None = None) -> Record:
-        """At least ``count`` more readings, one a loop, each as long as a round's data waits."""
+        """At least ``count`` more readings, one a loop."""
         record = [list(stretch) for stretch in earlier or [[]]]
         wanted = count + sum(map(len, record))
         for radio in self.radios:
@@ -186,8 +195,8 @@ class RawSounder:
     def _sound(self, attempts: Attempts) -> Reading | None:
         link, ofdm = self.link, self.link.ofdm
         self._key += 1
-        waited = _symbols_from_sounding_to_data(link)
-        symbols = int(np.clip(waited // (len(self.radios) + 1), *_SLOT_SYMBOLS))
+        symbols = int(np.clip(_FRAME_SYMBOLS // (len(self.radios) + 1), *_SLOT_SYMBOLS))
+        in_turn = Combs(len(self.radios), symbols, 1, symbols)
         slot_samples = symbols * ofdm.symbol_samples
         used = (len(self.radios) + 1) * slot_samples
         amplitudes = np.array([self.amplitudes[radio] for radio in self.radios])
@@ -195,19 +204,18 @@ class RawSounder:
         def bursts_at(tick: int) -> Iterator[m.Burst]:
             for slot, radio in enumerate(self.radios):
                 placement = self.alignments[radio].place(tick + (slot + 1) * slot_samples)
-                grid = slot_pilots(ofdm, self._key, slot, symbols) * amplitudes[slot]
+                grid = in_turn.grid(ofdm, self._key, slot) * amplitudes[slot]
                 yield m.Burst(radio, placement, [], ofdm.modulate(grid, placement))
 
-        length = max(used, waited * ofdm.symbol_samples)
-        fired = self.fire(length, lambda tick: list(bursts_at(tick)))
+        fired = self.fire(used, lambda tick: list(bursts_at(tick)))
         if fired.trouble:
             attempts.failed(fired.trouble, LATE_REMEDY)
             return None
         if fired.clipped:
             self._back_off(self.radios, fired, attempts)
             return None
-        span = fired.tick, fired.tick + length
-        heard = fired.heard.samples[:, :used]
+        span = fired.tick, fired.tick + used
+        heard = fired.heard.samples
         left = read_slots(ofdm, heard, self._key, amplitudes, span, self._shapes)
         lost = (left.snrs == 0) | (np.abs(left.delays_samples) > link.echoes.slip_samples)
         if not lost.any():
@@ -231,7 +239,7 @@ class RawSounder:
         taken_out = []
         for slot, radio in enumerate(self.radios):
             alignment, tick = self.alignments[radio], int(left.ticks[slot])
-            turned = alignment.turns_per_sample * (tick - alignment.anchor)
+            turned = alignment.phase_at(tick)
             taken_out.append((alignment.offset_at(tick), alignment.turns_per_sample, turned))
             if abs(left.turns_per_sample[slot]) > limits[slot]:
                 turns = float(left.turns_per_sample[slot])
@@ -247,10 +255,11 @@ class RawSounder:
     def _detect(self, radio: int, samples: Array, template: Array) -> Detection | None:
         """A search at the tuned frequency hears weaker radios, and one at any finds unlocked."""
         offset = self.lo_offset(radio)
-        tuned = template * np.exp(1j * math.tau * offset * np.arange(len(template)))
-        searches = (False, True) if self.link.config.bench.clock == "shared" else (True,)
-        for (channel, row), any_offset in product(enumerate(samples), searches):
-            for found in find_bursts(row, tuned.astype(np.complex64), any_offset=any_offset):
+        anywhere = partial(find_bursts, any_offset=True)
+        shared = self.link.config.bench.clock == "shared"
+        searches: list[Search] = [find_bursts, anywhere] if shared else [anywhere, find_by_beacon]
+        for (channel, row), search in product(enumerate(samples), searches):
+            for found in search((row - row.mean()) * tone(-offset, len(row)), template):
                 self._heard_on[radio] = channel
                 return replace(found, turns_per_sample=found.turns_per_sample + offset)
         return None
@@ -270,13 +279,3 @@ def groups(link: LinkState) -> list[list[int]]:
 
 def _clipped(fired: Fired) -> BenchError:
     return BenchError(f"the signal clipped at {fired.clipped[0]}; {CLIPPED_REMEDY}")
-
-
-def _symbols_from_sounding_to_data(link: LinkState) -> int:
-    """On the air between the average pilot and the middle of the data."""
-    config, ofdm = link.config, link.ofdm
-    fitting = link.modem.coherence_s * link.sample_rate_hz / ofdm.symbol_samples
-    data = min(config.symbols / ofdm.width, fitting)
-    if rephases(link):
-        return math.ceil(2 * symbols_needed(ofdm, config.experiment.devices, math.inf) + data / 2)
-    return math.ceil((config.experiment.devices * link.modem.sounding_symbols + data) / 2)

@@ -9,8 +9,10 @@ from scipy import fft
 from testbed.core.radio import Ticks
 from testbed.core.units import Array, phasors
 from testbed.modem import sounding
+from testbed.modem.combs import Combs
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.peaks import strongest_tone
+from testbed.modem.smoothing import strongest_delays
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Reading:
     phases_turns: Array
     """Known up to whole turns."""
     distortions: Array
-    """The power that neither the pilots nor the noise explain, as a share of the pilots'."""
+    """``[radios, subcarriers]``: the power that neither the pilots nor the noise explain, as a
+    share of the pilots'."""
     channels: Array
     """complex ``[receive channels, radios]``: each channel's response over the first one's."""
     symbols: int
@@ -81,15 +84,16 @@ def read_slots(
     grids = np.array([ofdm.demodulate(row) for row in samples])
     grids = grids.reshape(len(samples), count + 1, -1, ofdm.width)
     symbols = grids.shape[2]
-    pilots = np.array([sounding.slot_pilots(ofdm, key, slot, symbols) for slot in range(count)])
+    in_turn = Combs(count, symbols, 1, symbols)
+    pilots = np.array([in_turn.grid(ofdm, key, slot) for slot in range(count)])
     turns_per_symbol = _rotation(ofdm, grids[0, 1:] * pilots.conj())
     from_middle = np.arange(symbols) - (symbols - 1) / 2
     grids[:, 1:] *= phasors(-math.tau * np.outer(turns_per_symbol, from_middle))[..., None]
 
-    found = sounding.estimate(ofdm, grids[0].reshape(-1, ofdm.width), key, amplitudes)
+    found = sounding.estimate(ofdm, grids[0].reshape(-1, ofdm.width), key, in_turn, amplitudes)
     delays, against = found.delays_samples, 1 if shapes is None else shapes.conj()
     if shapes is not None:
-        shifts = sounding.strongest_delays(ofdm, found.responses * against)
+        shifts = strongest_delays(ofdm, found.responses * against)
         delays = np.where(delays == ofdm.fft_size / 2, delays, shifts)
     centred = found.responses * ofdm.delay_ramp(delays).conj()
     phases_rad = np.angle(np.sum(centred * against, axis=1)).astype(float)
@@ -105,7 +109,7 @@ def read_slots(
         delays_samples=delays,
         turns_per_sample=turns_per_symbol / ofdm.symbol_samples,
         phases_turns=phases_rad / math.tau,
-        distortions=(raw[0].var(axis=1, ddof=1).mean(axis=1) - found.noise_power) / arriving,
+        distortions=(raw[0].var(axis=1, ddof=1) - found.noise_power) / arriving[:, None],
         channels=matched / np.where(matched[0] == 0, 1, matched[0]),
         symbols=symbols,
         shapes=centred * phasors(-phases_rad)[:, None],

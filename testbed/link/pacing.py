@@ -1,0 +1,84 @@
+"""How long a data shot is, and how long the pilots that refresh its phases, from the tracker.
+
+Longer pilots give better frequencies, and shorter shots stray less, but both cost airtime. Twice
+the airtime could halve a sum's error by repeating it, so the choice is the one with the least
+product of airtime and error.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.core.config.bench import Modem
+from testbed.core.units import Array
+from testbed.link.kalman import PHASE, Belief, Reading
+from testbed.modem.mixing import expected_error
+
+_PILOT_SYMBOLS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 22])
+_CUTS = np.array([1, 1.5, 2, 3, 4, 6, 8])
+_LEAST_SYMBOLS = 16
+_WITHIN = np.array([0.113, 0.5, 0.887])
+_QUADRATURE = np.array([5, 8, 5]) / 18
+"""Gauss's places and weights for a mean over a shot."""
+_NEGLIGIBLE = 1 / 32
+"""Of the error that the checks tolerate. Less than this is not worth airtime."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    spans: list[range]
+    """The payload's symbols in each shot."""
+    pilot_symbols: int = 0
+    """At each end of the shot that refreshes the phases; 0 if there is none."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Arrays have a value for each radio that sends."""
+
+    belief: Belief
+    """One loop after the sounding."""
+    levels: Array
+    shares: Array
+    """Of the sum's power."""
+    snrs: Array
+    """Of one symbol of its pilots."""
+    loop_s: float
+    symbol_s: float
+    real: bool
+
+
+def spans_of(symbols: int, shots: int) -> list[range]:
+    size = math.ceil(symbols / shots)
+    return [range(start, min(start + size, symbols)) for start in range(0, symbols, size)]
+
+
+def fewest_shots(modem: Modem, symbols: int, symbol_s: float) -> int:
+    return math.ceil(symbols / max(modem.coherence_s // symbol_s, 1))
+
+
+def pace_for(
+    modem: Modem, outlook: Outlook, symbols: int, overhead: int, least_pilots: int
+) -> Pace:
+    """``overhead`` is a shot's sounding and checks. Without ``least_pilots``, none are sent."""
+    symbol_s, belief = outlook.symbol_s, outlook.belief
+    fewest = fewest_shots(modem, symbols, symbol_s)
+    counts = np.unique(np.ceil(fewest * _CUTS).astype(int))
+    counts = counts[(counts == fewest) | (symbols >= counts * _LEAST_SYMBOLS)]
+    pilots, wait_s = np.zeros(1, int), np.zeros(1)
+    if least_pilots:
+        pilots = np.unique(np.maximum(_PILOT_SYMBOLS, least_pilots))
+        noise, nothing = 1 / (2 * np.outer(pilots, outlook.snrs)), np.zeros(1)
+        reading = Reading.of_ends(nothing, nothing, noise, symbol_s * pilots[:, None])
+        belief, wait_s = (
+            belief.given(reading, outlook.levels),
+            outlook.loop_s + symbol_s * pilots,
+        )
+    times_s = np.multiply.outer(_WITHIN, symbols / counts * symbol_s)[..., None] + wait_s
+    variances = belief.after(times_s[..., None], outlook.levels).variance(PHASE)
+    errors = np.tensordot(_QUADRATURE, expected_error(variances, outlook.shares, outlook.real), 1)
+    airtimes = symbols + np.outer(counts, overhead + 2 * pilots)
+    costs = (errors + _NEGLIGIBLE * modem.check_tolerance**2) * airtimes
+    count, pilot = np.unravel_index(costs.argmin(), costs.shape)
+    return Pace(spans_of(symbols, int(counts[count])), int(pilots[pilot]))
