@@ -11,6 +11,7 @@ from testbed.link.state import LinkState
 _EXPLAINED = 0.25
 """A flaw is blamed if it is at least this share of what the checks tolerate."""
 _ACCEPT = "raise modem.check_tolerance to accept it"
+_NON_COHERENT = "--scheme non-coherent, which `testbed link-test --non-coherent` checks"
 TOO_FAINT = (
     "the server's converter rounds the sum away, as that and the noise are so faint; "
     "raise the server's rx_gain_db, or lower learning.gradient_bound"
@@ -32,7 +33,7 @@ def drift_remedy(link: LinkState) -> str:
     reference = "a shared reference for all radios (clock = 'shared')"
     if link.config.bench.clock == "shared":
         reference = "a shared reference that really reaches every radio (check its cables)"
-    ways = [f"a shorter loop ({loop_setting(link)})", reference, "--scheme non-coherent"]
+    ways = [f"a shorter loop ({loop_setting(link)})", reference, _NON_COHERENT]
     if link.config.experiment.link.values_per_symbol == 2:
         ways.insert(0, "one value a symbol (link.values_per_symbol, or --values-per-symbol)")
     if steered := steering(link):

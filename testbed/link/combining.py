@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.core.units import Array, from_db
+from testbed.core.units import Array
 from testbed.link.kalman import wrapped
 from testbed.modem.checks import check_limits
 from testbed.modem.mixing import Mixer
 
-_MOST_NOISE_GAIN = from_db(1)
+_NOISE_DB_A_TOLERANCE = 1 / 0.15
+"""A mix may raise the noise by 1 dB at the usual tolerance."""
 _SURE_SIGMAS = 2.0
 _FORESEEN_SIGMAS = 4.0
+_JUMP_SIGMAS = 5.0
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,20 @@ class Combination:
         self._courses: list[Course] = []
         self._foreseen: Array = np.zeros(1)
 
-    def add(self, checks: Array, middles: Array, turns: Array) -> None:
-        """Checks that are scaled to be 1, and the variances that their course should have."""
+    def add(self, checks: Array, middles: Array, turns: Array) -> Array:
+        """Checks that are scaled to be 1, and the variances that their course should have.
+
+        Says whether it kept to them. If not, something has jumped, perhaps in mid-shot.
+        """
         course = Course.of(checks)
         self._seen.append(np.abs(checks) * course.gains(self._ENDS))
         self._courses.append(course.likeliest(middles, turns, self._noises / 2))
         furthest = _FORESEEN_SIGMAS * np.sqrt(middles + turns / 4)
         self._foreseen = np.maximum(self._foreseen, self._mixer.cost(furthest))
+        surprise = np.maximum(
+            course.middle**2 / (middles + self._noises / 4), course.turn**2 / (turns + self._noises)
+        )
+        return np.asarray(surprise.max(axis=-1) < _JUMP_SIGMAS**2)
 
     def weights(self, along: Array) -> Array:
         """``[..., places, shots]``."""
@@ -93,5 +102,6 @@ class Combination:
         failing, noise_gain = (errors - limits).max(axis=-2) > 0, gains.mean(axis=(-2, -1))
         excused = ~np.any(failing & (errors.max(axis=-2) > self._foreseen), axis=-1)
         excused &= excess @ self._mixer.shares <= self._tolerance**2
-        good = (excused | ~failing.any(axis=-1)) & (noise_gain <= _MOST_NOISE_GAIN)
+        quiet = 10 * np.log10(noise_gain + 1e-30) <= _NOISE_DB_A_TOLERANCE * self._tolerance
+        good = (excused | ~failing.any(axis=-1)) & quiet
         return Judged(good, failing, excess, noise_gain)

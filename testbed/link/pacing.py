@@ -12,12 +12,15 @@ import numpy as np
 
 from testbed.core.config.bench import Modem
 from testbed.core.units import Array
-from testbed.link.kalman import PHASE, Belief, Reading
+from testbed.link.kalman import FREQUENCY, PHASE, Belief, Reading
 from testbed.modem.mixing import expected_error
 
 _PILOT_SYMBOLS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 22])
 _CUTS = np.array([1, 1.5, 2, 3, 4, 6, 8])
-_LEAST_SYMBOLS = 16
+_LEAST_SYMBOLS = 8
+_MOST_TURN_RAD = 0.5
+"""Its deviation over a shot. With more, the checks at the ends would miss whole turns."""
+_ALIASED = 10.0
 _WITHIN = np.array([0.113, 0.5, 0.887])
 _QUADRATURE = np.array([5, 8, 5]) / 18
 """Gauss's places and weights for a mean over a shot."""
@@ -75,9 +78,13 @@ def pace_for(
             belief.given(reading, outlook.levels),
             outlook.loop_s + symbol_s * pilots,
         )
-    times_s = np.multiply.outer(_WITHIN, symbols / counts * symbol_s)[..., None] + wait_s
-    variances = belief.after(times_s[..., None], outlook.levels).variance(PHASE)
-    errors = np.tensordot(_QUADRATURE, expected_error(variances, outlook.shares, outlook.real), 1)
+    lengths_s = symbols / counts * symbol_s
+    times_s = np.multiply.outer(_WITHIN, lengths_s)[..., None] + wait_s
+    during = belief.after(times_s[..., None], outlook.levels)
+    errors = expected_error(during.variance(PHASE), outlook.shares, outlook.real)
+    errors = np.tensordot(_QUADRATURE, errors, 1)
+    turns = np.sqrt(during.variance(FREQUENCY)[1].max(axis=-1)) * lengths_s[:, None]
+    errors += _ALIASED * np.maximum(turns / _MOST_TURN_RAD - 1, 0)
     airtimes = symbols + np.outer(counts, overhead + 2 * pilots)
     costs = (errors + _NEGLIGIBLE * modem.check_tolerance**2) * airtimes
     count, pilot = np.unravel_index(costs.argmin(), costs.shape)

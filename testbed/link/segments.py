@@ -48,7 +48,7 @@ class Segment:
 
 
 class Sender:
-    """Sends under one sounding. While only phases fail, that sounding and its shots stay of use."""
+    """Sends under one sounding, which stays of use while phases stray only as was foreseen."""
 
     def __init__(
         self, shots: Shots, sounder: Sounder, round_index: int, layout: Layout, access: AirAccess
@@ -143,7 +143,7 @@ class Sender:
         middles, turns = self._expect(fired, frame, segment)
         if whole:
             self._sounder.tracker.note_checks(fired, frame, layout.devices, layout.check_snrs)
-        self._together.add(checks, middles, turns)
+        foreseen = self._together.add(checks, middles, turns)
         self._grids.append(fired.heard.grid)
         along = np.arange(frame.symbols) + (frame.check_symbols + 1) / 2
         weights = self._together.weights(along / (frame.symbols + frame.check_symbols))
@@ -166,7 +166,7 @@ class Sender:
                 strays or np.flatnonzero(judged.failing).tolist() or [int(judged.errors.argmax())]
             )
             segment = self._blamed(segment, dict.fromkeys(slots, "out of phase"))
-            self.may_repeat = self._sounder.tracker.steers
+            self.may_repeat = bool(foreseen) and self._sounder.tracker.steers
         return grid, segment
 
     def _expect(self, fired: Fired, frame: m.DataFrame, segment: Segment) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """Learning the channel from pilots: average gains at the start, and responses in each round."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,6 +29,8 @@ _FINE_DETAIL = from_db(-30)
 """If so much of a response lies between its comb's teeth, there are half as many combs."""
 _LEAKING = 0.01
 """Of a subcarrier's spacing. A comb that is further off puts over -35 dB on its neighbours."""
+_SAME_NOISE = 0.25
+"""One silent symbol reads the noise to 7%, so within this the survey's figure is the better."""
 _NULL_ODDS = 0.3
 """Behind an array, a device may stand in a null for good. Six silences have it ranged again."""
 
@@ -140,6 +143,11 @@ class Sounder:
             bursts = self.tracker.bursts(parts, combs.length, combs)
             fired = shots.fire(purpose, round_index, level, frame, bursts)
             estimates = fired.heard.estimates
+            if (
+                combs.silent == 1
+                and abs(estimates.noise_power - self.noise_power) < _SAME_NOISE * self.noise_power
+            ):
+                estimates = replace(estimates, noise_power=self.noise_power)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:

@@ -22,14 +22,13 @@ from testbed.link.tracking import Sounding
 
 _POWER_SLACK = math.sqrt(2)
 """A plan survives a new estimate of the same channel unless it then needs twice full power."""
-_NOISE_SLACK = 1.8
+_NOISE_SLACK = 1.6
 """Noise alone makes the spare symbols this much stronger than expected in under 1 of 10^5 sums."""
-_VISIBLE = 1.45
+_VISIBLE = 1.35
 _FORESEEN_SLACK = 2.0
 _LEAK_SLACK = 4.0
 """DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
 _BUILD_UP_MARGIN = 1.2
-_SURE_SIGMAS = 3.0
 _FEW_STEPS = 10.0
 _FADED = "device {} faded between the shots of a round"
 _FADED_REMEDY = (
@@ -102,7 +101,7 @@ class Summing:
         done, sender, pace = _Progress(), None, Pace([])
         replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
         while True:
-            # Sound, and plan unless a plan is in force. Wrong phases alone need no new sounding.
+            # Sound, and plan unless a plan is in force. Phases that only strayed need no sounding.
             if not (sender and sender.may_repeat):
                 sounding, afresh = sounder.sound(round_index), not (done.segments or done.copies)
                 if afresh:
@@ -247,25 +246,22 @@ class Summing:
         noise /= float(order.plan.postscaler) ** 2
         if not access.coherent:
             return Sum(received, order.plan, 0.0, details)
-        details |= _errors(received, noise, copies, order.plan, access)
+        details |= _errors(noise / len(received), copies, order.plan, access)
         return Sum(received, order.plan, 0.0, details, noise)
 
 
 def _errors(
-    received: Array, noise: float, copies: list[_Copy], plan: Plan, access: AirAccess
+    noise: float, copies: list[_Copy], plan: Plan, access: AirAccess
 ) -> dict[str, float | None]:
-    """Both with the noise, and against the sum's energy as the server can tell it."""
-    parts = len(received) * energy(plan.weights * access.rms)
-    if not parts:
-        return {"predicted_nmse_db": None, "checked_nmse_db": None}
+    """Both with the ``noise`` in a value, and against the devices' parts, each on its own."""
+    if not (parts := energy(plan.weights * access.rms)):
+        return {"predicted_error_db": None, "checked_error_db": None}
     segments = [segment for copy in copies for segment in copy.segments]
     predicted, checked, mixed = np.mean([(x.predicted, x.checked, x.mix_gain) for x in segments], 0)
-    distortion = max(copy.surplus for copy in copies) / (1 + access.real)
-    error = noise + parts * (checked + distortion)
-    signal = max(energy(received) - error, _SURE_SIGMAS * error * math.sqrt(2 / len(received)))
+    checked += max(copy.surplus for copy in copies) / (1 + access.real)
     return {
-        "predicted_nmse_db": db((noise / mixed + parts * predicted) / signal),
-        "checked_nmse_db": db(error / signal),
+        "predicted_error_db": db(noise / parts / mixed + predicted),
+        "checked_error_db": db(noise / parts + checked),
     }
 
 

@@ -56,9 +56,10 @@ def expected_error(variances: Array, shares: Array, real: bool) -> Array:
     """Of one shot's sum, for independent Gaussian phases of these variances ``[..., radios]``.
 
     A phase error e costs |exp(j e) - 1|^2, and for real values only the scatter of cos e. The
-    phase that all have in common costs nothing.
+    phase that all have in common costs nothing, and among few radios the mix of I and Q removes
+    much of the rest: the last factor stands for that, to within 1.5 dB from four radios on.
     """
     apart = variances * (1 - 2 * shares) + (variances @ shares**2)[..., None]
     if real:
-        return (np.expm1(-apart) ** 2 / 2) @ shares * (1 - shares @ shares)
+        return (np.expm1(-apart) ** 2 / 2) @ shares * (1 - shares @ shares) ** 3
     return -2 * np.expm1(-apart / 2) @ shares

@@ -4,9 +4,9 @@ The scrambler is unitary: random phases, one transform over the whole vector, ra
 So it commutes with the sum, leaves noise white, and spreads even a single spike over every symbol
 of every shot, which is what keeps structured gradients from clipping.
 
-With one value a symbol the transform is a real one, Hartley's, so that every subcarrier of every
-symbol has a real value at a known phase. A phase error e then costs 1 - cos e and not e, also where
-it changes within a shot or from one shot to the next.
+With one value a symbol that transform is a real one, Hartley's, and a complex one follows within
+each OFDM symbol. A phase error e then costs 1 - cos e and not e, also where it changes within a
+shot or from one shot to the next; and half of what a channel's nulls leave is lost in Q.
 
 It spreads every error as evenly. So spare symbols, which all devices leave at zero, come back
 holding a sample of whatever the payload suffered, except a gain that was wrong throughout.
@@ -45,6 +45,7 @@ class Scrambler:
         self.shape = (self.symbols_for(width, dimension, values_per_symbol, spare), width)
         size = math.prod(self.shape)
         self._before, self._after = pilots("scrambler", round_index, (2, size))
+        self._between = pilots("scrambler", round_index, (size * (not self._paired),), 1)
         self._carrying = np.arange(size) < used
         if spare:  # A slow change of gain errs near the large entries, so these lie all over.
             edges = np.arange(size - used + 1) * size // (size - used)
@@ -68,7 +69,8 @@ class Scrambler:
         if self._paired:
             spread = fft(symbols * self._before)
         else:
-            spread = _hartley(symbols.real * np.sign(self._before.real))
+            spread = _hartley(symbols.real * np.sign(self._before.real)) * self._between
+            spread = fft(spread.reshape(self.shape)).ravel()
         return (spread * self._after).reshape(self.shape)
 
     def read(self, grid: Array) -> tuple[Array, float]:
@@ -78,6 +80,7 @@ class Scrambler:
             symbols = ifft(spread) * self._before.conj()
             values = symbols[self._carrying].view(np.float32) * math.sqrt(2)
         else:
+            spread = ifft(spread.reshape(self.shape)).ravel() * self._between.conj()
             symbols = _hartley(spread.real) * np.sign(self._before.real)
             values = symbols[self._carrying]
         spare = symbols[~self._carrying]

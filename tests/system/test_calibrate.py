@@ -33,10 +33,12 @@ def test_a_calibration_is_reported_plotted_stored_and_applied(tmp_path):
     assert len(list((tmp_path / "shots").glob("*.sigmf-data"))) == 2
 
 
-def test_the_doctor_tells_stock_plutos_what_would_work():
-    result = cli("doctor", "--bench", "sim-pluto", "--devices", 3, "--snr-db", 20, *IN_PROCESS)
+def test_the_doctor_tells_slow_plutos_what_would_work():
+    slow = ["--set", "bench.simulation.loop_latency_s=0.1", *IN_PROCESS]
+    result = cli("doctor", "--bench", "sim-pluto", "--devices", 3, "--snr-db", 20, *slow)
     assert result.returncode == 0
     assert "--scheme non-coherent" in result.stdout and "will not work" in result.stdout
+    assert "What would help most: one value a symbol" in result.stdout
 
 
 @pytest.mark.parametrize(

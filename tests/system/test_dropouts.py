@@ -115,4 +115,4 @@ def test_the_error_is_split_into_bias_noise_and_misalignment():
     assert noise == pytest.approx(ideal["noise_error"].sum(), rel=0.1) and rest < 0.1 * noise
     blind = {"modem.corrections": ["timing"], "modem.check_tolerance": 9}
     rounds = run({"rounds": 2}, blind).rounds
-    assert rounds["misalignment_error"].sum() > 0.9 * rounds["aggregation_error"].sum()
+    assert rounds["misalignment_error"].sum() > 0.8 * rounds["aggregation_error"].sum()

@@ -32,7 +32,7 @@ def bare_world(*settings):
 
 
 def exchange(world, samples, after=0, count=400):
-    tick = world.now(0).rx + 1000
+    tick = world.now(0).rx + 110_000
     world.receive(0, tick, count)
     world.transmit(1, SHOT, tick + after, samples[None].astype(np.complex64))
     world.wait_transmitted(1)
@@ -102,11 +102,14 @@ def test_a_minis_loop_keeps_time_but_not_phase():
     assert np.std(np.diff(leads_s)) * 2.45e9 > 0.1, "turns of the carrier in 100 ms"
 
 
-def test_minis_on_a_shared_clock_are_refused_by_name_and_learn_on_free_ones(tmp_path):
+def test_minis_on_a_shared_clock_are_tracked_or_refused_by_name_and_learn_on_free_ones(tmp_path):
+    slow = bench(MINI, "simulation.loop_latency_s=0.4")
     with pytest.raises(BenchError, match=r"cannot carry a coherent sum.*B200mini.*non-coherent"):
-        run_experiment(experiment("rounds=1"), bench(MINI), tmp_path / "shared", print)
+        run_experiment(experiment("rounds=1"), slow, tmp_path / "shared", print)
     told = cli("doctor", "--devices", 3, *flags(MINI)).stdout
-    assert "B200mini" in told and "cable" not in told
+    assert "B200mini" in told and "tracked as a free one" in told and "cable" not in told
+    quick = flags(MINI, "simulation.loop_latency_s=0.02")
+    assert cli_json("link-test", "--shots", 5, "--values-per-symbol", 1, *quick)["nmse_db"] < -30
     chosen = experiment("scheme=non-coherent", "rounds=4")
     ours, ideal = (
         run_experiment(chosen, carrier, tmp_path / carrier.name, lambda _: None)

@@ -87,11 +87,18 @@ ARRAY = ["array.antennas=2", "array.region_wavelengths=2", "channel.fading=ricia
     ("name", "settings", "carrier"),
     [
         ("biased-ota", ["scheme=non-coherent", "learning.optimizer=adam"], ["sim-pluto", FAULTS]),
+        ("biased-ota", [], ["sim-pluto", FAULTS, "simulation.loop_jitter_s=0.04"]),
         ("movable-antenna", [*ARRAY, "array.effort=0.1"], ["sim"]),
         ("movable-antenna", [*ARRAY, "array.effort=0.1"], ["ideal"]),
         ("biased-ota", [], ["sim", "simulation.loop_latency_s=5e-4", "simulation.compute_s=0"]),
     ],
-    ids=["free clocks, faults and adam", "array on sim", "array on ideal", "rounds back to back"],
+    ids=[
+        "free clocks, faults and adam",
+        "coherent on free clocks",
+        "array on sim",
+        "array on ideal",
+        "rounds back to back",
+    ],
 )
 def test_trackers_faults_stage_and_optimizer_are_restored(name, settings, carrier, tmp_path):
     chosen = experiment("rounds=8", "devices=3", *settings, base=name)

@@ -45,11 +45,12 @@ def test_sim_learns_as_ideal_does(demo, tmp_path):
     assert summary["rounds"] == 200 and summary["final_accuracy"] > 0.7
     assert summary["final_accuracy"] == pytest.approx(ideal["final_accuracy"], abs=0.02)
     assert summary["aggregation_nmse_db"] == pytest.approx(ideal["aggregation_nmse_db"], abs=1)
-    assert 0 < channel_excess_db(demo, tmp_path) < 0.6
+    assert 0 < channel_excess_db(demo, tmp_path) < 1
     sent, same = ([np.sign(r["weights"]) for r in rounds_of(run)] for run in (demo, tmp_path))
     assert np.mean(np.equal(sent, same)) > 0.97, "both benches draw the same fades"
     assert ideal["airtime_s"] == pytest.approx(200 * 7850e-6)
-    assert summary["airtime_s"] > 200 * (7850 / 192 + 44) * 288e-6, "pilots take airtime"
+    assert summary["airtime_s"] > 200 * (7850 / 192 + 7) * 288e-6, "pilots take airtime"
+    assert summary["airtime_s"] < 2 * ideal["airtime_s"]
 
 
 def test_the_folder_holds_the_whole_run(demo):

@@ -230,15 +230,16 @@ def test_a_damaged_file_is_named_and_left_alone(damage, message, stored, tmp_pat
     ("base", "settings", "coherent_ok"),
     [
         ("sim", [], True),
-        ("sim", ["simulation.phase_wander_deg=20"], False),
+        ("sim", ["simulation.phase_wander_deg=40"], False),
         ("sim", ["clock=free", "simulation.frequency_wander_ppb=0.02"], True),
-        ("sim-pluto", [], False),
+        ("sim-pluto", [], True),
+        ("sim-pluto", ["simulation.loop_latency_s=0.2"], False),
     ],
 )
 def test_the_doctor_predicts_the_link_test(base, settings, coherent_ok):
     report, measured = doctor_and_link_test(bench(*settings, base=base), 5, 20.0, 8, seed=0)
     assert report["predicted_nmse_db"] == pytest.approx(measured["nmse_db"], abs=3)
-    assert report["ok"] and report["coherent_ok"] == coherent_ok == (not measured["failed_shots"])
+    assert report["ok"] and report["coherent_ok"] == coherent_ok == (len(measured["repeats"]) < 8)
 
 
 def test_the_doctor_finds_an_unlocked_radio():
@@ -274,12 +275,15 @@ def test_the_doctor_reports_a_bench_that_may_not_transmit():
 
 
 def test_a_run_on_drifting_radios_is_refused_unless_forced_or_non_coherent():
-    with with_world(config_on(base="sim-pluto", devices=3)) as (uplink, _):
+    slow = config_on("simulation.loop_latency_s=0.2", base="sim-pluto", devices=3)
+    with with_world(slow) as (uplink, _):
         assert start_up(uplink, "energy")["warnings"] == []
         assert uplink.shots.tally.shots == 0
-        with pytest.raises(BenchError, match=r"non-coherent.*reference.*shorter loop.*--force"):
+        with pytest.raises(
+            BenchError, match=r"error of -?\d.*shorter loop.*reference.*non-coherent.*--force"
+        ):
             start_up(uplink, "coherent")
-    with with_world(replace(config_on(base="sim-pluto", devices=3), force=True)) as (uplink, _):
+    with with_world(replace(slow, force=True)) as (uplink, _):
         forced = start_up(uplink, "coherent")
     assert not forced["preflight"]["coherent_ok"] and "cannot carry" in forced["warnings"][0]
 
@@ -290,7 +294,8 @@ def test_weak_links_and_many_devices_pass_the_check_quickly(settings, seed):
     config = RunConfig(experiment(f"seed={seed}", *settings), bench(), 7850, "gaussian")
     with with_world(config) as (uplink, _):
         assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
-        assert uplink.shots.tally.shots == 16
+        # Ten radios are found and recorded; then the survey, and a sounding with its practice.
+        assert uplink.shots.tally.shots == (10 + 6) + (config.experiment.devices + 2) + (1 + 6)
 
 
 def test_the_default_config_fits_a_physical_bench():

@@ -12,8 +12,9 @@ from testbed.modem.combs import Combs
 from testbed.modem.equalizer import equalizers_for, reach_at
 from testbed.modem.ofdm import Ofdm, Placement, pilots
 from testbed.modem.payload import Scrambler
-from testbed.modem.preamble import find_bursts, preamble
+from testbed.modem.preamble import beacon, find_bursts, find_by_beacon, preamble
 from testbed.modem.profile import profile_of
+from testbed.modem.tone import tone
 from tests.support import propagated
 
 OFDM = Ofdm(Modem())
@@ -152,7 +153,58 @@ def test_spare_symbols_hold_the_error_of_a_gap_in_a_lopsided_vector(per_symbol):
         assert nothing < 1e-10
         gain = 1 - np.isin(np.arange(len(sent)), range(5, 10))[:, None]
         shown.append(scrambler.read(sent * gain)[1] / np.mean(np.abs(sent) ** 2) / gain.var())
-    assert np.mean(shown) == pytest.approx(1, abs=0.15)
+    # A wrong gain errs along a real value, which counts as twice that much complex noise.
+    assert np.mean(shown) == pytest.approx(2 / per_symbol, rel=0.15)
+
+
+def test_a_phase_that_changes_within_a_shot_costs_real_values_only_its_cosine():
+    vector = np.random.default_rng(0).normal(size=7850).astype(np.float32)
+    scrambler = Scrambler(OFDM.width, 7850, 1, 3, spare=True)
+    phases = np.linspace(-0.3, 0.3, scrambler.shape[0])[:, None]
+    received, _ = scrambler.read(scrambler.scramble(vector) * np.exp(1j * phases))
+    error = np.mean((received - vector) ** 2)
+    assert error == pytest.approx(np.mean((1 - np.cos(phases)) ** 2), rel=0.1)
+
+
+@pytest.mark.parametrize("combs", [2, 7, 10, 12])
+def test_combs_share_no_subcarrier_and_each_has_full_power(combs):
+    layout = Combs(combs, 4, combs, 1)
+    grids = np.array([layout.grid(OFDM, 1, slot) for slot in range(combs)])
+    assert np.count_nonzero(grids, axis=0).max() == 1
+    np.testing.assert_allclose(np.mean(np.abs(grids) ** 2, axis=(1, 2)), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("hz", [3.0, -400.0, 1500.0])
+def test_a_sounding_gives_the_frequency_near_its_bound_and_the_response_at_its_middle(hz):
+    estimates = sounded(np.ones((240, OFDM.width)), 20, combs=12, hz=hz)
+    found_hz, bound_hz = 1e6 * estimates.turns_per_sample, 1e6 * estimates.turns_errors.mean()
+    assert bound_hz == pytest.approx(np.sqrt(6 / (100 * 192 * 4 * 15)) / 2 / np.pi / 288e-6, 0.1)
+    assert np.sqrt(np.mean((found_hz - hz) ** 2)) < 1.3 * bound_hz
+    assert db(np.mean(np.abs(estimates.responses - 1) ** 2)) < -43
+
+
+def test_a_device_that_slipped_by_a_symbol_is_named_and_its_neighbours_are_not():
+    estimates = sounded(np.ones((10, OFDM.width)), 20, combs=10, slipped=[3])
+    assert np.flatnonzero(np.abs(estimates.delays_samples) > 1).tolist() == [3]
+
+
+def test_detail_between_the_teeth_of_a_comb_is_reported():
+    rich = sum(OFDM.delay_ramp(delay) * 0.8**k for k, delay in enumerate((0, 3, 7, -5, 11, -9)))
+    estimates = sounded(np.array([rich, *np.ones((11, OFDM.width))]), 30, combs=12)
+    assert np.flatnonzero(estimates.unexplained).tolist() == [0]
+
+
+@pytest.mark.parametrize("turns", [0.0, -1 / 16 + 1e-3, 0.1187])
+def test_a_beacon_finds_a_preamble_far_under_the_noise_at_any_offset(turns):
+    template = preamble(OFDM, 7)
+    burst = np.concatenate([template, beacon(OFDM)]) * tone(turns, 8192)
+    samples = (noise(4, 30_000) * 5 + 3 * tone(0.3, 30_000)) * OFDM.full_power
+    assert find_by_beacon(samples, template) == []
+    samples[9000 : 9000 + 8192] += burst
+    assert find_bursts(samples, template, any_offset=True) == []
+    (found,) = find_by_beacon(samples, template)
+    assert found.start == pytest.approx(9000, abs=0.3)
+    assert found.turns_per_sample == pytest.approx(turns, abs=4e-5)
 
 
 @pytest.mark.parametrize("offset", [0.0, 0.011])

@@ -99,10 +99,15 @@ def forecast(case: Case) -> Forecast:
     last = shots - 1, np.arange(run.count)
     # The sounding's error in phase is among the trials', and that in gain and in delay is not.
     sounded = float(unsure.mean()) * (1 / 3 if case.real else 2 / 3)
+    # Between head and tail the phase's walk is a Brownian bridge, which no check sees.
+    bridge = float(case.levels[:, PHASE].mean()) * symbols * ofdm.symbol_samples / case.rate_hz / 6
+    noise_gain = float(np.array(gains)[last].mean())
     return Forecast(
         first_error=float(errors[0].mean()),
-        error=float(np.array(errors)[last].mean()) + sounded,
-        noise_gain=float(np.array(gains)[last].mean()),
+        error=float(np.array(errors)[last].mean())
+        + sounded
+        + bridge * noise_gain * (not case.real),
+        noise_gain=noise_gain,
         repeat_chance=float(going[1].mean()),
         stop_chance=float(going[-1].mean()),
         shots=float(shots.mean()),

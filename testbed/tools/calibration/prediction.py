@@ -13,7 +13,6 @@ import numpy as np
 
 from testbed.core.config.bench import Modem
 from testbed.core.units import amplitude, db, from_db
-from testbed.link.advice import calibration_remedy
 from testbed.link.causes import drift_remedy, loop_setting, of_distortion
 from testbed.link.kalman import DRIFT, PHASE
 from testbed.link.levels import leaks
@@ -170,7 +169,7 @@ class Prediction:
             yield change, Prediction(other, forecast(other), self.flaws)
         if self.flaws.distortion and not link.corrections:
             clean = replace(self.flaws, distortion=0.0)
-            yield f"no images or DC ({calibration_remedy(link)})", replace(self, flaws=clean)
+            yield "no images or DC (`testbed calibrate --step iq`)", replace(self, flaws=clean)
 
 
 def what_would_work(link: LinkState, prediction: Prediction) -> tuple[str, str]:
