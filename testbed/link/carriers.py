@@ -22,6 +22,7 @@ from testbed.link.kalman import (
     PHASE,
     Belief,
     Reading,
+    blur,
     movement,
     wander,
     wrapped,
@@ -64,6 +65,8 @@ class Carriers:
         self._beliefs = Belief(np.zeros(spread.shape[:-1]), spread)
         self._scores = np.zeros(spread.shape[:2])
         self._times_s = np.full(radios, np.nan)
+        self._blurred = np.zeros(radios)
+        """The share of each filter's doubt that comes of wander, and not of noise."""
         self._own = np.array([0.5, 1.0])
         """The evidence for the radios' own share of the wander, and its weight."""
 
@@ -93,8 +96,10 @@ class Carriers:
         return self._beliefs[np.arange(len(self._scores)), self._best]
 
     def expected(self, time_s: float) -> Belief:
-        """``[radios]``. Its spread leaves out what the server's oscillator adds from now on."""
-        return self.latest.after(self._since(slice(None), time_s), self.own_levels)
+        """``[radios]``. Its spread leaves out what is due to the server's oscillator."""
+        latest, apart = self.latest, 1 - self._blurred * (1 - self.own_share)
+        latest = Belief(latest.mean, latest.spread * apart[:, None, None])
+        return latest.after(self._since(slice(None), time_s), self.own_levels)
 
     def steer(self, time_s: float) -> tuple[Array, Array]:
         """The phases and frequencies at that time, which from now on the radios take out."""
@@ -109,13 +114,15 @@ class Carriers:
         since_s = self._since(radios, times_s)
         if len(radios) > 1 and np.ptp(times_s) == 0:
             self._learn_own_share(radios, since_s, reading, afresh)
+        blurred = blur(self._levels[self._best[radios]], reading.span_s)
+        self._blurred[radios] = blurred / (blurred + reading.frequency_noise)
         beliefs = self._beliefs[radios].after(since_s[:, None], self._levels)
         columns = {k: v[:, None] for k, v in vars(reading).items() if isinstance(v, np.ndarray)}
         reading = replace(reading, **columns)
 
         # A step in frequency is no sign of a worse grade, and is followed at once.
         surprise = reading.frequency - beliefs.mean[..., FREQUENCY]
-        noise = reading.all_frequency_noise(self._levels)
+        noise = reading.frequency_noise + blur(self._levels, reading.span_s)
         gained, outlier = _likelihood(surprise, beliefs.variance(FREQUENCY) + noise)
         beliefs.spread[..., FREQUENCY, FREQUENCY] += surprise**2 * (outlier & ~self._locks)
         beliefs = beliefs.surprised(FREQUENCY, surprise, noise)
@@ -148,7 +155,7 @@ class Carriers:
 
     def _lasting(self) -> list[Array]:
         spread = self._beliefs.spread[..., FREQUENCY:, FREQUENCY:]
-        return [self._beliefs.mean, spread, self._scores, self._times_s, self._own]
+        return [self._beliefs.mean, spread, self._scores, self._times_s, self._blurred, self._own]
 
     @property
     def _best(self) -> Array:
@@ -164,13 +171,17 @@ class Carriers:
         levels = self.levels[radios]
         carried = self._beliefs[radios, self._best[radios]].after(since_s, 0 * levels)
         added = wander(levels, since_s)
-        added[:, FREQUENCY, FREQUENCY] += levels[:, PHASE] / reading.span_s
+        added[:, FREQUENCY, FREQUENCY] += blur(levels, reading.span_s)
+        added += (wandered := carried.spread * self._blurred[radios, None, None])
         read = [(FREQUENCY, reading.frequency, reading.frequency_noise)]
         self._own *= _SHARE_MEMORY
         for which, value, noise in read + [(PHASE, reading.phase, reading.phase_noise)] * (
             not afresh
         ):
-            known, new = carried.variance(which) + noise, added[:, which, which]
+            known, new = (
+                (carried.spread - wandered)[:, which, which] + noise,
+                added[:, which, which],
+            )
             surprises, total = value - carried.mean[:, which], known + new
             if which == PHASE:
                 if total.max() > AMBIGUOUS_RAD2 / 2:

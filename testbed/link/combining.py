@@ -82,8 +82,10 @@ class Combination:
         self._courses.append(course.likeliest(middles, turns, self._noises / 2))
         furthest = _FORESEEN_SIGMAS * np.sqrt(middles + turns / 4)
         self._foreseen = np.maximum(self._foreseen, self._mixer.cost(furthest))
+        # The sum of scattered checks has a phase of its own, so its turn is not the common one.
+        apart = course.turn - np.median(course.turn, axis=-1, keepdims=True)
         surprise = np.maximum(
-            course.middle**2 / (middles + self._noises / 4), course.turn**2 / (turns + self._noises)
+            course.middle**2 / (middles + self._noises / 4), apart**2 / (turns + self._noises)
         )
         return np.asarray(surprise.max(axis=-1) < _JUMP_SIGMAS**2)
 

@@ -35,6 +35,11 @@ def wander(levels: Array, seconds: Array | float) -> Array:
     return np.einsum("...k,...kij->...ij", levels, unit)
 
 
+def blur(levels: Array, span_s: Array | float) -> Array:
+    """The variance that wander adds to a frequency which is read over so much time."""
+    return levels[..., PHASE] / span_s + levels[..., FREQUENCY] * span_s / 12
+
+
 @dataclass(frozen=True)
 class Belief:
     mean: Array
@@ -61,7 +66,7 @@ class Belief:
         return type(self)(self.mean + gain * np.asarray(by)[..., None], spread)
 
     def given(self, reading: "Reading", levels: Array) -> Self:
-        noise = reading.all_frequency_noise(levels)
+        noise = reading.frequency_noise + blur(levels, reading.span_s)
         belief = self.surprised(FREQUENCY, reading.frequency - self.mean[..., FREQUENCY], noise)
         return belief.given_phase(reading.phase, reading.phase_noise)
 
@@ -86,7 +91,7 @@ class Belief:
 
 @dataclass(frozen=True)
 class Reading:
-    """Of a shot's pilots, at their middle. The noises are variances, without the phase's walk."""
+    """Of a shot's pilots, at their middle. The noises are variances, without any wander."""
 
     frequency: Array
     frequency_noise: Array
@@ -100,9 +105,6 @@ class Reading:
         """From two phases that far apart, each with that noise."""
         turn = wrapped(tail - head)
         return cls(turn / span_s, 2 * noise / span_s**2, span_s, head + turn / 2, noise / 2)
-
-    def all_frequency_noise(self, levels: Array) -> Array:
-        return self.frequency_noise + levels[..., PHASE] / self.span_s
 
 
 def wrapped(radians: Array) -> Array:

@@ -13,6 +13,7 @@ from testbed.link.carriers import Carriers
 from testbed.link.kalman import Belief, Reading
 from testbed.link.shots import Fired, Shots
 from testbed.modem.combs import Combs
+from testbed.modem.preamble import PREAMBLE_SAMPLES
 from testbed.modem.sounding import Estimates
 from testbed.net import messages as m
 
@@ -127,7 +128,9 @@ class Tracker:
             * (turns_per_sample - link.alignments[radio].turns_per_sample)
         )
         noise, nothing = np.array([math.tau * _PREAMBLE_ERROR_HZ]) ** 2, np.zeros(1)
-        reading = Reading(np.array([left]), noise, math.inf, nothing, nothing)
+        reading = Reading(
+            np.array([left]), noise, PREAMBLE_SAMPLES / link.sample_rate_hz, nothing, nothing
+        )
         self.carriers.read(np.array([radio]), np.array([tick / link.sample_rate_hz]), reading, True)
         self.steer(tick)
 

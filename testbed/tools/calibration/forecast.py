@@ -13,7 +13,7 @@ from testbed.core.config.bench import Modem
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 from testbed.link.combining import Combination, Course
-from testbed.link.kalman import FREQUENCY, PHASE, Belief, Reading, movement, wander
+from testbed.link.kalman import FREQUENCY, PHASE, Belief, Reading, blur, movement, wander
 from testbed.link.pacing import Outlook, Pace, pace_for
 from testbed.modem.checks import check_snrs, symbols_needed
 from testbed.modem.mixing import Mixer
@@ -156,7 +156,7 @@ class _Trials:
         case, symbols = self._case, self._case.modem.sounding_symbols
         noise = 1 / (2 * symbols * np.bincount(case.radio_of, snrs))
         span_s = symbols * self._symbol_s
-        unsure = 12 * noise / span_s**2 + case.levels[:, PHASE] / span_s
+        unsure = 12 * noise / span_s**2 + blur(case.levels, span_s)
         surprise = (
             self._noisy(self._truth[..., FREQUENCY], unsure) - self._belief.mean[..., FREQUENCY]
         )
@@ -199,7 +199,9 @@ class _Trials:
         self._belief = self._belief.after(seconds, self._case.levels)
         self._truth = (movement(seconds) @ self._truth[..., None])[..., 0]
         for levels in (self._own, self._common):
-            factor = np.linalg.cholesky(wander(levels + 1e-12 * levels.max(), seconds))
+            spread = wander(levels, seconds)
+            sizes = np.sqrt(np.diagonal(spread, axis1=-2, axis2=-1))[..., None] + 1e-100
+            factor = sizes * np.linalg.cholesky(spread / (sizes * sizes.mT) + 1e-9 * np.eye(3))
             draws = self._rng.normal(size=(self.count, len(levels), 3, 1))
             self._truth += (factor @ draws)[..., 0]
 
