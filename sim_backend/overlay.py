@@ -33,8 +33,8 @@ class OverlayRadio(RadioWrapper):
     shot to the most that the converters take. The added noise makes up what the radio's own noise
     lacks of the experiment's.
 
-    Behind an array h_m is q^H h_m. For each antenna on its own, the shot goes out once for each,
-    back to back, and the server's capture is cut up into as many channels.
+    Behind an array h_m is q^H h_m. For each antenna on its own, the shot's repetitions each get
+    one antenna's h_m, and the server's capture is cut up into as many channels.
     """
 
     def __init__(self, radio: Radio, config: RunConfig, devices: Sequence[int]) -> None:
@@ -74,32 +74,34 @@ class OverlayRadio(RadioWrapper):
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
         if shot.overlaid:
             gains = self._channels.coefficients(shot.round if shot.faded else None)[self._devices]
-            if not shot.antenna_samples:
+            if not shot.antenna_turns:
                 gains = gains[:, :1] if shot.beam is None else gains @ shot.beam.conj()[:, None]
             scale = self._digital_gain * self._common_gain(shot) / self._measured().link_gain
-            copies = np.einsum("ma,mn->an", (gains * scale).astype(np.complex64), samples)
-            gap = max(shot.antenna_samples - samples.shape[1], 0)
-            samples = np.pad(copies, [(0, 0), (0, gap)]).reshape(1, -1)[:, : -gap or None]
+            gains = (gains * scale).astype(np.complex64)
+            turns = shot.antenna_turns or (0,)
+            parts = np.split(samples, shot.antenna_samples * np.arange(1, len(turns)), axis=1)
+            sums = [np.einsum("m,mn->n", gains[:, k], x) for k, x in zip(turns, parts, strict=True)]
+            samples = np.concatenate(sums)[None]
         self._radio.transmit(shot, tick, samples)
 
     def receive(self, shot: Shot, tick: int, count: int) -> None:
         self._awaited = shot
-        self._radio.receive(shot, tick, count * self._copies(shot))
+        self._radio.receive(shot, tick, count * (len(shot.antenna_turns) or 1))
 
     def wait_received(self) -> Capture:
         capture, shot, config = self._radio.wait_received(), self._awaited, self._config
         if not shot.overlaid:
             return capture
-        samples = capture.samples[0].reshape(self._copies(shot), -1)
+        turns = np.array(shot.antenna_turns or (0,))
+        heard = capture.samples[0].reshape(len(turns), -1)
+        samples = np.array([heard[turns == k].mean(axis=0) for k in range(turns.max() + 1)])
         gain = self._common_gain(shot)
         noise_w = config.experiment.link.noise_psd_w_per_hz * config.sample_rate_hz
-        lacking = noise_w / watts(self._full_scale_dbm) - self._measured().noise_power / gain**2
+        own = self._measured().noise_power / gain**2 * len(samples) / len(turns)
+        lacking = noise_w / watts(self._full_scale_dbm) - own
         rng = generator(config.experiment.seed, "overlay noise", shot.id)
         noise = complex_normal(rng, samples.size).reshape(samples.shape)
         return Capture(samples / gain + noise * math.sqrt(max(lacking, 0)), capture.flags)
-
-    def _copies(self, shot: Shot) -> int:
-        return self._channels.antennas if shot.antenna_samples else 1
 
     def _common_gain(self, shot: Shot) -> float:
         strongest = np.abs(self._channels.coefficients(None)).max() if not shot.level else 0.0

@@ -37,10 +37,14 @@ class Desk(World):
 
 
 @contextmanager
-def desk(*settings, tx=-10, rx=30, cap=-10, loss_db=(40, 40), tamper=None, base="sim"):
-    """The uplink of a link test, and its world. ``tamper`` gets the world first."""
+def desk(*settings, tx=-10, rx=30, cap=-10, loss_db=(40, 40), tamper=None, base="sim", chosen=None):
+    """The uplink of a link test or a ``chosen`` experiment, and its world.
+
+    ``tamper`` gets the world first.
+    """
     carrier = bench(f"safety.max_tx_gain_db={cap}", *settings, base=base)
     config: RunConfig = link_test_config(carrier, 2, 20.0, 0)
+    config = replace(config, experiment=chosen or config.experiment)
     world = Desk(loss_db, carrier)
     if tamper:
         tamper(world)
@@ -50,6 +54,8 @@ def desk(*settings, tx=-10, rx=30, cap=-10, loss_db=(40, 40), tamper=None, base=
             RadioSpec(driver="sim", address=address, options={"index": index}, **own)
             for index, own in enumerate(gains)
         )
-        wiring = Wiring(server, spread(radios, 2, 1), "overlay", in_process=True)
+        wiring = Wiring(
+            server, spread(radios, config.experiment.devices, 1), "overlay", in_process=True
+        )
         with open_radio_uplink(config, wiring) as uplink:
             yield uplink, world

@@ -95,6 +95,8 @@ class Shot:
     """q, if the server is to take q^H y of an array."""
     antenna_samples: int = 0
     """The capture's length, if it is wanted from each antenna of an array on its own."""
+    antenna_turns: tuple[int, ...] = ()
+    """In an overlay, such a shot goes out once for each of these antennas, back to back."""
 
     @property
     def faded(self) -> bool:

@@ -20,8 +20,7 @@ TOO_FAINT = (
 
 def steering(link: LinkState) -> str | None:
     """If a radio says that it does not run from the clock that the bench shares."""
-    clocks = {state.capabilities.clock for state in link.states.values()}
-    if link.config.bench.clock == "shared" and "free" in clocks:
+    if link.config.bench.clock == "shared" and link.declares_free:
         return (
             "a B200mini only steers its own crystal towards a shared clock, and hunts by some "
             "hertz around it"

@@ -24,11 +24,6 @@ def require_array(config: RunConfig, wiring: Wiring) -> None:
     array = config.experiment.array
     if array is None:
         return
-    if wiring.channel == "overlay" and config.bench.clock == "free":
-        raise InputError(
-            "an overlaid array is sounded one antenna after another, which free clocks do not "
-            "allow; use a bench with clock = 'shared'"
-        )
     if wiring.channel == "physical" and array.moves and config.bench.stage.simulated:
         raise InputError(
             "a simulated stage moves no real antenna; set the bench's channel = 'overlay' or its "
@@ -90,6 +85,8 @@ class RadioRig:
         return self._drive.travel_s(start_m, end_m)
 
     def sound(self, round_index: int | None) -> ArraySounding:
+        if self._link.wiring.channel == "overlay" and self._link.declares_free:
+            self._sounder.sound(round_index)  # Antennas that take turns need a fresh frequency.
         estimates = self._sounder.sound(round_index, each_antenna=True).estimates
         assert estimates.antennas is not None
         per_gain = Scale.of(self._link).per_gain

@@ -176,8 +176,11 @@ class Shots:
             frame = msgspec.structs.replace(frame, prefix=link.ofdm.prefix)
         samples, array = frame_samples(link.ofdm, frame), link.config.experiment.array
         if array and isinstance(frame, m.SoundingFrame) and frame.each_antenna:
-            shot = replace(shot, antenna_samples=samples)
-            samples *= array.antennas if link.wiring.channel == "overlay" else 1
+            turns = tuple(range(array.antennas)) * (link.wiring.channel == "overlay")
+            # There and back, so that what is left of a frequency offset turns all antennas alike.
+            turns += turns[::-1] * link.declares_free
+            shot = replace(shot, antenna_samples=samples, antenna_turns=turns)
+            samples *= len(turns) or 1
         elif shot.overlaid:
             shot = replace(shot, beam=link.beam)
         return shot, frame, samples

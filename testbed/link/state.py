@@ -67,6 +67,12 @@ class LinkState:
         return (10 ** (np.subtract(turned_db, self.wiring.spare_gains_db) / 20))[self.radio_of]
 
     @cached_property
+    def declares_free(self) -> bool:
+        """Whether the bench, or a radio for itself, says that it is not on a shared clock."""
+        clocks = {state.capabilities.clock for state in self.states.values()}
+        return "free" in {self.config.bench.clock, *clocks}
+
+    @cached_property
     def min_lead_s(self) -> float:
         return max(state.capabilities.min_lead_s for state in self.states.values())
 

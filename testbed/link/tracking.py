@@ -40,12 +40,8 @@ class Tracker:
         self._link = link = shots.link
         self._radio_of = np.array(link.radio_of)
         self._follows = "frequency" in link.modem.corrections
-        clocks = {
-            link.config.bench.clock,
-            *(one.capabilities.clock for one in link.states.values()),
-        }
         carrier_hz = link.states[m.SERVER_RADIO].settings.carrier_hz
-        self.carriers = Carriers(len(link.alignments), carrier_hz, "free" in clocks)
+        self.carriers = Carriers(len(link.alignments), carrier_hz, link.declares_free)
         self.loops_s: deque[float] = deque(maxlen=_LOOPS_KEPT)
         """The latest, from a shot to one that depends on it."""
         self.nudges: list[tuple[int, int, float]] = []

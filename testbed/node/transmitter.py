@@ -98,6 +98,8 @@ class Transmitter:
     ) -> None:
         shot, ofdm = command.shot, ofdm_of(self._ofdm, command.frame)
         for burst, content, placement in zip(command.bursts, built, placements, strict=True):
+            if shot.antenna_turns:
+                content = _repeated(content, shot.antenna_samples // ofdm.symbol_samples, shot)
             samples = ofdm.modulate(content, placement) if content.ndim == 3 else content
             if any(part.dither for part in burst.parts):
                 samples = samples + self._dither(shot, burst.radio, samples.shape)
@@ -141,3 +143,10 @@ class Transmitter:
             return np.concatenate([head, payload, tail]) * equalizers[part.slot]
 
         return data
+
+
+def _repeated(grids: Array, period: int, shot: Shot) -> Array:
+    """Once for each antenna's turn. It is bent as one burst, so its carrier runs on."""
+    gap = period - grids.shape[1]
+    padded = np.pad(grids, [(0, 0), (0, gap), (0, 0)])
+    return np.tile(padded, (1, len(shot.antenna_turns), 1))[:, : -gap or None]

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from testbed.codings.guarded import declared_access
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
-from testbed.core.config.references import is_reference
 from testbed.core.config.writing import Layout
 from testbed.core.errors import InputError
 from testbed.drivers.discovery import Found, discover
@@ -59,7 +57,7 @@ def discovered_files(experiment_source: str) -> StartingFiles:
 def _files(
     experiment_source: str, bench: Bench, heading: list[str], given_only: bool
 ) -> StartingFiles:
-    experiment, notes = _suited(catalog.load_experiment(experiment_source), bench)
+    experiment = catalog.load_experiment(experiment_source)
     layout = _REFERENCE
     if experiment_source.lower() in catalog.builtin_experiments():
         layout = replace(layout, base=experiment_source.lower(), inherited=_OF_THE_BASES_TASK)
@@ -67,27 +65,14 @@ def _files(
         layout.text(experiment, f"What to learn.\n{_HOW}"),
         replace(_REFERENCE, given_only=given_only).text(bench, "\n".join([*heading, _HOW])),
     )
-    return StartingFiles(dict(zip(FILE_NAMES, texts, strict=True)), notes)
+    return StartingFiles(dict(zip(FILE_NAMES, texts, strict=True)), _notes(experiment, bench))
 
 
-def _suited(experiment: Experiment, bench: Bench) -> tuple[Experiment, list[str]]:
+def _notes(experiment: Experiment, bench: Bench) -> list[str]:
     notes = []
-    if bench.clock == "free" and _is_built_in_and_coherent(experiment.scheme):
-        if experiment.array:
-            raise InputError(
-                f"--bench {bench.name} has free-running clocks, and the array of {experiment.name} "
-                "is aimed for coherent sums; choose a bench with a shared clock, or another "
-                "--experiment"
-            )
-        notes.append("The scheme is non-coherent, since these radios share no clock.")
-        experiment = experiment.model_copy(update={"scheme": "non-coherent"})
     if experiment.array and bench.backend not in ("ideal", "sim"):
         notes.append(
             f"The array needs a server with {experiment.array.antennas} receive channels, as "
             "server.options.rx_channels gives a USRP, and a [stage]."
         )
-    return experiment, notes
-
-
-def _is_built_in_and_coherent(scheme: str) -> bool:
-    return not is_reference(scheme) and declared_access(scheme) == "coherent"
+    return notes

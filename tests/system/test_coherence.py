@@ -6,13 +6,25 @@ import numpy as np
 import pytest
 
 import testbed
+from sim_backend.channels import Channels
 from sim_backend.world import World
 from testbed.core.radio import RadioSettings, Shot
 from testbed.core.units import db, energy, from_db
 from testbed.net import messages as m
-from testbed.tools.link_test import EqualArrival, link_test, link_test_config
+from testbed.tools.doctor import Trial, examine_open
+from testbed.tools.link_test import EqualArrival, link_test, link_test_config, measure_link
 from tests.calibration_truth import doctor_and_link_test
-from tests.support import IN_PROCESS, bench, carried, cli, cli_json, in_process, with_world
+from tests.desk import desk
+from tests.support import (
+    IN_PROCESS,
+    bench,
+    carried,
+    cli,
+    cli_json,
+    experiment,
+    in_process,
+    with_world,
+)
 
 PAYLOAD_S = 3925 / 192 * 288e-6
 SLOW = ["simulation.loop_latency_s=0.05", "simulation.loop_jitter_s=0.05"]
@@ -114,7 +126,8 @@ def test_a_repeat_is_mixed_with_the_shot_that_failed():
     errors, records = sums(bench("simulation.loop_latency_s=0.09", base="sim-pluto"), 10)
     twice = [k for k, one in enumerate(records) if len(one["repeats"]) == 1]
     assert len(twice) >= 3 and all(records[k]["shots"] == 4 for k in twice), "no new sounding"
-    assert db(errors[twice].mean()) < np.mean([records[k]["predicted_error_db"] for k in twice]) - 6
+    assert db(errors[twice].mean()) < np.mean([records[k]["predicted_error_db"] for k in twice]) - 3
+    assert np.mean([records[k]["excess_noise_db"] for k in twice]) < -1, "both shots count"
 
 
 def test_echoes_that_ranging_cannot_resolve_get_finer_combs():
@@ -155,6 +168,32 @@ def test_both_papers_learn_on_free_clocks_as_on_a_shared_one(name, changes):
     free, shared = (testbed.run(chosen, in_process(one)) for one in ("sim-pluto", "sim"))
     assert free.rounds["loss"][-1] == pytest.approx(shared.rounds["loss"][-1], rel=0.03)
     assert np.isfinite(free.rounds["predicted_error_db"] + free.rounds["checked_error_db"]).all()
+
+
+def test_devices_that_share_a_radio_share_its_tracker_and_the_doctor_foresees_their_sum():
+    chosen = link_test_config(bench(), 8, 20.0, 0, 1).experiment
+    with desk(base="sim-pluto", chosen=chosen) as (uplink, _):
+        report = examine_open(uplink.config, uplink, [], Trial(20.0, 1))
+    with desk(base="sim-pluto", chosen=chosen) as (uplink, _):
+        result = measure_link(uplink, 20.0, 5)
+        assert len(uplink.sounder.tracker.carriers.levels) == 2
+    assert result["nmse_db"] < -25 and not result["failed_shots"]
+    assert report["predicted_nmse_db"] == pytest.approx(result["nmse_db"], abs=1.5)
+    assert "calibrate" in report["improvements"][0]["change"], "the radios' DC is most of it"
+
+
+def test_an_overlaid_array_keeps_its_antennas_phases_on_free_clocks():
+    fixed = ["devices=4", "array.movable=false", "link.noise_psd_dbm_per_hz=-184"]
+    chosen = experiment(*fixed, base="movable-antenna")
+    truth = Channels(chosen, None).coefficients(None)
+    with desk(base="sim-pluto", chosen=chosen) as (uplink, world):
+        uplink.survey()
+        for pause_s in (0, 1, 20):
+            world.elapse(pause_s)
+            heard = uplink._rig.sound(None).channels
+            alike = np.abs(np.sum(heard * truth.conj(), axis=1)) ** 2
+            alike /= np.sum(np.abs(heard) ** 2, axis=1) * np.sum(np.abs(truth) ** 2, axis=1)
+            assert db(1 - alike.min()) < -30
 
 
 def test_open_air_sums_coherently_on_free_clocks():

@@ -104,7 +104,7 @@ def test_stock_plutos_are_named_by_serial_though_they_share_an_address(room):
     assert not bench.safety.transmit and (bench.clock, bench.timing) == ("free", "ranged")
     assert gains(bench) == gains(testbed.load_bench(example_benches()["stock-plutos"]))
     assert "reference cannot be seen" in notes and "Left out" not in notes
-    assert testbed.load_experiment(room.lab / "experiment.toml").scheme == "non-coherent"
+    assert testbed.load_experiment(room.lab / "experiment.toml").scheme == "zero-bias"
     assert [radio["serial"] for radio in room.answer["radios"]] == ["1044a", "1044b", "1044c"]
 
 

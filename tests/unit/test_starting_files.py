@@ -8,7 +8,6 @@ from testbed.core.config.array import AntennaArray
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import section_of
-from testbed.core.errors import InputError
 from testbed.drivers.pluto_options import PlutoOptions
 from testbed.drivers.usrp_options import UsrpOptions
 from testbed.settings.catalog import (
@@ -46,7 +45,7 @@ def test_the_files_show_every_setting_and_suit_each_other(name, tmp_path):
     texts = starting_files("biased-ota", name).texts
     experiment, bench = loaded(texts, tmp_path)
     assert bench == load_bench(str(BENCHES[name]))
-    assert experiment.scheme == {"free": "non-coherent", "shared": "zero-bias"}[bench.clock]
+    assert experiment.scheme == "zero-bias"
     require_read([(experiment, bench)])
     options = {"pluto": PlutoOptions, "usrp": UsrpOptions}
     drivers = [options[bench.server.driver]] if bench.server else options.values()
@@ -73,7 +72,5 @@ def test_radios_can_be_added_to_the_simulators_file(tmp_path):
 
 
 def test_an_array_needs_more_of_its_bench():
-    with pytest.raises(InputError, match="choose a bench with a shared clock"):
-        starting_files("movable-antenna", "stock-plutos")
     assert "4 receive channels" in starting_files("movable-antenna", "usrps-one-clock").notes[0]
     assert not starting_files("movable-antenna", "sim").notes

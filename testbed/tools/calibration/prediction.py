@@ -122,18 +122,18 @@ class Prediction:
         )
 
     def of_link_test(self, link: LinkState, snr_db: float, values_per_symbol: int) -> "Prediction":
-        """Its devices send under their full power, unless an overlay lifts them."""
+        """DC weighs more in it: its devices have power to spare, and an overlay leaves room for
+        all of them to add in phase."""
         case = replace(
             self.case,
             snrs=np.full(len(self.case.snrs), from_db(snr_db)),
             symbols=Scrambler.symbols_for(self.case.ofdm.width, LINK_TEST_SYMBOLS, 1, spare=True),
             real=values_per_symbol == 1,
         )
-        more = (
-            self.flaws.leak
-            * (from_db(LINK_TEST_SPARES_DB) - 1)
-            * (link.wiring.channel != "overlay")
-        )
+        under_full_power = from_db(LINK_TEST_SPARES_DB)
+        if link.wiring.channel == "overlay":
+            under_full_power = len(link.wiring.radios) * len(link.radio_of)
+        more = self.flaws.leak * (under_full_power - 1)
         flaws = replace(self.flaws, distortion=self.flaws.distortion + more)
         return Prediction(case, forecast(case), flaws)
 
