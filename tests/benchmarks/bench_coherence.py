@@ -90,17 +90,24 @@ UNMODELLED = {
 }
 
 
+SHARED = {
+    f"shared, {degrees} degrees": ["clock=shared", f"simulation.phase_wander_deg={degrees}"]
+    for degrees in (1, 5, 30)
+}
+ALL = OSCILLATORS | SHARED | UNMODELLED
+
+
 def with_loop(settings, loop_ms):
     """A stream's hidden delay would not fit in the shortest loops."""
     return bench(*settings, *loop(loop_ms), "simulation.stream_latency_s=0.001", base="sim-pluto")
 
 
 @pytest.mark.parametrize("per_symbol", [1, 2])
-@pytest.mark.parametrize("oscillators", OSCILLATORS | UNMODELLED)
+@pytest.mark.parametrize("oscillators", ALL)
 def test_the_doctor(oscillators, per_symbol):
     misses = []
     for loop_ms in (5, 15, 30, 75, 200):
-        carrier = with_loop((OSCILLATORS | UNMODELLED)[oscillators], loop_ms)
+        carrier = with_loop(ALL[oscillators], loop_ms)
         report, result = doctor_and_link_test(carrier, 10, 20.0, 40, 0, per_symbol)
         misses.append(report["predicted_nmse_db"] - result["nmse_db"])
         print(

@@ -28,9 +28,6 @@ class Steps:
         seen = np.diff([reading.phases_turns for reading in stretch], axis=0)
         return cls(expected + wrapped(seen - expected), samples)
 
-    def reversed(self) -> "Steps":
-        return Steps(self.turns[::-1], self.samples[::-1])
-
     def surprises_rad(self, tracked: bool) -> Array:
         """The phase gained over a loop: all of it, or what the frequency that two soundings gave
         just before does not explain."""
