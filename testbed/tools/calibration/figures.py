@@ -75,7 +75,7 @@ class Track:
         }
 
     def drift(self) -> Figures:
-        """The phase that a loop adds, on free clocks beyond an earlier frequency; and its course."""
+        """The phase that a loop adds, on free clocks past an earlier frequency; and its course."""
         link = self.sounder.link
         tracked = link.config.bench.clock == "free"
         steps = [Steps.of(stretch, link.ofdm) for stretch in self.record]
