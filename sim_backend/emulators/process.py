@@ -11,6 +11,9 @@ from testbed.core.errors import BenchError, InputError, UserFacingError
 from testbed.processes.children import child, end_with_parent
 from testbed.processes.watching import Watch
 
+_SWITCH_S = 0.0005
+"""Radios do not wait for each other, but their threads here do, for 5 ms by default."""
+
 
 @contextmanager
 def running_rack(bench: Bench, seed: int, watch: Watch | None = None) -> Iterator[Bench]:
@@ -35,6 +38,7 @@ def running_rack(bench: Bench, seed: int, watch: Watch | None = None) -> Iterato
 def _main() -> None:
     bench = Bench.model_validate_json(sys.stdin.readline())
     end_with_parent()
+    sys.setswitchinterval(_SWITCH_S)
     try:
         with serve(bench, int(sys.argv[1])) as rack:
             print(rack.bench.model_dump_json(), flush=True)

@@ -105,5 +105,5 @@ class PlutoEmulator:
         while not self._closed.wait(_HOUSEKEEPING_S):
             with self._air.lock:
                 self._device.transmitter.advance()
-                self._device.receiver.advance()
+                self._device.receiver.catch_up()
             self._air.forget()

@@ -24,6 +24,7 @@ Waveform = Callable[[Array], Array]
 
 _DEFAULT_KERNEL_BUFFERS = 4
 _MAX_PIPELINE_SAMPLES = 400
+_LONGEST_UNFILLED_S = 0.1
 CONVERTER_STEPS = 2048
 _TRACKING_STEP_TURNS = 2 / 360
 _UNCORRECTED = np.eye(2, dtype=np.float32)
@@ -118,7 +119,7 @@ class Receiver(Dma):
         self._replay.extend(list(self._delivered) * times)
 
     def advance(self) -> None:
-        """Fill the buffers that are due, before the medium forgets what they heard."""
+        """Fill the buffers that are due."""
         now = self._now()
         while not self._closed.is_set():
             if len(self._filled) >= self.kernel_buffers:
@@ -127,19 +128,34 @@ class Receiver(Dma):
                 return
             if self._next_tick + self._block > now:
                 return
-            self._filled.append(self._digitize(self._next_tick))
-            self._next_tick += self._block
+            self._fill()
+
+    def catch_up(self) -> None:
+        """Advance only if the buffers have run out, or the medium might forget what they heard.
+
+        Radios do not wait for each other, but the emulated ones do while a buffer is computed.
+        """
+        room = (self.kernel_buffers - len(self._filled)) * self._block
+        most = min(room, _LONGEST_UNFILLED_S * self._chain.tuning.sample_rate_hz)
+        if self._now() - self._next_tick >= most:
+            self.advance()
+
+    def _fill(self) -> None:
+        self._filled.append(self._digitize(self._next_tick))
+        self._next_tick += self._block
 
     def _transfer(self, payload: bytes) -> bytes:
         while True:
             with self._air.lock:
-                self.advance()
+                self.catch_up()
                 if self._replay:
                     return self._replay.popleft()
+                due = self._next_tick + self._block
+                if not self._filled and not self._closed.is_set() and due <= self._now():
+                    self._fill()
                 if self._filled:
                     self._delivered.append(self._filled.popleft())
                     return self._delivered[-1]
-                due = self._next_tick + self._block
             self._sleep_until(due)
 
     def _restart(self, cyclic: bool) -> None:
