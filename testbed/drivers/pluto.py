@@ -1,7 +1,8 @@
 """The ADALM-Pluto as a ranged Radio. libiio runs in a child process: see ``hosted.pluto``.
 
 A gap in a stream shifts that stream's ticks for good. The next burst or capture to end is flagged
-``overflowed``, and the radio must then be ranged again.
+``overflowed``, and the radio must then be ranged again. So it is when a queue changes its length,
+which ``capabilities`` then follows.
 """
 
 import importlib.util
@@ -18,11 +19,14 @@ from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, ReadBack, Shot, Ticks
 from testbed.core.units import Array
 from testbed.drivers.host import Host, find_interpreter
+from testbed.drivers.hosted.pluto_depth import Queue
 from testbed.drivers.hosted.pluto_device import FULL_ATTENUATION_DB
+from testbed.drivers.lead import Allowance
 from testbed.drivers.locks import locked
 from testbed.drivers.pluto_address import present_uri
 from testbed.drivers.pluto_faults import faults
 from testbed.drivers.pluto_options import read_options
+from testbed.drivers.pluto_queues import ladder, reach
 
 _MIN_RATE_HZ = 521e3
 _USB_RATE_HZ = 5e6
@@ -31,6 +35,10 @@ _RX_GAIN_DB_UP_TO_HZ = {1.3e9: (-1.0, 73.0), 4e9: (-3.0, 71.0), float("inf"): (-
 _RX_GAIN_DB_IN_EVERY_BAND = (-1.0, 62.0)
 _WATCHDOG_MARGIN_S = 1.0
 _SETUP_S = 20.0
+_GENEROUS_LEAD_S = 0.1
+_GENEROUS_TRIP_S = 0.03
+_LEAST_UNCERTAINTY_S = 0.03
+_USUAL_BACKLOG_BLOCKS = 8
 
 _log = logging.getLogger(__name__)
 
@@ -50,7 +58,11 @@ class PlutoRadio:
         self._may_radiate = False
         self._configured: dict[str, str] | None = None
         """The read-back as ``configure`` left it."""
-        self._scheduled: dict[str, tuple[Flags, int]] = {}
+        self._scheduled: dict[str, tuple[dict[str, Any], int]] = {}
+        """The host's reply to each direction's burst or capture, and the tick at which it ends."""
+        self._rate_hz = 0.0
+        self._queues: dict[str, Queue] = {}
+        self._trip = Allowance.fixed(_GENEROUS_TRIP_S)
         gr_iio = options.streaming == "gr-iio"
         self._python = find_interpreter("iio", options.python) if gr_iio else sys.executable
         with ExitStack() as held:
@@ -68,8 +80,8 @@ class PlutoRadio:
             rx_gain_db=_rx_gain_range_db(bench.carrier_hz),
             rx_full_scale_dbm=_RX_FULL_SCALE_DBM,
             converter_bits=12,
-            min_lead_s=options.lead_s,
-            tick_uncertainty_s=options.queue_s,
+            min_lead_s=options.lead_s or _GENEROUS_LEAD_S,
+            tick_uncertainty_s=_LEAST_UNCERTAINTY_S,
             reference_hz=described["reference_hz"],
             serial=self._serial,
             reads_back=True,
@@ -83,17 +95,24 @@ class PlutoRadio:
         """Restarts the streams, and with them the ticks."""
         self._capabilities.check(self._name, settings)
         self._configured, self._may_radiate, self._scheduled = None, True, {}
+        options, clock, rate_hz = self._options, self._capabilities.clock, settings.sample_rate_hz
         try:
             applied = self._host.call(
                 "configure",
                 extra_s=_SETUP_S,
                 settings=asdict(settings),
-                shared_clock=self._capabilities.clock == "shared",
+                shared_clock=clock == "shared",
+                ladders={side: ladder(options, clock, rate_hz, side) for side in options.streamed},
             )
             self._configured = self._host.call("read_back")
+            if clock == "free" and rate_hz != self._rate_hz:
+                self._trip = Allowance.measured(lambda: self.now().rx, rate_hz)
+            self._rate_hz = rate_hz
+            self._read_queues()
         except BenchError:
             self.make_safe()
             raise
+        self._follow_the_queues()
         return RadioSettings(**applied)
 
     def now(self) -> Ticks:
@@ -104,26 +123,26 @@ class PlutoRadio:
         self._require_configured()
         if samples.ndim != 2 or len(samples) != 1 or not np.isfinite(samples).all():
             raise BenchError(f"{self._name}: a burst must be finite samples of shape [1, samples]")
-        flags = Flags(**self._host.call("transmit", tick=tick, samples=samples))
-        self._scheduled["tx"] = (flags, tick + samples.shape[1])
+        reply = self._host.call("transmit", tick=tick, samples=samples)
+        self._scheduled["tx"] = (reply, tick + samples.shape[1])
 
     def wait_transmitted(self) -> Flags:
-        return self._wait("tx", "burst")
+        return _flags(self._wait("tx", "burst"))
 
     def receive(self, shot: Shot, tick: int, count: int) -> None:
         self._require_configured()
-        flags = Flags(**self._host.call("receive", tick=tick, count=count))
-        self._scheduled["rx"] = (flags, tick + count)
+        self._scheduled["rx"] = (self._host.call("receive", tick=tick, count=count), tick + count)
 
     def wait_received(self) -> Capture:
-        flags = self._wait("rx", "capture")
-        capture = self._host.call("collect")
-        return Capture(capture["samples"], replace(flags, clipped=capture["clipped"]))
+        outcome = self._wait("rx", "capture")
+        return Capture(outcome["samples"], _flags(outcome))
 
     def read_back(self) -> ReadBack:
-        values, directions = self._host.call("read_back"), self._options.directions
-        streamed = ("tx", "rx") if directions == "both" else (directions,)
-        return ReadBack(values, faults(self._configured or {}, values, streamed), self._host.log())
+        values = self._host.call("read_back")
+        found = faults(self._configured or {}, values, self._options.streamed)
+        for side, queue in self._queues.items() if self._configured else ():
+            values[f"{side}_queue"] = f"{queue.buffers} x {queue.block}"
+        return ReadBack(values, found, self._host.log())
 
     def make_safe(self) -> None:
         """If the child process cannot do it, a new one tries. A radio that is gone is logged."""
@@ -188,17 +207,42 @@ class PlutoRadio:
         if not self._configured:
             raise BenchError(f"{self._name} is not configured")
 
-    def _wait(self, direction: str, what: str) -> Flags:
+    def _wait(self, direction: str, what: str) -> dict[str, Any]:
         self._require_configured()
         if direction not in self._scheduled:
             raise BenchError(f"{self._name}: no {what} is scheduled")
-        flags, end_tick = self._scheduled.pop(direction)
-        while True:
-            state = self._host.call(
-                "await_tick", direction=direction, tick=0 if flags.late else end_tick
-            )
-            if state["reached"]:
-                return replace(flags, overflowed=state["overflowed"])
+        reply, end_tick = self._scheduled.pop(direction)
+        awaited = None if reply["spare"] < 0 else end_tick
+        while not (outcome := self._host.call("outcome", direction=direction, end_tick=awaited)):
+            pass
+        if not outcome["fits"]:
+            self._host.call("refit", extra_s=_SETUP_S, direction=direction)
+            self._read_queues()
+        if not outcome["overflowed"]:
+            self._trip.note(reply["spare"] / self._rate_hz)
+        self._follow_the_queues()
+        return reply | outcome
+
+    def _read_queues(self) -> None:
+        self._queues = {side: Queue(*queue) for side, queue in self._host.call("queues").items()}
+
+    def _follow_the_queues(self) -> None:
+        """A receive queue is empty but after a pause, so only the length of one block counts."""
+        sending, hearing = self._queues.get("tx"), self._queues.get("rx")
+        ahead = max(reach(sending) if sending else 0, hearing.block if hearing else 0)
+        behind = min(hearing.samples, _USUAL_BACKLOG_BLOCKS * hearing.block) if hearing else 0
+        unsure_s = max(sending.samples if sending else 0, behind) / self._rate_hz
+        least_s = _GENEROUS_LEAD_S * (self._capabilities.clock == "shared")
+        lead_s = self._options.lead_s or max(ahead / self._rate_hz + self._trip.seconds, least_s)
+        self._capabilities = replace(
+            self._capabilities,
+            min_lead_s=lead_s,
+            tick_uncertainty_s=max(unsure_s, _LEAST_UNCERTAINTY_S),
+        )
+
+
+def _flags(outcome: dict[str, Any]) -> Flags:
+    return Flags(outcome["spare"] < 0, outcome.get("clipped", False), outcome["overflowed"])
 
 
 def _rx_gain_range_db(carrier_hz: float | None) -> tuple[float, float]:

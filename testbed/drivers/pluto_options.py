@@ -10,6 +10,10 @@ from testbed.core.config.reading import validate
 from testbed.core.errors import InputError
 from testbed.drivers.pluto_address import SERIAL_PATTERN, network_address, over_usb, serial_in
 
+MOST_BUFFERS = 64
+_FEWEST_FOUND_BUFFERS = 3
+_SHORTEST_BUFFER_S = 0.002
+
 
 class PlutoOptions(Section):
     serial: str | None = setting(
@@ -24,14 +28,23 @@ class PlutoOptions(Section):
     directions: Annotated[Literal["both", "tx", "rx"], AnyCase] = setting(
         "both", "Streaming only 'tx' or 'rx' halves the load on USB and the computer."
     )
-    buffer_s: Number = setting(
-        0.008, "A buffer's length, rounded down to 1,024 samples.", ge=0.002, le=0.5
+    buffer_s: Number | None = setting(
+        None,
+        "A buffer's length, rounded down to 1,024 samples; found if not given.",
+        ge=_SHORTEST_BUFFER_S,
+        le=0.5,
     )
-    kernel_buffers: Whole = setting(
-        7, "Buffers queued in the radio; the computer may pause for all but one.", ge=2, le=64
+    kernel_buffers: Whole | None = setting(
+        None,
+        "Buffers queued in the radio; the computer may pause for all but one. Found if not given.",
+        ge=2,
+        le=MOST_BUFFERS,
     )
-    lead_s: Number = setting(
-        0.1, "From now to a shot: the queues, and the control plane's round trip.", gt=0, le=60
+    lead_s: Number | None = setting(
+        None,
+        "From now to a shot: the queues, and the control plane's round trip. Found if not given.",
+        gt=0,
+        le=60,
     )
     timeout_s: Number = setting(5.0, "How long the radio may stay silent.", ge=0.5, le=600)
     xo_correction_hz: Whole | None = setting(
@@ -39,15 +52,15 @@ class PlutoOptions(Section):
     )
 
     @property
-    def queue_s(self) -> float:
-        """The most that lies between a count and the antenna: the kernel's buffers and ours."""
-        return (self.kernel_buffers + 1) * self.buffer_s
+    def streamed(self) -> tuple[str, ...]:
+        return ("tx", "rx") if self.directions == "both" else (self.directions,)
 
     @model_validator(mode="after")
     def _lead_covers_the_queues(self) -> Self:
         # A shot is planned from the server's receive count, which is up to a buffer behind.
-        shortest_s = round(self.queue_s + self.buffer_s, 9)
-        if self.lead_s < shortest_s:
+        buffers = self.kernel_buffers or _FEWEST_FOUND_BUFFERS
+        shortest_s = round((buffers + 2) * (self.buffer_s or _SHORTEST_BUFFER_S), 9)
+        if self.lead_s and self.lead_s < shortest_s:
             raise ValueError(
                 f"lead_s must be at least (kernel_buffers + 2) x buffer_s = {shortest_s:g}"
             )

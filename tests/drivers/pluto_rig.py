@@ -54,8 +54,9 @@ class Rig:
             stack.callback(emulator.close)
 
     def spec(self, station, **options):
-        address = self.emulators[station].address
-        return RadioSpec(driver="pluto", address=address, options=DEEP_QUEUES | options)
+        """An option that is ``None`` is left out."""
+        given = {key: value for key, value in (DEEP_QUEUES | options).items() if value is not None}
+        return RadioSpec(driver="pluto", address=self.emulators[station].address, options=given)
 
     def open(self, station, **options):
         radio = PlutoRadio(self.spec(station, **options), self.bench)

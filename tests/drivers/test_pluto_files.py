@@ -53,7 +53,8 @@ def test_an_address_that_names_no_one_radio_is_refused(address):
     [
         (spec(streamin="pyadi"), "did you mean 'streaming'"),
         (spec(streaming="soapy"), "'gr-iio' or 'pyadi'"),
-        (spec(lead_s=0.05), "lead_s must be at least .* 0.072"),
+        (spec(lead_s=0.05, buffer_s=0.008, kernel_buffers=7), "lead_s must be at least .* 0.072"),
+        (spec(lead_s=0.005), "lead_s must be at least .* 0.01"),
         (spec(xo_correction_hz=40_000_100), "off the shared reference"),
         (spec("usb:1.4.5", streaming="gr-iio"), "second connection"),
     ],

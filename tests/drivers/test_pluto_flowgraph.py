@@ -30,13 +30,15 @@ if which == "drawn":
     from pluto import pluto
     top = pluto(uri=uri, block=7168)
     source = top.burst_source
+    tops = [top]
     top.start()
 else:
     from hosted.pluto_flowgraph import Flowgraph
     from hosted.pluto_streams import Incoming, Outgoing
-    flowgraph = Flowgraph(uri, Outgoing(7168, 0, 1), Incoming(7168, 1))
-    top, source = flowgraph.top, flowgraph.links[0][0]
-edges = sorted(re.sub(r"\\(\\d+\\)|\\d+(?=:)", "", edge) for edge in top.edge_list().splitlines())
+    halves = [Flowgraph(uri, stream) for stream in (Outgoing(7168, 0, 1), Incoming(7168, 1))]
+    tops, source = [half.top for half in halves], halves[0].blocks[0]
+edges = [edge for top in tops for edge in top.edge_list().splitlines()]
+edges = sorted(re.sub(r"\\(\\d+\\)|\\d+(?=:)", "", edge) for edge in edges)
 buffering = [source.output_multiple(), source.max_output_buffer(0), source.max_output_buffer(1)]
 blocks = {kind: [arguments[0] == uri, *arguments[1:]] for kind, arguments in made.items()}
 print(json.dumps({"edges": edges, "blocks": blocks, "buffering": buffering}), flush=True)

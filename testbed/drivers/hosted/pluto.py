@@ -1,29 +1,26 @@
 """The hosted program behind ``PlutoRadio``: one device, and its streams while it is configured."""
 
+import gc
 import importlib
-from typing import Any, Protocol
+from typing import Any
 
+from .pluto_depth import Depth, Queue
 from .pluto_device import Device
-from .pluto_pyadi import Pumps
-from .pluto_streams import Incoming, Outgoing, Samples, Stream
+from .pluto_lane import Lane, Streaming
+from .pluto_pyadi import Pump
+from .pluto_streams import Incoming, Outgoing, Samples
 from .serve import Refusal, serve
 
-_BLOCK_MULTIPLE = 1024
-_POLL_S = 0.2
-
-
-class Streaming(Protocol):
-    def halt(self) -> None:
-        """Stop, and destroy the device's buffers with whatever is in them."""
+_MEASURED_S = 0.25
+_AMPLE_PAUSE_S = 0.04
 
 
 class PlutoService:
     def __init__(self) -> None:
         self._device: Device
         self._claimed = False
-        self._streaming: Streaming | None = None
-        self._outgoing: Outgoing | None = None
-        self._incoming: Incoming | None = None
+        self._lanes: dict[str, Lane] = {}
+        self._depths: dict[str, Depth] = {}
 
     def open(self, uri: str, libraries: dict[str, str], options: dict[str, Any]) -> dict[str, Any]:
         """``libraries`` says where the parent has pyadi-iio and libiio's bindings.
@@ -35,6 +32,7 @@ class PlutoService:
             # First, so that the bindings find the libiio that gr-iio was built against.
             importlib.import_module("gnuradio.iio")
         self._device = Device(uri, libraries)
+        gc.freeze()  # A collection that went through the libraries would outlast a short queue.
         return {
             "serial": self._device.serial,
             "carrier_hz": self._device.carrier_range_hz(),
@@ -46,11 +44,14 @@ class PlutoService:
         self._claimed = True
         self.make_safe()
 
-    def configure(self, settings: dict[str, float], shared_clock: bool) -> dict[str, float]:
+    def configure(
+        self, settings: dict[str, float], shared_clock: bool, ladders: dict[str, list[list[int]]]
+    ) -> dict[str, float]:
         """The gain comes up last, when the transmitter is tuned and already sending zeros.
 
         Carrier and rate are returned as they were set, once the radio has confirmed them. It reads
         them rounded down, which is further from the truth, and setting a reading would move it.
+        ``ladders`` has the queues to choose from, for each direction that is to stream.
         """
         device = self._device
         self._stop()
@@ -63,35 +64,41 @@ class PlutoService:
         }
         transmits = self._options["directions"] != "rx"
         device.tune(whole["carrier_hz"], whole["sample_rate_hz"], whole["rx_gain_db"], transmits)
-        self._start_streams(settings["sample_rate_hz"])
+        for direction, ladder in ladders.items():
+            self._start(direction, [Queue(*queue) for queue in ladder], settings["sample_rate_hz"])
         applied = {key: float(value) for key, value in whole.items()}
         return applied | {"tx_gain_db": device.set_tx_gain(settings["tx_gain_db"])}
 
     def now(self) -> dict[str, int]:
         """A direction that does not stream shows the other's count."""
-        ticks = {direction: stream.now() for direction, stream in self._streams().items()}
+        ticks = {direction: lane.stream.now() for direction, lane in self._lanes.items()}
         return dict.fromkeys(("tx", "rx"), max(ticks.values())) | ticks
 
-    def transmit(self, tick: int, samples: Samples) -> dict[str, bool]:
-        if not self._outgoing:
+    def transmit(self, tick: int, samples: Samples) -> dict[str, int]:
+        if "tx" not in self._lanes:
             raise Refusal("it only receives; set options.directions to 'tx' or 'both'")
-        return self._outgoing.schedule(tick, samples[0])
+        return self._lanes["tx"].stream.schedule(tick, samples[0])
 
-    def receive(self, tick: int, count: int) -> dict[str, bool]:
-        if not self._incoming:
+    def receive(self, tick: int, count: int) -> dict[str, int]:
+        if "rx" not in self._lanes:
             raise Refusal("it only transmits; set options.directions to 'rx' or 'both'")
-        return self._incoming.schedule(tick, count)
+        return self._lanes["rx"].stream.schedule(tick, count)
 
-    def await_tick(self, direction: str, tick: int) -> dict[str, bool]:
+    def outcome(self, direction: str, end_tick: int | None) -> dict[str, Any] | None:
         """Returns soon either way, so that the watchdog need not know how long a shot takes."""
-        if not self._streams()[direction].reaches(tick, _POLL_S):
-            return {"reached": False}
-        return {"reached": True, "overflowed": self._device.had_gap(direction)}
+        lane = self._lanes[direction]
+        if (overflowed := lane.outcome(end_tick)) is None:
+            return None
+        outcome: dict[str, Any] = {"overflowed": overflowed, "fits": lane.fits}
+        if direction == "rx":
+            outcome["samples"], outcome["clipped"] = lane.stream.collect()
+        return outcome
 
-    def collect(self) -> dict[str, Any]:
-        assert self._incoming
-        samples, clipped = self._incoming.collect()
-        return {"samples": samples, "clipped": clipped}
+    def refit(self, direction: str) -> None:
+        self._lanes[direction].refit()
+
+    def queues(self) -> dict[str, Queue]:
+        return {direction: lane.queue for direction, lane in self._lanes.items()}
 
     def read_back(self) -> dict[str, str]:
         return self._device.identity | self._device.settings()
@@ -105,39 +112,36 @@ class PlutoService:
             self.make_safe()
 
     def _stop(self) -> None:
-        if self._outgoing:
-            self._outgoing.cancel()
+        if "tx" in self._lanes:
+            self._lanes["tx"].stream.cancel()
         self._device.attenuate()
-        streaming, self._streaming = self._streaming, None
-        if streaming:
-            streaming.halt()
-        self._outgoing = self._incoming = None
+        while self._lanes:
+            self._lanes.popitem()[1].halt()
         self._device.zero_tones()
 
-    def _streams(self) -> dict[str, Stream]:
-        both = {"tx": self._outgoing, "rx": self._incoming}
-        return {direction: stream for direction, stream in both.items() if stream}
+    def _start(self, direction: str, ladder: list[Queue], rate_hz: float) -> None:
+        """What was learnt of the computer holds for as long as the choice stays the same."""
+        known = direction in self._depths and self._depths[direction].ladder == ladder
+        if not known:
+            self._depths[direction] = Depth(ladder, rate_hz)
+        lane = Lane(
+            self._device,
+            direction,
+            self._depths[direction],
+            self._options["timeout_s"],
+            self._streaming,
+        )
+        self._lanes[direction] = lane
+        lane.start()
+        if not known and ladder[1:] and ladder[0].pause < _AMPLE_PAUSE_S * rate_hz:
+            lane.measure(round(_MEASURED_S * rate_hz))
 
-    def _start_streams(self, rate_hz: float) -> None:
-        options = self._options
-        block = int(options["buffer_s"] * rate_hz) // _BLOCK_MULTIPLE * _BLOCK_MULTIPLE
-        buffers, timeout_s = options["kernel_buffers"], options["timeout_s"]
-        if options["directions"] != "rx":
-            self._outgoing = Outgoing(block, (buffers + 1) * block, timeout_s)
-        if options["directions"] != "tx":
-            self._incoming = Incoming(block, timeout_s)
-        for direction in self._streams():
-            self._device.set_kernel_buffers(direction, buffers)
-        if options["streaming"] == "gr-iio":
-            from .pluto_flowgraph import Flowgraph
+    def _streaming(self, stream: Outgoing | Incoming) -> Streaming:
+        if self._options["streaming"] == "pyadi":
+            return Pump(self._device.sdr, stream)
+        from .pluto_flowgraph import Flowgraph
 
-            self._streaming = Flowgraph(self._uri, self._outgoing, self._incoming)
-        else:
-            self._streaming = Pumps(self._device.sdr, self._outgoing, self._incoming)
-        # A count means something only once the queues have settled. Gaps before that are harmless.
-        for direction in self._streams():
-            while not self.await_tick(direction, buffers * block)["reached"]:
-                pass
+        return Flowgraph(self._uri, stream)
 
 
 if __name__ == "__main__":

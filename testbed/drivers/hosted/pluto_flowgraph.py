@@ -38,19 +38,19 @@ class CaptureSink(gr.sync_block):  # type: ignore[misc]
 
 
 class Flowgraph:
-    def __init__(self, uri: str, outgoing: Outgoing | None, incoming: Incoming | None) -> None:
+    """One direction of the drawing, so that each can be started anew without the other."""
+
+    def __init__(self, uri: str, stream: Outgoing | Incoming) -> None:
         self.top = gr.top_block("pluto")
         # GNU Radio keeps no reference to a block that is written in Python.
-        self.links = []
-        if outgoing:
-            sink = iio.device_sink(uri, _DAC, _RAILS, _PHY, [], outgoing.block, 0, False)
-            self.links.append((BurstSource(outgoing), sink))
-        if incoming:
-            source = iio.device_source(uri, _ADC, _RAILS, _PHY, [], incoming.block, 0)
-            self.links.append((source, CaptureSink(incoming)))
-        for upstream, downstream in self.links:
-            for rail in range(len(_RAILS)):
-                self.top.connect((upstream, rail), (downstream, rail))
+        if isinstance(stream, Outgoing):
+            sink = iio.device_sink(uri, _DAC, _RAILS, _PHY, [], stream.block, 0, False)
+            self.blocks = BurstSource(stream), sink
+        else:
+            source = iio.device_source(uri, _ADC, _RAILS, _PHY, [], stream.block, 0)
+            self.blocks = source, CaptureSink(stream)
+        for rail in range(len(_RAILS)):
+            self.top.connect(*((block, rail) for block in self.blocks))
         self.top.start()
 
     def halt(self) -> None:
@@ -58,4 +58,4 @@ class Flowgraph:
         self.top.stop()
         self.top.wait()
         self.top.disconnect_all()
-        del self.top, self.links
+        del self.top, self.blocks

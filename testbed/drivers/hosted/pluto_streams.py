@@ -16,13 +16,34 @@ Samples = np.ndarray[Any, Any]
 
 _STEPS = 2048
 _DAC_DROPPED_BITS = 4
+_BLOCKS_FOR_A_PACE = 16
+_FORGIVEN = 1.01
+"""So that an error in the pace does not add up to a pause."""
+
+
+class Pauses:
+    """How far a stream has fallen behind its own pace, which the radio's clock sets."""
+
+    def __init__(self, count: int, block: int) -> None:
+        self.longest = 0.0
+        self._first_count, self._least = count, _BLOCKS_FOR_A_PACE * block
+        self.since = self._last_at = time.monotonic()
+        self._behind = 0.0
+
+    def note(self, count: int, moved: int, at: float) -> None:
+        if (passed := count - self._first_count) >= self._least:
+            due = (at - self._last_at) * passed / (at - self.since)
+            self._behind = max(0.0, self._behind + due - _FORGIVEN * moved)
+            self.longest = max(self.longest, self._behind)
+        self._last_at = at
 
 
 class Stream:
-    def __init__(self, block: int, timeout_s: float) -> None:
+    def __init__(self, block: int, timeout_s: float, tick: int = 0) -> None:
         self.block = block
         self._timeout_s = timeout_s
-        self._count = 0
+        self._count = tick
+        self._pauses = Pauses(tick, block)
         self._moved_at = time.monotonic()
         self._failure: Exception | None = None
         self._changed = threading.Condition()
@@ -39,6 +60,17 @@ class Stream:
         with self._changed:
             return self._changed.wait_for(lambda: self.now() >= tick, within_s)
 
+    def time_pauses(self) -> None:
+        """Call it once the queue has filled, since blocks pass at any pace until then."""
+        with self._changed:
+            self._pauses = Pauses(self._count, self.block)
+
+    def longest_pause(self) -> int:
+        """In samples, since the last call."""
+        with self._changed:
+            longest, self._pauses.longest = self._pauses.longest, 0.0
+        return round(longest)
+
     def fail(self, error: Exception) -> None:
         with self._changed:
             self._failure = error
@@ -49,6 +81,7 @@ class Stream:
         first = self._count
         self._count += count
         self._moved_at = time.monotonic()
+        self._pauses.note(self._count, count, self._moved_at)
         self._changed.notify_all()
         low = max(first, start)
         high = max(low, min(first + count, start + length))
@@ -58,25 +91,28 @@ class Stream:
 class Outgoing(Stream):
     """Zeros, and a burst at its tick. At most ``queued`` samples lie between it and the antenna."""
 
-    def __init__(self, block: int, queued: int, timeout_s: float) -> None:
-        super().__init__(block, timeout_s)
+    def __init__(self, block: int, queued: int, timeout_s: float, tick: int = 0) -> None:
+        super().__init__(block, timeout_s, tick)
         self._queued = queued
         self.cancel()
 
     def now(self) -> int:
         return super().now() - self._queued
 
-    def schedule(self, tick: int, samples: Samples) -> dict[str, bool]:
-        """Round to the DAC's 12 bits and clip, since a cast to int16 would wrap."""
+    def schedule(self, tick: int, samples: Samples) -> dict[str, int]:
+        """Round to the DAC's 12 bits and clip, since a cast to int16 would wrap.
+
+        ``spare`` is by how many samples it was in time. If that is negative, nothing is sent.
+        """
         rails = np.stack([samples.real, samples.imag])
         words = np.clip(np.rint(rails * _STEPS), -_STEPS, _STEPS - 1).astype(np.int16)
         words <<= _DAC_DROPPED_BITS
         with self._changed:
-            if tick < self._count:
+            if (spare := tick - self._count) < 0:
                 self.cancel()
-                return {"late": True}
+                return {"spare": spare}
             self._start, self._rails = tick, words
-        return {"clipped": bool((np.abs(rails) > 1).any())}
+        return {"spare": spare, "clipped": bool((np.abs(rails) > 1).any())}
 
     def cancel(self) -> None:
         with self._changed:
@@ -94,16 +130,16 @@ class Outgoing(Stream):
 class Incoming(Stream):
     """Drops every sample but those of the capture."""
 
-    def __init__(self, block: int, timeout_s: float) -> None:
-        super().__init__(block, timeout_s)
+    def __init__(self, block: int, timeout_s: float, tick: int = 0) -> None:
+        super().__init__(block, timeout_s, tick)
         self._start, self._words = 0, np.zeros((0, 2), np.int16)
 
-    def schedule(self, tick: int, count: int) -> dict[str, bool]:
+    def schedule(self, tick: int, count: int) -> dict[str, int]:
         words = np.zeros((count, 2), np.int16)
         with self._changed:
-            late = tick <= self._count
-            self._start, self._words = (-count if late else tick), words
-        return {"late": late}
+            spare = tick - self._count - 1
+            self._start, self._words = (-count if spare < 0 else tick), words
+        return {"spare": spare}
 
     def put(self, in_phase: Samples, quadrature: Samples) -> None:
         with self._changed:
