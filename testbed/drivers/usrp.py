@@ -13,6 +13,7 @@ from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Read
 from testbed.core.units import Array
 from testbed.drivers.framing import Framing
 from testbed.drivers.host import Host, find_interpreter
+from testbed.drivers.lead import Allowance
 from testbed.drivers.usrp_opening import open_in
 from testbed.drivers.usrp_options import read_address, read_options
 
@@ -22,6 +23,7 @@ _MOST_SAMPLES = 2**20
 _LARGEST_RAIL = 32767 / 32768
 _CLIPPED_RAIL = 0.995
 _OVERDUE_WAITS = 20
+_GENEROUS_LEAD_S = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +41,9 @@ class UsrpRadio:
 
     That time base holds until the sample rate changes or ``make_safe`` cancels something. The next
     ``configure`` then sets it anew, to another whole second. Without a PPS it counts as it finds.
+
+    On a free clock the lead follows what the computer sustains, and a burst that the radio had in
+    time counts as good without its acknowledgement, which gr-uhd passes on up to 100 ms later.
     """
 
     def __init__(self, spec: RadioSpec, bench: Bench) -> None:
@@ -66,6 +71,8 @@ class UsrpRadio:
         self._framing = Framing(0, (0.0, 0.0))
         self._burst: _Scheduled | None = None
         self._capture: _Scheduled | None = None
+        self._lead = Allowance.fixed(options.lead_s or _GENEROUS_LEAD_S)
+        self._rate_hz = 0.0
         described = self._open()
         ranges: dict[str, Any] = {name: tuple(ends) for name, ends in described["ranges"].items()}
         self._capabilities = Capabilities(
@@ -75,7 +82,7 @@ class UsrpRadio:
             rx_channels=len(options.rx_channels),
             rx_full_scale_dbm=options.rx_full_scale_dbm,
             converter_bits=_CONVERTER_BITS[arguments["type"]],
-            min_lead_s=options.lead_s,
+            min_lead_s=self._lead.seconds,
             tick_uncertainty_s=0.0,
             pps=options.pps,
             serial=described["serial"] or None,
@@ -92,11 +99,19 @@ class UsrpRadio:
         self._armed |= self._host.alive
         self._configured = False
         self._burst = self._capture = None
-        applied = self._host.call("configure", extra_s=_CONFIGURE_S, **asdict(settings))
-        shift_turns = tuple(applied.pop("shift_turns"))
-        self._capabilities = replace(self._capabilities, shift_turns=shift_turns)
-        self._framing = Framing.of(applied["sample_rate_hz"], shift_turns)
+        hurried = self._capabilities.clock == "free"
+        applied = self._host.call(
+            "configure", extra_s=_CONFIGURE_S, hurried=hurried, **asdict(settings)
+        )
+        shift_turns, rate_hz = tuple(applied.pop("shift_turns")), applied["sample_rate_hz"]
+        self._framing = Framing.of(rate_hz, shift_turns)
         self._configured = True
+        if hurried and not self._options.lead_s and rate_hz != self._rate_hz:
+            self._lead = Allowance.measured(lambda: self.now().rx, rate_hz)
+        self._rate_hz = rate_hz
+        self._capabilities = replace(
+            self._capabilities, shift_turns=shift_turns, min_lead_s=self._lead.seconds
+        )
         return RadioSettings(**applied)
 
     def now(self) -> Ticks:
@@ -203,6 +218,12 @@ class UsrpRadio:
                     f"{self._name}: its time does not reach the end of the shot; check its "
                     "reference clock, and that no other program uses it"
                 )
+        spare_s = outcome.pop("spare_s")
+        if outcome.pop("earlier_trouble", False) or outcome["late"]:
+            self._lead.note_late()
+        elif spare_s is not None:
+            self._lead.note(spare_s)
+        self._capabilities = replace(self._capabilities, min_lead_s=self._lead.seconds)
         return outcome
 
 

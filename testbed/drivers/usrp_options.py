@@ -41,7 +41,9 @@ class UsrpOptions(Section):
     rx_full_scale_dbm: Number = setting(
         -10.0, "Nominal input power of a full-scale sample at 0 dB of gain.", ge=-100, le=40
     )
-    lead_s: Number = setting(0.1, "How far ahead a shot is scheduled.", ge=0.01, le=10)
+    lead_s: Number | None = setting(
+        None, "How far ahead a shot is scheduled; found if not given.", ge=0.01, le=10
+    )
     timeout_s: Number = setting(10.0, "How long a call to UHD may take.", gt=0, le=600)
 
     @property

@@ -3,6 +3,7 @@
 ``firmware_configs/flowgraphs/usrp.grc`` shows the same graph in GNU Radio Companion.
 """
 
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ _MAX_BURST_SAMPLES = 2**20 + 2**15
 _LENGTH_TAG = "packet_len"
 # By default a USRP drops only the packets that are late, and sends the rest of the burst.
 _TX_STREAM_ARGUMENTS = "underflow_policy=next_burst"
+_BYTES_HEADER = struct.Struct(">BBIBx")
+"""Of a serialised PMT: a uniform vector (10) of bytes (0), its length, and one byte of padding."""
 
 
 class Flowgraph:
@@ -36,7 +39,7 @@ class Flowgraph:
         self._bursts.set_min_output_buffer(2 * _MAX_BURST_SAMPLES)
         self._events = blocks.message_debug()
         self._captures = [blocks.vector_sink_c() for _ in rx_channels]
-        self._events_read = 0
+        self._events_read = self._posted = 0
         self._origins = [0] * len(rx_channels)
         if transmits:
             self.top.connect((self._bursts, 0), (self.sink, 0))
@@ -55,24 +58,32 @@ class Flowgraph:
         del self.top, self.sink, self.source
 
     def send(self, start: Any, samples: NDArray[np.complex64]) -> None:
+        """As bytes, since PMT's bindings would take the samples one by one."""
         when = pmt.make_tuple(
             pmt.from_uint64(start.get_full_secs()), pmt.from_double(start.get_frac_secs())
         )
         tags = pmt.dict_add(pmt.make_dict(), pmt.intern("tx_time"), when)
-        burst = pmt.cons(tags, pmt.init_c32vector(len(samples), samples.tolist()))
-        self._bursts.to_basic_block()._post(pmt.intern("pdus"), burst)
+        payload = pmt.deserialize_str(
+            _BYTES_HEADER.pack(10, 0, samples.nbytes, 1) + samples.tobytes()
+        )
+        self._posted += len(samples)
+        self._bursts.to_basic_block()._post(pmt.intern("pdus"), pmt.cons(tags, payload))
 
-    def new_events(self, since_s: float) -> set[str]:
-        """The transmitter's unread events, but for those that the radio stamped before a time."""
-        names: set[str] = set()
+    def all_sent(self) -> bool:
+        """Whether UHD has sent the radio every sample so far."""
+        return self.sink.nitems_read(0) >= self._posted
+
+    def new_events(self) -> list[tuple[float | None, str]]:
+        """The transmitter's unread events, each after the radio's stamp if it has one."""
+        events: list[tuple[float | None, str]] = []
         while self._events_read < self._events.num_messages():
             event = pmt.cdr(self._events.get_message(self._events_read))
             self._events_read += 1
             stamp = pmt.dict_ref(event, pmt.intern("time_spec"), pmt.PMT_NIL)
-            if pmt.is_null(stamp) or sum(pmt.to_python(stamp)) >= since_s:
-                codes = pmt.dict_ref(event, pmt.intern("event_code"), pmt.PMT_NIL)
-                names.update(str(pmt.nth(index, codes)) for index in range(pmt.length(codes)))
-        return names
+            stamp_s = None if pmt.is_null(stamp) else sum(pmt.to_python(stamp))
+            codes = pmt.dict_ref(event, pmt.intern("event_code"), pmt.PMT_NIL)
+            events += [(stamp_s, str(pmt.nth(index, codes))) for index in range(pmt.length(codes))]
+        return events
 
     def listen(self, start: Any, count: int) -> None:
         for port, capture in enumerate(self._captures):
@@ -96,7 +107,7 @@ class Flowgraph:
         samples = np.zeros((len(self._captures), count), np.complex64)
         filled = np.zeros(samples.shape, bool)
         for port, (capture, origin) in enumerate(zip(self._captures, self._origins, strict=True)):
-            stream = np.array(capture.data(), np.complex64)
+            stream = np.fromiter(capture.data(), np.complex64)
             if capture.nitems_read(0) - origin != len(stream):
                 continue  # Samples were passing as they were counted, so their places are unsure.
             stamps = [tag for tag in capture.tags() if str(tag.key) == "rx_time"]
