@@ -50,7 +50,7 @@ def test_a_pluto_lengthens_its_blocks_after_an_overflow_but_keeps_a_given_lead()
 
         plutos.emulators[0].inject("late")
         assert hear().flags.overflowed
-        assert radio.read_back().values["rx_queue"].endswith(" x 4096")
+        assert int(radio.read_back().values["rx_queue"].split()[-1]) > 2048
         eventually(lambda: (heard := hear()).flags == Flags() and heard.samples.any())
         assert radio.capabilities.min_lead_s == 0.2
 

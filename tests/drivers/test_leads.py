@@ -89,6 +89,15 @@ def test_a_queue_grows_after_a_gap_and_shrinks_ever_more_rarely():
     assert waits_s == [4, 8, 16]
 
 
+def test_a_receiver_that_keeps_falling_behind_takes_longer_blocks():
+    depth = Depth(queues(direction="rx"), RATE_HZ, receives=True)
+    for pause in (30_000, 30_000, 30_000, 0, 30_000, 30_000, 30_000):
+        depth.note(0, pause, gap=False)
+    assert depth.queue.block == 2048
+    depth.note(0, 30_000, gap=False)
+    assert depth.queue.block == 4096
+
+
 def test_a_queue_that_was_nearly_used_up_stays():
     depth = Depth([Queue(1000, 3), Queue(1000, 5)], RATE_HZ)
     depth.note(0, pause=0, gap=True)

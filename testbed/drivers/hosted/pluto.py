@@ -123,7 +123,7 @@ class PlutoService:
         """What was learnt of the computer holds for as long as the choice stays the same."""
         known = direction in self._depths and self._depths[direction].ladder == ladder
         if not known:
-            self._depths[direction] = Depth(ladder, rate_hz)
+            self._depths[direction] = Depth(ladder, rate_hz, receives=direction == "rx")
         lane = Lane(
             self._device,
             direction,

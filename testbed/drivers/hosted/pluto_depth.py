@@ -8,6 +8,7 @@ _FIRST_MARGIN = 3.0
 _MARGIN = 1.25
 _MOST_STEPS_UP = 2
 """One long pause says little about the next."""
+_BACKLOG_BLOCKS, _BACKLOGS_IN_A_ROW = 10, 4
 _FIRST_QUIET_S, _LONGEST_QUIET_S = 4.0, 128.0
 
 
@@ -30,13 +31,15 @@ class Depth:
     """A gap takes it up a ladder of queues, and a quiet time down to one that would do.
 
     A step down costs a shot and a ranging, so each doubles the quiet time that the next needs.
+    A queue that ``receives`` also goes up if it keeps falling far behind: its short blocks then
+    gain nothing, and only load the computer.
     """
 
-    def __init__(self, ladder: Sequence[Queue], rate_hz: float) -> None:
+    def __init__(self, ladder: Sequence[Queue], rate_hz: float, receives: bool = False) -> None:
         self.ladder = ladder
-        self._rate_hz = rate_hz
+        self._rate_hz, self._receives = rate_hz, receives
         self._quiet_s = _FIRST_QUIET_S
-        self._step = self._since = self._longest_pause = 0
+        self._step = self._since = self._longest_pause = self._backlogs = 0
 
     @property
     def queue(self) -> Queue:
@@ -51,7 +54,10 @@ class Depth:
     def note(self, tick: int, pause: int, gap: bool) -> None:
         """``pause`` is the longest since the last call."""
         self._longest_pause = max(self._longest_pause, pause)
-        if gap:
+        behind = self._receives and pause > self._bearable(self.queue)
+        self._backlogs = self._backlogs + 1 if behind else 0
+        if gap or self._backlogs == _BACKLOGS_IN_A_ROW:
+            self._backlogs = 0
             steps = min(max(self._outlasting(pause) - self._step, 1), _MOST_STEPS_UP)
             self._step = min(self._step + steps, len(self.ladder) - 1)
         elif tick - self._since < self._quiet_s * self._rate_hz:
@@ -60,6 +66,9 @@ class Depth:
             self._step, self._quiet_s = step, min(2 * self._quiet_s, _LONGEST_QUIET_S)
         self.watch_from(tick)
 
+    def _bearable(self, queue: Queue) -> int:
+        return min(queue.pause, _BACKLOG_BLOCKS * queue.block) if self._receives else queue.pause
+
     def _outlasting(self, pause: float) -> int:
-        enough = (step for step, queue in enumerate(self.ladder) if queue.pause >= pause)
+        enough = (step for step, queue in enumerate(self.ladder) if self._bearable(queue) >= pause)
         return next(enough, len(self.ladder) - 1)
