@@ -26,6 +26,11 @@ EMULATED_USRP = {
     "simulation": {"converter_bits": 14},
     "modem": _PATIENT,
 }
+EMULATED_USRP_FREE = EMULATED_USRP | {
+    "name": "emulated-usrp-free",
+    "clock": "free",
+    "simulation": _TCXO | {"converter_bits": 14},
+}
 EMULATED_B210 = {
     "name": "emulated-b210",
     "backend": "emulated-usrp",
@@ -43,5 +48,4 @@ EMULATED_PLUTO = {
     "timing": "ranged",
     "simulation": _PLUTO_OSCILLATOR,
     "modem": _PATIENT,
-    "emulation": {"slowdown": 2.0},
 }

@@ -129,7 +129,7 @@ def _mistimed(link: LinkState, radio: int, arrival: Arrival) -> Diagnosis:
     elif any(end.timing == "ranged" for end in ends):
         remedy = (
             "a stream loses samples or holds more than it declares, so lower the sample rate, "
-            "lighten the computer's load, and raise options.kernel_buffers"
+            "lighten the computer's load, and raise or remove options.kernel_buffers"
         )
     elif all(end.pps for end in ends):
         remedy = "check that every radio gets the same PPS, and that no other program sets its time"

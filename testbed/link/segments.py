@@ -45,6 +45,8 @@ class Segment:
     the first shot, and what the checks show of the result."""
     mix_gain: float = 1.0
     """What mixing has multiplied the noise by; ``noise`` has it."""
+    loop_s: float = 0.0
+    """Before its last shot."""
 
 
 class Sender:
@@ -120,6 +122,7 @@ class Sender:
             leak=layout.leak,
             below_one_step=[part.device for part in layout.parts if part.dither],
             misalignment=sizes.misalignment,
+            loop_s=fired.loop_s,
         )
         if fired.trouble:
             segment = replace(segment, problems=fired.trouble, remedy=LATE_REMEDY)

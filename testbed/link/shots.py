@@ -240,4 +240,4 @@ class Attempts:
         self._shots.tally.repeats.append(f"{self._step}: {shown}")
 
 
-LATE_REMEDY = "lighten the computer's load, lower the sample rate or raise the radios' lead"
+LATE_REMEDY = "lighten the computer's load, lower the sample rate, or remove any options.lead_s"

@@ -238,6 +238,7 @@ class Summing:
             "misalignment_db": db(misalignment + max(copy.distortion for copy in copies)),
             "excess_noise_db": db(order.noise_gain * excess),
             "below_one_step": segments[-1].below_one_step,
+            "loop_s": float(np.mean([segment.loop_s for segment in segments])) or None,
             "copies": order.copies,
             "cyclic_prefix": link.ofdm.prefix,
         } | ({"cause": remedies[0]} if remedies else {})

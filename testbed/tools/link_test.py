@@ -81,7 +81,7 @@ def measure_link(
     scheme = EqualArrival(math.sqrt(arrival_j) if coherent else arrival_j / link.symbol_energy_j)
     coding = coding_at(CodingSource("coherent" if coherent else "non-coherent"))
     error = signal = overlap = airtime_s = 0.0
-    repeats, failed, cause = [], 0, None
+    repeats, loops_s, failed, cause = [], [], 0, None
     for index in range(1, shots + 1):
         reports = uplink.prepare(Assignment(index, _NO_MODEL, collect=True, coding=coding.source))
         assert reports.vectors is not None
@@ -93,6 +93,7 @@ def measure_link(
         overlap += float(estimate @ expected)
         airtime_s += result.airtime_s
         repeats += result.details.get("repeats", [])
+        loops_s.append(result.details.get("loop_s") or 0.0)
         failed += not result.details.get("verified", True)
         cause = result.details.get("cause", cause)
     devices = len(link.path_gains)
@@ -110,6 +111,7 @@ def measure_link(
         "cause": cause,
         "repeats": repeats,
         "airtime_s": airtime_s,
+        "loop_latency_s": float(np.mean(loops_s)),
     } | {key: uplink.describe()[key] for key in ("channel", "overlapping_radios")}
 
 

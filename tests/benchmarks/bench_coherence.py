@@ -11,7 +11,7 @@ import testbed
 from testbed.core.units import db, from_db
 from testbed.tools.link_test import link_test
 from tests.calibration_truth import doctor_and_link_test
-from tests.support import bench, cli_json, in_process
+from tests.support import bench, cli_json, in_process, named_bench
 
 SEEDS, SHOTS, PAYLOAD_S = range(10), 20, 3925 / 192 * 288e-6
 CALIBRATED = "calibrated"
@@ -72,6 +72,21 @@ def test_what_a_crowds_error_is_made_of(per_symbol, tmp_path):
             f"\n100 devices, {per_symbol} a symbol, {name}: {error:.1f} dB in {airtime:.2f}", end=""
         )
         assert airtime <= 4 and error <= -30.5
+
+
+@pytest.mark.radio_stack
+@pytest.mark.parametrize(
+    "name",
+    ["emulated-pluto:gr-iio", "emulated-pluto:pyadi", "emulated-usrp-free", "emulated-b200mini"],
+)
+def test_three_emulated_radios(name):
+    carrier = testbed.load_bench(named_bench(name), {"clock": "free"})
+    results = [link_test(carrier, 3, 20.0, 50, seed, None, 1) for seed in range(3)]
+    error = db(np.mean([from_db(one["nmse_db"]) for one in results]))
+    loops_ms = [round(1e3 * one["loop_latency_s"]) for one in results]
+    repeats = sum(len(one["repeats"]) for one in results)
+    print(f"\n{name}: {error:.1f} dB, loops of {loops_ms} ms, {repeats} repeats in 150 sums")
+    assert error <= -15
 
 
 @pytest.mark.parametrize("name", ["biased-ota", "movable-antenna"])

@@ -15,7 +15,7 @@ from testbed.core.errors import BenchError
 from testbed.core.units import db, energy
 from testbed.experiment.run import run_experiment
 from testbed.link.lab import open_lab
-from testbed.tools.link_test import EqualArrival, link_test_config
+from testbed.tools.link_test import EqualArrival, link_test, link_test_config
 from tests.support import (
     COMMAND,
     bench,
@@ -106,6 +106,12 @@ def test_usrps_on_a_pps_each_are_found_all_the_same():
         rack.emulators[1].delay_pps(0.37)
         with open_lab(config_on(rack)) as uplink:
             summer(uplink)()
+
+
+@pytest.mark.parametrize("name", ["emulated-pluto", "emulated-usrp-free"])
+def test_three_free_running_radios_add_coherently(name):
+    result = link_test(bench("clock=free", base=name), 3, 20.0, 8, 0, values_per_symbol=1)
+    assert result["nmse_db"] < -15 and result["overlapping_radios"] == 3
 
 
 def test_b200minis_learn_without_phase(tmp_path):

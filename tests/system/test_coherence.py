@@ -56,6 +56,10 @@ def test_ten_radios_add_well_in_little_airtime(base, settings, error_db, airtime
     assert result["floor_db"] < result["nmse_db"] <= error_db and not result["failed_shots"]
     assert 1 < result["airtime_s"] / 12 / PAYLOAD_S <= airtime
     assert result["gain"] == pytest.approx(1, abs=0.01)
+    simulation = bench(*settings, base=base).simulation
+    assert (
+        0 < result["loop_latency_s"] - simulation.loop_latency_s < simulation.loop_jitter_s + 3e-4
+    )
 
 
 def test_a_hundred_devices_sound_in_groups():
