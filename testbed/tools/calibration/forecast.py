@@ -99,14 +99,18 @@ def forecast(case: Case) -> Forecast:
     last = shots - 1, np.arange(run.count)
     # The sounding's error in phase is among the trials', and that in gain and in delay is not.
     sounded = float(unsure.mean()) * (1 / 3 if case.real else 2 / 3)
-    # Between head and tail the phase's walk is a Brownian bridge, which no check sees.
-    bridge = float(case.levels[:, PHASE].mean()) * symbols * ofdm.symbol_samples / case.rate_hz / 6
+    # Between head and tail the phase leaves its straight line, which no check sees. A real value
+    # suffers that only as far as its phase is off already.
+    span_s, (walk, wander_level, _) = (
+        symbols * ofdm.symbol_samples / case.rate_hz,
+        case.levels.mean(0),
+    )
+    bridge = float(walk * span_s / 6 + wander_level * span_s**3 / 90)
+    bridge *= min(math.sqrt(2 * errors[0].mean()), 0.5) if case.real else 1
     noise_gain = float(np.array(gains)[last].mean())
     return Forecast(
         first_error=float(errors[0].mean()),
-        error=float(np.array(errors)[last].mean())
-        + sounded
-        + bridge * noise_gain * (not case.real),
+        error=float(np.array(errors)[last].mean()) + sounded + bridge * noise_gain,
         noise_gain=noise_gain,
         repeat_chance=float(going[1].mean()),
         stop_chance=float(going[-1].mean()),
