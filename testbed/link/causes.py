@@ -108,8 +108,14 @@ def of_noise(link: LinkState, excess: float) -> str:
 
 
 def _flaw(link: LinkState, leak: float, least: float) -> str | None:
-    """The largest of interference, the mean image and the leak, if it reaches ``least``."""
+    """A folded band, or the largest of interference, image and leak, if it reaches ``least``."""
     echoes, spilled = link.echoes, interference(link)
+    if echoes.folded > least / 2:
+        return (
+            f"a radio's carrier is so far off that {echoes.folded:.0%} of its band lies past half "
+            "the sample rate; give Plutos the options.xo_correction_hz that `testbed calibrate` "
+            "finds, or raise the sample rate, or lower modem.subcarriers"
+        )
     image = sum(one.image for one in echoes.profiles.values()) / max(len(echoes.profiles), 1)
     if max(spilled, image, leak) < least:
         return None

@@ -1,6 +1,6 @@
 """The shots of one segment that were whole but for their phases, and what they give together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from testbed.modem.mixing import Mixer
 
 _NOISE_DB_A_TOLERANCE = 1 / 0.15
 """A mix may raise the noise by 1 dB at the usual tolerance."""
+_NOISE_WEIGHTS = (1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1.0)
 _SURE_SIGMAS = 2.0
 _FORESEEN_SIGMAS = 4.0
 _JUMP_SIGMAS = 5.0
@@ -90,8 +91,17 @@ class Combination:
         return np.asarray(surprise.max(axis=-1) < _JUMP_SIGMAS**2)
 
     def weights(self, along: Array) -> Array:
-        """``[..., places, shots]``."""
-        return self._mixer.weights(np.stack([one.gains(along) for one in self._courses], axis=-2))
+        """``[..., places, shots]``. Where the best mix is too noisy, noise gets more weight."""
+        gains = np.stack([one.gains(along) for one in self._courses], axis=-2)
+        weights = self._mixer.weights(gains)
+        for noise in _NOISE_WEIGHTS:
+            noisy = ~self._quiet(np.sum(np.abs(weights) ** 2, axis=-1))
+            if noise > self._mixer.noise and noisy.any():
+                weights[noisy] = replace(self._mixer, noise=noise).weights(gains[noisy])
+        return weights
+
+    def _quiet(self, noise_gains: Array) -> Array:
+        return 10 * np.log10(noise_gains + 1e-30) <= _NOISE_DB_A_TOLERANCE * self._tolerance
 
     def judged(self) -> Judged:
         """A device may be further off than the tolerance only if its tracker foresaw that, and if
@@ -104,6 +114,5 @@ class Combination:
         failing, noise_gain = (errors - limits).max(axis=-2) > 0, gains.mean(axis=(-2, -1))
         excused = ~np.any(failing & (errors.max(axis=-2) > self._foreseen), axis=-1)
         excused &= excess @ self._mixer.shares <= self._tolerance**2
-        quiet = 10 * np.log10(noise_gain + 1e-30) <= _NOISE_DB_A_TOLERANCE * self._tolerance
-        good = (excused | ~failing.any(axis=-1)) & quiet
+        good = (excused | ~failing.any(axis=-1)) & self._quiet(noise_gain)
         return Judged(good, failing, excess, noise_gain)

@@ -19,6 +19,7 @@ class Echoes:
         self.profiles = profiles or {}
         self.spread_samples = max((one.spread_samples for one in self.profiles.values()), default=0)
         self.paths = max((len(one.shares) for one in self.profiles.values()), default=1)
+        self.folded = max((one.folded for one in self.profiles.values()), default=0.0)
         longest = min(self.needed_prefix, modem.max_cyclic_prefix or modem.fft_size)
         self.ofdm = Ofdm(modem).with_prefix(max(longest, modem.cyclic_prefix) if profiles else None)
 

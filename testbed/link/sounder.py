@@ -65,6 +65,7 @@ class Sounder:
         link, devices = self._link, len(self._amplitudes)
         symbols = link.modem.sounding_symbols
         most = min(self._most_combs, most_combs(link.ofdm, symbols, link.echoes.paths))
+        most = 1 if link.echoes.folded else most
         return Combs(devices, symbols, math.ceil(devices / math.ceil(devices / most)), silent=1)
 
     def survey(self) -> None:
@@ -148,24 +149,26 @@ class Sounder:
                 and abs(estimates.noise_power - self.noise_power) < _SAME_NOISE * self.noise_power
             ):
                 estimates = replace(estimates, noise_power=self.noise_power)
+            ticks = fired.tick + link.ofdm.symbol_samples * combs.middles
+            sounding = Sounding(estimates, ticks, self._reach(estimates))
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
                 self._amplitudes = amplitudes / 2
                 self._clipped *= 2
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
-            elif lost := self._lost_radios(estimates, purpose, round_index, found_again):
+            elif lost := self._lost_radios(estimates, purpose, round_index, found_again, combs):
                 attempts.failed(
                     [f"{link.wiring.radios[radio].label} went missing" for radio in lost],
                     "check that radio's stream and clock, and that the link is not too weak",
                     partial(Missing, lost[0]),
                 )
+                # Another radio's offset may be what has buried them.
+                self.tracker.note_sounding(sounding, combs.symbols, lost)
                 for radio in lost:
                     self.ranger.range(radio)
                 found_again.update(lost)
             else:
-                ticks = fired.tick + link.ofdm.symbol_samples * combs.middles
-                sounding = Sounding(estimates, ticks, self._reach(estimates))
                 self.tracker.note_sounding(sounding, combs.symbols)
                 return sounding
 
@@ -194,9 +197,15 @@ class Sounder:
         return estimates.heard * reach_at(estimates.responses, self.floors)
 
     def _lost_radios(
-        self, estimates: Estimates, purpose: Purpose, round_index: int, found_again: set[int]
+        self,
+        estimates: Estimates,
+        purpose: Purpose,
+        round_index: int,
+        found_again: set[int],
+        combs: Combs,
     ) -> list[int]:
-        odds = None
+        # Only the survey itself has to hear everyone: a round's pilots are shorter.
+        odds = None if combs.silent > 1 or purpose == "sounding" else np.ones(combs.slots)
         if purpose == "sounding" and not self._array:
             self._fading.note(round_index, estimates, self.mean_gains)
         if self._array:

@@ -22,6 +22,9 @@ _PREAMBLE_ERROR_HZ = 15.0
 _IMPLAUSIBLE = 1e-3
 _IMPLAUSIBLE_FOR_ALL = 0.1
 """Shared out among a crowd, in which one device or another has such a run in every round."""
+_MOST_SUBCARRIERS = 0.2
+"""A sounding cannot tell a greater offset from one that is a turn a symbol further off."""
+_SURE_SIGMAS = 5.0
 _LOOPS_KEPT = 64
 
 
@@ -130,12 +133,12 @@ class Tracker:
         self.carriers.read(np.array([radio]), np.array([tick / link.sample_rate_hz]), reading, True)
         self.steer(tick)
 
-    def note_sounding(self, sounding: Sounding, symbols: int) -> None:
+    def note_sounding(self, sounding: Sounding, symbols: int, lost: Sequence[int] = ()) -> None:
         """Each radio is read by its best-heard device."""
         link, estimates = self._link, sounding.estimates
         snrs = estimates.gains**2 / estimates.error_powers
         best = np.array([max(radio.devices, key=snrs.__getitem__) for radio in link.wiring.radios])
-        best = best[snrs[best] > 0]
+        best = best[(snrs[best] > 0) & ~np.isin(self._radio_of[best], lost)]
         radios, delays = self._radio_of[best], estimates.delays_samples[best]
         late = (np.abs(delays) > _NUDGE_SAMPLES) & ("timing" in link.modem.corrections)
         ticks = sounding.ticks[best].astype(int)
@@ -181,6 +184,8 @@ class Tracker:
             missing = self.silence_odds < min(_IMPLAUSIBLE, _IMPLAUSIBLE_FOR_ALL / len(heard))
         far = np.abs(estimates.delays_samples) > link.echoes.slip_samples
         far &= heard & ("timing" in link.modem.corrections)
+        offsets = np.abs(estimates.turns_per_sample) - _SURE_SIGMAS * estimates.turns_errors
+        far |= heard & self._follows & (offsets * link.ofdm.fft_size > _MOST_SUBCARRIERS)
         lost = []
         for index in link.present_radios:
             devices = link.wiring.radios[index].devices

@@ -26,6 +26,8 @@ class Profile:
     """Of both ends together, as a share of the signal's power; 0 if below about -22 dB."""
     leak: float = 0.0
     """The sender's DC, likewise, where the carriers' offset moves it off the empty subcarrier."""
+    folded: float = 0.0
+    """The share of the band that correcting that offset pushes past half the sample rate."""
 
     @property
     def spread_samples(self) -> float:
@@ -67,7 +69,11 @@ def profile_of(ofdm: Ofdm, samples: Array, template: Array, found: Detection) ->
     total = powers[paths].sum()
     shares = powers[paths] / total
     leak = _leak(ofdm, window * steady, found)
-    return Profile(tuple(map(float, delays)), tuple(shares.tolist()), float(image / total), leak)
+    band = ofdm.width / ofdm.fft_size
+    folded = max(abs(found.turns_per_sample) - (1 - band) / 2, 0.0) / band
+    return Profile(
+        tuple(map(float, delays)), tuple(shares.tolist()), float(image / total), leak, folded
+    )
 
 
 def _leak(ofdm: Ofdm, steady: Array, found: Detection) -> float:

@@ -25,7 +25,7 @@ from testbed.tools.link_test import floor_db
 CHECKS = ("software", "reachability", "calibration", "locks", "headroom", "coherence")
 
 _MOST_PROBED = 8
-_PRACTICES = 64
+_PRACTICES = 128
 _EXACT = {
     "coherent_ok": True,
     "drift_error_db": None,

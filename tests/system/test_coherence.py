@@ -8,9 +8,12 @@ import pytest
 import testbed
 from sim_backend.channels import Channels
 from sim_backend.world import World
+from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings, Shot
+from testbed.core.run_config import RunConfig
 from testbed.core.units import db, energy, from_db
 from testbed.net import messages as m
+from testbed.tools.calibration.startup import start_up
 from testbed.tools.doctor import Trial, examine_open
 from testbed.tools.link_test import EqualArrival, link_test, link_test_config, measure_link
 from tests.calibration_truth import doctor_and_link_test
@@ -124,6 +127,43 @@ def test_a_step_in_frequency_costs_a_repeat_and_never_a_wrong_sum(ppb):
     errors, records = sums(bench(*steps, base="sim-pluto"), 25)
     assert 2 <= sum(len(one["repeats"]) for one in records) < 20
     assert all(one["verified"] for one in records) and errors.max() < 0.15**2
+
+
+@pytest.mark.parametrize("ppb", [500, 1000])
+def test_a_step_that_buries_faded_devices_is_followed(ppb):
+    changes = {"simulation.frequency_step_ppb": ppb, "simulation.frequency_step_s": 5}
+    chosen = testbed.load_experiment("biased-ota", {"rounds": 20})
+    rounds = testbed.run(chosen, in_process("sim-pluto", changes)).rounds
+    assert any(rounds["repeats"]) and not any(rounds["absent"])
+    excess = np.max(rounds["misalignment_error"] / rounds["noise_error"])
+    assert excess < 0.6, "what the spare symbols allow for chance"
+
+
+def test_a_link_that_only_the_survey_can_hear_starts():
+    faint = experiment("channel.reference_loss_db=100")
+    with with_world(RunConfig(faint, bench(), 7850, "gaussian")) as (uplink, _):
+        assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
+
+
+def test_a_long_loop_is_not_refused_for_noise_that_a_mix_need_not_add():
+    strong = experiment(base="biased-ota-printed")
+    config = RunConfig(strong, bench(*SLOW, base="sim-pluto"), 7850, "gaussian")
+    with with_world(config) as (uplink, _):
+        assert start_up(uplink, "coherent")["preflight"]["coherent_ok"]
+
+
+def test_an_offset_that_folds_the_band_is_named_and_fewer_subcarriers_cure_it():
+    def started(*more):
+        carrier = bench(
+            "carrier_hz=5.8e9", "simulation.loop_latency_s=0.015", *more, base="sim-pluto"
+        )
+        with with_world(link_test_config(carrier, 10, 20.0, 2, 1)) as (uplink, _):
+            start_up(uplink, "coherent")
+            return measure_link(uplink, 20.0, 3)
+
+    with pytest.raises(BenchError, match=r"past half the sample rate.*modem.subcarriers"):
+        started()
+    assert started("modem.subcarriers=128")["nmse_db"] < -26
 
 
 def test_a_repeat_is_mixed_with_the_shot_that_failed():

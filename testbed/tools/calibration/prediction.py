@@ -21,6 +21,7 @@ from testbed.link.rephasing import rephases
 from testbed.link.state import LinkState
 from testbed.modem.equalizer import LEAST_FLOOR, equalizers_for
 from testbed.modem.payload import Scrambler
+from testbed.modem.sounding import HEARD_SNR
 from testbed.tools.calibration.forecast import Case, Forecast, forecast
 from testbed.tools.calibration.raw_sounder import RawSounder
 from testbed.tools.calibration.readings import Record
@@ -49,6 +50,8 @@ class Flaws:
     """The part of that which is DC, and so does not fall with a sender's power."""
     ripple: float = 0.0
     """What the channels' nulls leave, with the power that ``link-test`` has to spare."""
+    folded: float = 0.0
+    """The most of any radio's band that its carrier's offset folds over."""
 
     @classmethod
     def of(cls, measured: Measured) -> "Flaws":
@@ -57,11 +60,15 @@ class Flaws:
             return cls()
         each = [(*_distortion(record), _ripple(record)) for _, record in measured]
         weights = [len(sounder.radios) for sounder, _ in measured]
-        return cls(*np.average(each, axis=0, weights=weights).tolist())
+        distortion, leak, ripple = np.average(each, axis=0, weights=weights).tolist()
+        # What is folded arrives at a phase that changes from shot to shot.
+        echoes = measured[0][0].link.echoes
+        distortion += 2 * float(np.mean([one.folded for one in echoes.profiles.values()]))
+        return cls(distortion, leak, ripple, echoes.folded)
 
     def exceed(self, modem: Modem) -> bool:
-        """What a payload's check allows."""
-        return self.distortion > modem.check_tolerance**2
+        """What a payload's check allows, or one device's."""
+        return self.distortion > modem.check_tolerance**2 or 3 * self.folded > modem.check_tolerance
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,9 @@ class Prediction:
         """Call it after the survey, and some practice."""
         link, sounder, tracker = uplink.link, uplink.sounder, uplink.sounder.tracker
         per_symbol = link.config.experiment.link.values_per_symbol
-        strengths = np.minimum(sounder.mean_reach, sounder.pilot_level) ** 2
+        # A device sends only in rounds in which it is heard.
+        least = 2 * HEARD_SNR / (link.modem.sounding_symbols * link.ofdm.width)
+        snrs = np.minimum(sounder.mean_reach, sounder.pilot_level) ** 2 / sounder.noise_power
         case = Case(
             link.modem,
             link.ofdm,
@@ -87,7 +96,7 @@ class Prediction:
             tracker.carriers.latest.variance(DRIFT),
             tracker.likely_loops_s,
             np.array(link.radio_of),
-            strengths / sounder.noise_power,
+            np.maximum(snrs, least),
             Scrambler.symbols_for(link.ofdm.width, link.config.dimension, per_symbol, spare=True),
             per_symbol == 1,
             sounder.combs.length,
@@ -119,7 +128,7 @@ class Prediction:
             f"over a loop of {1e3 * self.case.loops_s.mean():.0f} ms, phase drift leaves an error "
             f"of {db(self.drift.first_error):.1f} dB, and {self.drift.repeat_chance:.0%} of shots "
             "would fail their check"
-        )
+        ) + f", {self.drift.stop_chance:.1%} on every repeat" * bool(self.drift.stop_chance)
 
     def of_link_test(self, link: LinkState, snr_db: float, values_per_symbol: int) -> "Prediction":
         """DC weighs more in it: its devices have power to spare, and an overlay leaves room for
