@@ -90,12 +90,17 @@ class Combination:
         )
         return np.asarray(surprise.max(axis=-1) < _JUMP_SIGMAS**2)
 
-    def weights(self, along: Array) -> Array:
-        """``[..., places, shots]``. Where the best mix is too noisy, noise gets more weight."""
+    def weights(self, along: Array, quiet: Array | bool) -> Array:
+        """``[..., places, shots]``. A ``quiet`` mix gives noise more weight until it is not raised.
+
+        Shots that fail anyway are mixed for the least error.
+        """
         gains = np.stack([one.gains(along) for one in self._courses], axis=-2)
         weights = self._mixer.weights(gains)
         for noise in _NOISE_WEIGHTS:
-            noisy = ~self._quiet(np.sum(np.abs(weights) ** 2, axis=-1))
+            noisy = (
+                ~self._quiet(np.sum(np.abs(weights) ** 2, axis=-1)) & np.asarray(quiet)[..., None]
+            )
             if noise > self._mixer.noise and noisy.any():
                 weights[noisy] = replace(self._mixer, noise=noise).weights(gains[noisy])
         return weights
@@ -103,10 +108,10 @@ class Combination:
     def _quiet(self, noise_gains: Array) -> Array:
         return 10 * np.log10(noise_gains + 1e-30) <= _NOISE_DB_A_TOLERANCE * self._tolerance
 
-    def judged(self) -> Judged:
+    def judged(self, quiet: bool = True) -> Judged:
         """A device may be further off than the tolerance only if its tracker foresaw that, and if
         the sum as a whole is within it."""
-        weights = self.weights(self._ENDS)
+        weights = self.weights(self._ENDS, quiet)
         errors = self._mixer.errors(weights, np.stack(self._seen, axis=-2))
         gains = np.sum(np.abs(weights) ** 2, axis=-1, keepdims=True)
         limits = check_limits(gains * self._noises + self._unsure, self._tolerance)

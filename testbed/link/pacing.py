@@ -15,10 +15,11 @@ from testbed.core.units import Array
 from testbed.link.kalman import FREQUENCY, PHASE, Belief, Reading
 from testbed.modem.mixing import expected_error
 
-_PILOT_SYMBOLS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 22])
+MOST_PILOT_SYMBOLS = 22
+_PILOT_SYMBOLS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, MOST_PILOT_SYMBOLS])
 _CUTS = np.array([1, 1.5, 2, 3, 4, 6, 8])
 _LEAST_SYMBOLS = 8
-_MOST_TURN_RAD = 0.5
+MOST_TURN_RAD = 0.5
 """Its deviation over a shot. With more, the checks at the ends would miss whole turns."""
 _ALIASED = 10.0
 _WITHIN = np.array([0.113, 0.5, 0.887])
@@ -84,7 +85,7 @@ def pace_for(
     errors = expected_error(during.variance(PHASE), outlook.shares, outlook.real)
     errors = np.tensordot(_QUADRATURE, errors, 1)
     turns = np.sqrt(during.variance(FREQUENCY)[1].max(axis=-1)) * lengths_s[:, None]
-    errors += _ALIASED * np.maximum(turns / _MOST_TURN_RAD - 1, 0)
+    errors += _ALIASED * np.maximum(turns / MOST_TURN_RAD - 1, 0)
     airtimes = symbols + np.outer(counts, overhead + 2 * pilots)
     costs = (errors + _NEGLIGIBLE * modem.check_tolerance**2) * airtimes
     count, pilot = np.unravel_index(costs.argmin(), costs.shape)

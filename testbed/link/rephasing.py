@@ -12,6 +12,8 @@ import numpy as np
 from testbed.core.radio import Purpose
 from testbed.core.units import Array, amplitude
 from testbed.link import levels
+from testbed.link.kalman import AMBIGUOUS_RAD2, FREQUENCY
+from testbed.link.pacing import MOST_PILOT_SYMBOLS, MOST_TURN_RAD
 from testbed.link.shots import Fired, Shots
 from testbed.link.sounder import Sounder
 from testbed.link.tracking import Sounding
@@ -87,7 +89,9 @@ def practise(shots: Shots, sounder: Sounder, count: int) -> None:
         equalizers = equalizers_for(responses, reach, sounder.floors[devices])
         wanted = np.full(len(devices), sounder.pilot_level)
         pilots = Pilots.of(shots, sounding, devices, equalizers, wanted)
-        symbols = max(symbols_needed(shots.link.ofdm, len(devices), np.inf), _PRACTICE_SYMBOLS)
+        symbols = max(
+            symbols_needed(shots.link.ofdm, len(devices), np.inf), _practice_symbols(shots, sounder)
+        )
         for index in range(min(count, _PRACTICES_A_SOUNDING)):
             count -= 1
             fired = rephase(shots, sounder, "survey", 0, pilots, symbols)
@@ -95,3 +99,18 @@ def practise(shots: Shots, sounder: Sounder, count: int) -> None:
                 break
             if index:
                 sounder.tracker.loops_s.append(fired.loop_s)
+
+
+def _practice_symbols(shots: Shots, sounder: Sounder) -> int:
+    """The longest that a run may choose, where only those can foretell a phase. A grade that was
+    learnt from frequencies alone has not been put to that test."""
+    link, carriers = shots.link, sounder.tracker.carriers
+    loop_s = float(np.median(sounder.tracker.likely_loops_s))
+    span_s = MOST_PILOT_SYMBOLS * link.ofdm.symbol_samples / link.sample_rate_hz
+    now, later = (
+        x.variance(FREQUENCY)
+        for x in (carriers.latest, carriers.latest.after(loop_s, carriers.levels))
+    )
+    doubtful = np.median(now) * loop_s**2 > AMBIGUOUS_RAD2 / 4
+    steady = np.median(later) * span_s**2 < MOST_TURN_RAD**2
+    return MOST_PILOT_SYMBOLS if doubtful and steady else _PRACTICE_SYMBOLS

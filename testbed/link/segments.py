@@ -148,11 +148,12 @@ class Sender:
             self._sounder.tracker.note_checks(fired, frame, layout.devices, layout.check_snrs)
         foreseen = self._together.add(checks, middles, turns)
         self._grids.append(fired.heard.grid)
+        good = bool((judged := self._together.judged()).good)
+        judged = judged if good else self._together.judged(quiet=False)
         along = np.arange(frame.symbols) + (frame.check_symbols + 1) / 2
-        weights = self._together.weights(along / (frame.symbols + frame.check_symbols))
+        weights = self._together.weights(along / (frame.symbols + frame.check_symbols), good)
         grid = np.einsum("sj,jsk->sk", weights.astype(np.complex64), self._grids)
 
-        judged = self._together.judged()
         gain, shares = float(judged.noise_gain), layout.shares
         resolution = gain * float(np.linalg.norm(shares / layout.check_snrs)) / (1 + real)
         segment = replace(
@@ -163,7 +164,7 @@ class Sender:
             predicted=self._predicted,
             checked=max(float(judged.errors @ shares), resolution),
         )
-        if whole and not judged.good:
+        if whole and not good:
             strays = judge(checks, self._error_powers, self._tolerance).faults
             slots = (
                 strays or np.flatnonzero(judged.failing).tolist() or [int(judged.errors.argmax())]

@@ -192,6 +192,13 @@ def test_the_doctor_predicts_real_values(ppb, loop_s):
     assert report["coherent_ok"] == (not measured["failed_shots"]) == (ppb < 20)
 
 
+def test_flicker_that_leaves_no_phase_after_the_loop_is_refused():
+    changes = ["frequency_wander_ppb=0", "frequency_flicker_ppb=0.3", "loop_latency_s=0.2"]
+    carrier = bench(*(f"simulation.{one}" for one in changes), base="sim-pluto")
+    with with_world(link_test_config(carrier, 10, 20.0, 2, 1)) as (uplink, _):
+        assert not examine_open(uplink.config, uplink, [])["coherent_ok"]
+
+
 def test_the_change_that_the_doctor_proposes_has_the_effect_that_it_predicts():
     slow = ["--bench", "sim-pluto", "--devices", 5, "--snr-db", 20, *IN_PROCESS]
     slow += ["--set", "bench.simulation.loop_latency_s=0.04"]

@@ -35,7 +35,8 @@ class Case:
     levels: Array
     """Against the server's oscillator."""
     own_share: float
-    drift_variances: Array
+    variances: Array
+    """``[radios, 3]``, of what the tracker believes now."""
     loops_s: Array
     """Some that were measured."""
     radio_of: Array
@@ -91,10 +92,11 @@ def forecast(case: Case) -> Forecast:
             seen, truth, *expected = run.shoot(symbols, check_symbols, checks)
             together.add(seen, *expected)
             truths.append(truth.gains(_PLACES))
-            weights = together.weights(_PLACES)
+            good = together.judged().good
+            weights = together.weights(_PLACES, good)
             errors.append(np.mean(mixer.errors(weights, np.stack(truths, -2)) ** 2, axis=(1, 2)))
             gains.append(np.sum(np.abs(weights) ** 2, axis=-1).mean(axis=-1))
-            going.append(going[-1] & ~together.judged().good)
+            going.append(going[-1] & ~good)
     shots = np.sum(going[:-1], axis=0)
     last = shots - 1, np.arange(run.count)
     # The sounding's error in phase is among the trials', and that in gain and in delay is not.
@@ -128,11 +130,11 @@ class _Trials:
         self._common = max(1 - case.own_share, 0) * case.levels.min(axis=0, keepdims=True)
         self.count = max(_DRAWS // len(case.radio_of), _LEAST_TRIALS)
         shape = self.count, len(case.levels), 3
-        spread = np.zeros((*shape, 3))
-        spread[..., 2, 2] = case.drift_variances
+        spread = np.tile(case.variances[..., None] * np.eye(3), (self.count, 1, 1, 1))
         self._belief = Belief(np.zeros(shape), spread)
-        unknown = np.sqrt(min(case.own_share, 1) * np.diagonal(spread, axis1=-2, axis2=-1))
-        self._truth = self._rng.normal(size=shape) * unknown
+        self._truth = self._rng.normal(size=shape) * np.sqrt(
+            min(case.own_share, 1) * case.variances
+        )
 
     def pace(self, snrs: Array, check_symbols: int) -> Pace:
         case, loop_s, probe = self._case, float(np.median(self._case.loops_s)), _Trials(self._case)

@@ -93,7 +93,7 @@ class Prediction:
             link.sample_rate_hz,
             tracker.carriers.levels,
             tracker.carriers.own_share,
-            tracker.carriers.latest.variance(DRIFT),
+            np.diagonal(tracker.carriers.latest.spread, axis1=1, axis2=2),
             tracker.likely_loops_s,
             np.array(link.radio_of),
             np.maximum(snrs, least),
@@ -172,7 +172,7 @@ class Prediction:
         if case.levels[:, DRIFT].any():
             walks = case.levels * (np.arange(3) == PHASE)
             cases["one reference for all radios (clock = 'shared')"] = replace(
-                case, levels=walks, drift_variances=0 * case.drift_variances, rephases=False
+                case, levels=walks, variances=0 * case.variances, rephases=False
             )
         for change, other in cases.items():
             yield change, Prediction(other, forecast(other), self.flaws)
