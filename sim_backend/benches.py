@@ -48,4 +48,5 @@ EMULATED_PLUTO = {
     "timing": "ranged",
     "simulation": _PLUTO_OSCILLATOR,
     "modem": _PATIENT,
+    "emulation": {"slowdown": 2.0},
 }

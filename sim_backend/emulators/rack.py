@@ -32,7 +32,8 @@ class Rack:
 def serve(bench: Bench, seed: int) -> Iterator[Rack]:
     """Serve an emulated bench's radios from threads of this process."""
     emulation, options, bus = bench.emulation, bench.emulation.options, None
-    air = RealTimeMedium(seed, emulation.radios + 1, bench, _slowdown(bench))
+    slowdown = emulation.slowdown * (emulation.free_slowdown if bench.clock == "free" else 1)
+    air = RealTimeMedium(seed, emulation.radios + 1, bench, slowdown)
     with ExitStack() as stack:
         start: Callable[[int], Emulator]
         if bench.backend == "emulated-pluto":
@@ -66,12 +67,6 @@ def serve(bench: Bench, seed: int) -> Iterator[Rack]:
             "safety": bench.safety if bench.safety.transmit else safety,
         }
         yield Rack(bench.model_copy(update=changes), air, emulators, bus)
-
-
-def _slowdown(bench: Bench) -> float:
-    """The emulators share the computer with the drivers, and free clocks need a short loop."""
-    usual = (1 + (bench.backend == "emulated-pluto")) * (1 + (bench.clock == "free"))
-    return bench.emulation.slowdown or usual
 
 
 def _on_loopback(

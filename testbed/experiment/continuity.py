@@ -21,7 +21,7 @@ _FREE = (
     *("learning.accuracy_every", "learning.threads", "learning.torch_device"),
     *("bench.name", "bench.dropouts", "bench.modem.max_repeats", "bench.stage.faults*"),
     *("bench.safety.*", "bench.control.*", "bench.calibration.*"),
-    *("bench.emulation.slowdown", "bench.emulation.options.*"),
+    *("bench.emulation.*slowdown", "bench.emulation.options.*"),
 )
 """They decide no round's result. The data may move, since their checksums are compared."""
 _FREE_ON_RADIOS = ("bench.server.*", "bench.radios.*", "bench.modem.*", "bench.stage.*")

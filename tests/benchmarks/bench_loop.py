@@ -134,7 +134,8 @@ def fire(server, devices, ranged):
 @pytest.mark.parametrize("name", BENCHES)
 def test_the_loop_on_free_clocks(name, slowdown):
     base, *changes = BENCHES[name]
-    chosen = bench(*changes, "clock=free", f"emulation.slowdown={slowdown}", base=base)
+    pace = [f"emulation.slowdown={slowdown}", "emulation.free_slowdown=1"]
+    chosen = bench(*changes, "clock=free", *pace, base=base)
     processes, pipes = multiprocessing.get_context("spawn"), []
     with running_rack(chosen, 0, Watch(chosen.control.lease_s)) as lab, ExitStack() as stack:
         for spec in (lab.server, *lab.radios):

@@ -37,7 +37,9 @@ class Puppet:
 
     def handle(self, command):
         if isinstance(command, m.Prepare):
-            return m.Clocked(Ticks(command.work.model.size, int(command.work.model.sum())))
+            return m.Clocked(
+                Ticks(command.work.model.size, int(command.work.model.sum())), m.Leads(0, 0)
+            )
         self.note(command.radio)
         if command.radio == FAIL:
             raise BenchError("the radio is gone")
@@ -51,7 +53,7 @@ class Puppet:
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
         if command.radio in (HANG, STICK):
             time.sleep(600)
-        return m.Clocked(Ticks(command.radio, 0))
+        return m.Clocked(Ticks(command.radio, 0), m.Leads(0, 0))
 
     def make_safe(self):
         self.note("safe")

@@ -68,17 +68,17 @@ def test_strangers_are_refused_and_the_node_is_served_on(keyed, tmp_path):
             asking = pool.submit(ask_one, hub, "a", m.ReadClock(0))
             command = heard(line, s.Packet)
             impostor._token = command.token
-            impostor.send(command.sequence, encode(m.Clocked(Ticks(6, 6))))
+            impostor.send(command.sequence, encode(m.Clocked(Ticks(6, 6), m.Leads(0, 0))))
             impostor.send(0, [b"\xc1"])
             eventually(lambda: hub.refusals["the key of 'b' in the name of 'a'"] == 2)
         with dialled(keyed, own, terms) as twin:
             assert "another process serves as 'a'" in greeted(twin, "a").reason
             twin.send(0, [b"\xc1"])
-            twin.send(command.sequence, encode(m.Clocked(Ticks(6, 6))))
+            twin.send(command.sequence, encode(m.Clocked(Ticks(6, 6), m.Leads(0, 0))))
             twin.send(0, [bytes(s.MAX_FRAME_BYTES)])
             eventually(twin.dropped)
         for answer in (1, 2):
-            line.send(command.sequence, encode(m.Clocked(Ticks(answer, answer))))
+            line.send(command.sequence, encode(m.Clocked(Ticks(answer, answer), m.Leads(0, 0))))
         assert asking.result().ticks == Ticks(1, 1)
         eventually(lambda: hub.refusals["a repeated answer"] == 1)
         assert any("an unknown key" in refusal for refusal in hub.refusals) and not hub.lost

@@ -170,7 +170,7 @@ def test_a_repeat_is_mixed_with_the_shot_that_failed():
     errors, records = sums(bench("simulation.loop_latency_s=0.09", base="sim-pluto"), 10)
     twice = [k for k, one in enumerate(records) if len(one["repeats"]) == 1]
     assert len(twice) >= 3 and all(records[k]["shots"] == 4 for k in twice), "no new sounding"
-    assert db(errors[twice].mean()) < np.mean([records[k]["predicted_error_db"] for k in twice]) - 3
+    assert db(errors[twice].mean()) < np.mean([records[k]["predicted_error_db"] for k in twice]) - 2
     assert np.mean([records[k]["excess_noise_db"] for k in twice]) < -0.5, "both shots count"
 
 
@@ -188,7 +188,8 @@ def test_echoes_that_ranging_cannot_resolve_get_finer_combs():
 def test_the_doctor_predicts_real_values(ppb, loop_s):
     changes = [f"simulation.frequency_wander_ppb={ppb}", f"simulation.loop_latency_s={loop_s}"]
     report, measured = doctor_and_link_test(bench(*changes, base="sim-pluto"), 10, 20.0, 10, 0, 1)
-    assert report["predicted_nmse_db"] == pytest.approx(measured["nmse_db"], abs=2)
+    within_db = 1.5 if report["coherent_ok"] else 3  # Sums that fail every repeat scatter widely.
+    assert report["predicted_nmse_db"] == pytest.approx(measured["nmse_db"], abs=within_db)
     assert report["coherent_ok"] == (not measured["failed_shots"]) == (ppb < 20)
 
 

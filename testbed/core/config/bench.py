@@ -90,11 +90,9 @@ class RadioSpec(Section):
 
 class Emulation(Section):
     radios: Whole = setting(3, "Emulated radios besides the server's.", ge=1, le=16)
-    slowdown: Number | None = setting(
-        None,
-        "Wall time for a second of radio time: 1, or 2 for Plutos; twice that on free clocks.",
-        ge=1,
-        le=100,
+    slowdown: Number = setting(1.0, "Wall time for a second of the radios' time.", ge=1, le=100)
+    free_slowdown: Number = setting(
+        2.0, "On free clocks it is this many times that, for a short loop.", ge=1, le=100
     )
     options: Options = setting({}, "Driver options for every emulated radio.")
 
