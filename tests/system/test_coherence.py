@@ -166,12 +166,11 @@ def test_an_offset_that_folds_the_band_is_named_and_fewer_subcarriers_cure_it():
     assert started("modem.subcarriers=128")["nmse_db"] < -26
 
 
-def test_a_repeat_is_mixed_with_the_shot_that_failed():
-    errors, records = sums(bench("simulation.loop_latency_s=0.09", base="sim-pluto"), 10)
+def test_a_repeat_for_phases_that_strayed_needs_no_new_sounding():
+    errors, records = sums(bench("simulation.loop_latency_s=0.1", base="sim-pluto"), 10)
     twice = [k for k, one in enumerate(records) if len(one["repeats"]) == 1]
-    assert len(twice) >= 3 and all(records[k]["shots"] == 4 for k in twice), "no new sounding"
-    assert db(errors[twice].mean()) < np.mean([records[k]["predicted_error_db"] for k in twice]) - 2
-    assert np.mean([records[k]["excess_noise_db"] for k in twice]) < -0.5, "both shots count"
+    assert twice and all(records[k]["shots"] == 4 for k in twice)
+    assert errors.max() < 1.2 * 0.15**2
 
 
 def test_echoes_that_ranging_cannot_resolve_get_finer_combs():

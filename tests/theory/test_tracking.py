@@ -127,6 +127,13 @@ def test_the_expected_error_is_that_of_mixed_shots(real, devices):
     assert db(expected / error) == pytest.approx(0, abs=1.5)
 
 
+def test_a_shot_mixed_with_its_repeat_is_far_better_than_the_repeat_alone():
+    gains = np.exp(1j * np.random.default_rng(0).normal(0, 0.4, (2000, 2, 10)))
+    mixer = Mixer(np.full(10, 0.1), 1e-3, real=True)
+    both, alone = (np.mean(mixer.errors(mixer.weights(x), x) ** 2) for x in (gains, gains[:, 1:]))
+    assert db(alone / both) > 4
+
+
 def judged(phases, foreseen_rad):
     count = len(phases)
     mixer = Mixer(np.full(count, 1 / count), 1e-3, real=True)
