@@ -101,7 +101,9 @@ class Combination:
             noisy = (
                 ~self._quiet(np.sum(np.abs(weights) ** 2, axis=-1)) & np.asarray(quiet)[..., None]
             )
-            if noise > self._mixer.noise and noisy.any():
+            if not noisy.any():
+                break
+            if noise > self._mixer.noise:
                 weights[noisy] = replace(self._mixer, noise=noise).weights(gains[noisy])
         return weights
 

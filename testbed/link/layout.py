@@ -91,8 +91,8 @@ def lay_out(
     overlaid = link.wiring.channel == "overlay"
     fullest = np.full(len(devices), level / root) if overlaid else estimates.gains[devices] * trims
     leak = float(levels.leaks(link)[devices] @ fullest**2)
-    check_snr = check**2 / (estimates.noise_power + senders + leak)
-    symbols = symbols_needed(link.ofdm, len(devices), check_snr)
+    disturbance = estimates.noise_power + senders + leak
+    symbols = symbols_needed(link.ofdm, len(devices), check**2 / disturbance)
     # Energies add with the mean of |w H|^2, which is 1 + ripple.
     sent = amplitudes[devices] / np.sqrt(1 + equalizers.ripple * (not access.coherent))
     faint = levels.below_one_step(link, shares, link.trims)
@@ -113,7 +113,7 @@ def lay_out(
         leak,
         check,
         symbols,
-        symbols * check_snrs(link.ofdm, checks, check**2 / check_snr, equalizers.ripple),
+        symbols * check_snrs(link.ofdm, checks, disturbance, equalizers.ripple),
         estimates.error_powers[devices] / equalizers.reach**2,
     )
 

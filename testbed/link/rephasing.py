@@ -10,19 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from testbed.core.radio import Purpose
-from testbed.core.units import Array, amplitude
+from testbed.core.units import Array
 from testbed.link import levels
 from testbed.link.kalman import AMBIGUOUS_RAD2, FREQUENCY
 from testbed.link.pacing import MOST_PILOT_SYMBOLS, MOST_TURN_RAD
 from testbed.link.shots import Fired, Shots
-from testbed.link.sounder import Sounder
+from testbed.link.sounder import PILOT_SPREAD, Sounder
 from testbed.link.tracking import Sounding
 from testbed.modem.checks import check_snrs, headroom, symbols_needed
 from testbed.modem.equalizer import Equalizers, equalizers_for
 from testbed.net import messages as m
 
-_MOST_SPREAD = amplitude(10)
-"""Between the pilots' levels, so that no strong device's distortion hides a weak one."""
 _INTACT = 0.5
 _PRACTICE_SYMBOLS = 8
 _PRACTICES_A_SOUNDING = 8
@@ -47,7 +45,7 @@ class Pilots:
         link, estimates = shots.link, sounding.estimates
         most = equalizers.reach * link.trims[devices] * headroom(link.ofdm, len(devices))
         amplitudes = np.minimum(wanted, most)
-        amplitudes = np.minimum(amplitudes, _MOST_SPREAD * amplitudes.min())
+        amplitudes = np.minimum(amplitudes, PILOT_SPREAD * amplitudes.min())
         level = float(np.linalg.norm(amplitudes * estimates.gains[devices] / equalizers.reach))
         scale = min(min(link.ofdm.full_power, levels.quiet_level(link)) / level, 1.0)
         amplitudes, level = amplitudes * scale, level * scale
@@ -59,7 +57,7 @@ class Pilots:
 def rephases(shots: Shots, sounder: Sounder) -> bool:
     """On a shared clock, only if that halves the average age of a long sounding."""
     link = shots.link
-    sounding_s = sounder.combs.length * link.ofdm.symbol_samples / link.sample_rate_hz
+    sounding_s = sounder.combs.length * link.symbol_s
     long = sounding_s > max(link.modem.coherence_s, 2 * link.min_lead_s)
     return sounder.tracker.steers and (sounder.tracker.free or long)
 
@@ -106,7 +104,7 @@ def _practice_symbols(shots: Shots, sounder: Sounder) -> int:
     learnt from frequencies alone has not been put to that test."""
     link, carriers = shots.link, sounder.tracker.carriers
     loop_s = float(np.median(sounder.tracker.likely_loops_s))
-    span_s = MOST_PILOT_SYMBOLS * link.ofdm.symbol_samples / link.sample_rate_hz
+    span_s = MOST_PILOT_SYMBOLS * link.symbol_s
     now, later = (
         x.variance(FREQUENCY)
         for x in (carriers.latest, carriers.latest.after(loop_s, carriers.levels))

@@ -58,7 +58,6 @@ class Sender:
         self._shots, self._sounder, self._round = shots, sounder, round_index
         self._link = link = shots.link
         self._layout, self._access = layout, access
-        self._symbol_s = link.ofdm.symbol_samples / link.sample_rate_hz
         radios = np.array(link.radio_of)[layout.devices]
         self._radios, self._radio_of = np.unique(radios, return_inverse=True)
         wanted = np.maximum(layout.arriving, max(layout.check, sounder.pilot_level))
@@ -76,7 +75,7 @@ class Sender:
         link, layout, tracker = self._link, self._layout, self._sounder.tracker
         symbols = self._access.symbols
         if not self._access.coherent or len(self._radios) == 1:
-            return Pace(spans_of(symbols, fewest_shots(link.modem, symbols, self._symbol_s)))
+            return Pace(spans_of(symbols, fewest_shots(link.modem, symbols, link.symbol_s)))
         loop_s = float(np.median(tracker.likely_loops_s))
         next_tick = layout.sounding.ticks.max() + loop_s * link.sample_rate_hz
         outlook = Outlook(
@@ -85,7 +84,7 @@ class Sender:
             np.bincount(self._radio_of, layout.shares),
             np.bincount(self._radio_of, self._pilots.snrs),
             loop_s,
-            self._symbol_s,
+            link.symbol_s,
             self._access.real,
         )
         overhead = self._sounder.combs.length + 2 * layout.check_symbols
@@ -183,7 +182,7 @@ class Sender:
             shares = np.bincount(self._radio_of, layout.shares)
             self._predicted = float(expected_error(belief.variance(PHASE), shares, real))
             self._predicted += segment.foreseen / (layout.power or 1.0) / (1 + real)
-        span_s = (frame.symbols + frame.check_symbols) * self._symbol_s
+        span_s = (frame.symbols + frame.check_symbols) * self._link.symbol_s
         walks = tracker.carriers.own_levels[self._radios, PHASE]
         turns = belief.variance(FREQUENCY) * span_s**2 + walks * span_s
         in_company = (np.bincount(self._radio_of) > 1)[self._radio_of]

@@ -23,7 +23,7 @@ from testbed.schemes.fading_law import exceedance
 
 SURVEY_SYMBOLS = 16
 _FADE_MARGIN = amplitude(10)
-_PILOT_SPREAD = amplitude(10)
+PILOT_SPREAD = amplitude(10)
 """Of devices that sound together, the strong ones would bury the weak under their images."""
 _FINE_DETAIL = from_db(-30)
 """If so much of a response lies between its comb's teeth, there are half as many combs."""
@@ -94,7 +94,7 @@ class Sounder:
             self.pilot_level = min(wanted, link.ofdm.full_power / 2)
             self._amplitudes = np.minimum(self.pilot_level / self.mean_gains, 1.0)
         root, weakest = math.sqrt(self.combs.combs), min(self.mean_gains.min(), self.pilot_level)
-        together = max(self.pilot_level / root, _PILOT_SPREAD * weakest)
+        together = max(self.pilot_level / root, PILOT_SPREAD * weakest)
         together = min(together, link.ofdm.full_power / 2 / root)
         self._amplitudes = np.minimum(self._amplitudes, together / self.mean_gains)
         gains.rest(link, self.mean_gains, self.noise_power)

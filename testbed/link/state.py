@@ -52,6 +52,10 @@ class LinkState:
         return self.echoes.ofdm
 
     @property
+    def symbol_s(self) -> float:
+        return self.ofdm.symbol_samples / self.sample_rate_hz
+
+    @property
     def alignments(self) -> Sequence[Alignment]:
         return self._alignments
 

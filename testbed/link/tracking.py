@@ -146,7 +146,7 @@ class Tracker:
 
         per_turn = math.tau * link.sample_rate_hz
         turns, unsure = estimates.turns_per_sample[best], estimates.turns_errors[best]
-        span_s = symbols * link.ofdm.symbol_samples / link.sample_rate_hz
+        span_s = symbols * link.symbol_s
         frequency = per_turn * turns, (per_turn * unsure) ** 2
         reading = Reading(*frequency, span_s, np.zeros(len(best)), 1 / (2 * snrs[best]))
         self.carriers.read(radios, ticks / link.sample_rate_hz, reading, afresh=True)
@@ -159,14 +159,14 @@ class Tracker:
         radios, index = np.unique(self._radio_of[devices[snrs > 0]], return_inverse=True)
         ends = np.zeros((len(radios), 2), complex)
         np.add.at(ends, index, (np.exp(1j * np.angle(checks)) * snrs).T[snrs > 0])
-        symbol_s = link.ofdm.symbol_samples / link.sample_rate_hz
         head, tail = np.angle(ends).T
         noise = 1 / (2 * np.bincount(index, snrs[snrs > 0]))
         reading = Reading.of_ends(
-            head, tail, noise, (frame.symbols + frame.check_symbols) * symbol_s
+            head, tail, noise, (frame.symbols + frame.check_symbols) * link.symbol_s
         )
         middle_s = (
-            fired.tick / link.sample_rate_hz + (frame.symbols / 2 + frame.check_symbols) * symbol_s
+            fired.tick / link.sample_rate_hz
+            + (frame.symbols / 2 + frame.check_symbols) * link.symbol_s
         )
         self.carriers.read(radios, np.full(len(radios), middle_s), reading)
 

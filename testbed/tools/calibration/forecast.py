@@ -74,17 +74,15 @@ def forecast(case: Case) -> Forecast:
     pace = run.pace(per_symbol, check_symbols)
     symbols = len(pace.spans[0])
 
+    noise = min(1 / float(snrs.sum()), modem.check_tolerance**2)
+    mixer = Mixer(np.full(devices, 1 / devices), noise, case.real)
+
     for _ in range(2):  # The first round only leaves the filter as a run has it.
         run.loop()
         run.sound(per_symbol)
         if pace.pilot_symbols:
             run.loop()
             run.shoot(0, pace.pilot_symbols, per_symbol * pace.pilot_symbols)
-        mixer = Mixer(
-            np.full(devices, 1 / devices),
-            min(1 / float(snrs.sum()), modem.check_tolerance**2),
-            case.real,
-        )
         together, truths = Combination(mixer, modem.check_tolerance, 1 / checks, unsure), []
         errors, gains, going = list[Array](), [], [np.ones(run.count, bool)]
         while len(errors) <= modem.max_repeats and going[-1].any():
