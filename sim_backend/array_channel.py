@@ -23,9 +23,12 @@ class ArrayChannel:
     ``carrier_hz`` is the bench's, where that replaces the experiment's.
     """
 
-    def __init__(self, experiment: Experiment, carrier_hz: float | None = None) -> None:
+    def __init__(
+        self, experiment: Experiment, carrier_hz: float | None = None, trial: int = 0
+    ) -> None:
         assert experiment.array is not None
         self._seed, self._coherence_rounds = experiment.seed, experiment.array.coherence_rounds
+        self._trials = Trials.up_to(trial)
         self._scattered = 1 / (experiment.channel.rician_k + 1)
         self._wavenumber = math.tau / wavelength_m(carrier_hz or experiment.link.carrier_hz)
         self.path_gains = deployment.path_gains(experiment)
@@ -46,7 +49,7 @@ class ArrayChannel:
             return self._unfaded
         latest = self._latest
         if latest[0] != time:
-            latest = self._latest = (time, self.of_trials(time, Trials())[0])
+            latest = self._latest = (time, self.of_trials(time, self._trials)[-1])
         return latest[1]
 
     def of_trials(self, time: float, trials: Trials) -> Array:

@@ -1,6 +1,5 @@
 """The ``ideal`` bench: the papers' equations, with perfect channel knowledge and no pilots."""
 
-import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -10,33 +9,24 @@ import numpy as np
 
 from sim_backend.fading import BlockFading
 from sim_backend.ideal_array import IdealRig
-from sim_backend.noise import gaussian_rows
+from sim_backend.ideal_sums import IdealSum, value_noise
 from testbed.antenna.steering import Steering
 from testbed.codings.encoder import Encoder
 from testbed.core.reports import Assignment, Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import (
     ChannelKnowledge,
-    Plan,
     PlanFor,
     Trials,
     round_draw,
     round_draws,
 )
-from testbed.core.seeds import complex_normal, generator
-from testbed.core.sums import Sum, weighted_sum
+from testbed.core.sums import Sum
 from testbed.core.units import Array, db
 from testbed.learning.workloads import workload_for
-from testbed.modem.energy import EnergyLayout
 
 
 class IdealUplink:
-    """y = sum of gamma_m g_m + z, with z from CN(0, N0) for each symbol.
-
-    A receiver of one value a symbol keeps the real part, and sees N0 / 2 on each. Two values share
-    a symbol's energy, and each sees N0.
-    """
-
     radios = None
 
     def __init__(self, config: RunConfig) -> None:
@@ -83,13 +73,16 @@ class IdealUplink:
         if self.steering:
             aim = self.steering.aim(round_index, self.statistics, counts)
             plan_for, details = aim.told_to(plan_for), aim.details
-        channels = self._coefficients(round_index, Trials())[0]
-        draw = round_draw(self.config.experiment.seed, round_index)
-        plan = plan_for(ChannelKnowledge(round_index, abs(channels), draw, reports.planning_norms))
-        if reports.access == "energy":
-            result = self._energy_sum(round_index, plan, reports, channels)
-        else:
-            result = self._coherent_sum(round_index, plan, reports.length)
+        config = self.config
+        channels = self._coefficients(round_index, Trials.up_to(config.trial))[-1]
+        gains, draw = abs(channels), round_draw(config.experiment.seed, round_index, config.trial)
+        flat = np.broadcast_to(gains[:, None], (len(gains), config.bench.modem.subcarriers))
+        plan = plan_for(
+            ChannelKnowledge(
+                round_index, gains, draw, reports.planning_norms, subcarrier_gains=flat
+            )
+        )
+        result = IdealSum(config, round_index, plan, channels, self._symbols, reports).carried()
         if self._airtime_s is None:
             self._airtime_s = (round_index - 1) * result.airtime_s
         self._airtime_s += result.airtime_s
@@ -98,7 +91,8 @@ class IdealUplink:
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
         gains = np.abs(self._coefficients(round_index, trials))
         draws = round_draws(self.config.experiment.seed, round_index, trials)
-        noise = self._noise(round_index, trials, self.config.dimension)
+        rng = trials.generator(self.config.experiment.seed, "ideal noise", round_index)
+        noise = value_noise(self.config, rng, trials.count, self.config.dimension)
         return ChannelKnowledge(round_index, gains, draws), noise
 
     def state(self) -> dict[str, Any]:
@@ -113,36 +107,11 @@ class IdealUplink:
             self._rig.restore(state["stage"])
             self.steering.restore(state["steering"])
 
-    def _coherent_sum(self, round_index: int, plan: Plan, length: int) -> Sum:
-        link = self.config.experiment.link
-        noise = self._noise(round_index, Trials(), length)[0] * float(1 / plan.postscaler)
-        airtime_s = link.symbols_for(length) / link.bandwidth_hz
-        return Sum(weighted_sum(plan.weights, self._symbols) + noise, plan, airtime_s)
-
-    def _energy_sum(self, round_index: int, plan: Plan, reports: Reports, channels: Array) -> Sum:
-        """With known gains and unknown phases. The largest symbols go out at full power."""
-        seed, link = self.config.experiment.seed, self.config.experiment.link
-        layout = EnergyLayout(self.config.bench.modem.subcarriers, reports.length, round_index)
-        sending, size = np.flatnonzero(plan.prescalers), math.prod(layout.shape)
-        largest = float(reports.symbol_norms[sending].max(initial=0)) / math.sqrt(reports.length)
-        grid = complex_normal(generator(seed, "ideal energy noise", round_index), size)
-        grid *= (largest or 1.0) * math.sqrt(self.statistics.noise_to_power)
-        for device in sending.tolist():
-            arrival = np.sqrt(plan.prescalers[device]) * np.exp(1j * np.angle(channels[device]))
-            grid += complex(arrival) * layout.lay_out(self._symbols[device], device).ravel()
-        return Sum(layout.read(grid / math.sqrt(plan.postscaler)), plan, size / link.bandwidth_hz)
-
     def _coefficients(self, round_index: int, trials: Trials) -> Array:
         """h, or behind an array q^H h: complex ``[trials, devices]``."""
         if self._rig and self.steering:
             return self._rig.through(self.steering.beam, round_index, trials)
         return self._fading.of_trials(round_index, trials)
-
-    def _noise(self, round_index: int, trials: Trials, length: int) -> Array:
-        link = self.config.experiment.link
-        rms = math.sqrt(link.noise_psd_w_per_hz * link.values_per_symbol / 2)
-        rng = trials.generator(self.config.experiment.seed, "ideal noise", round_index)
-        return gaussian_rows(rng, trials.count, length, rms)
 
     @cached_property
     def _encoder(self) -> Encoder:

@@ -15,6 +15,7 @@ from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import Trials
 from testbed.core.units import Array
+from testbed.plugins.declarations import declared_by
 
 
 class IdealRig:
@@ -26,7 +27,9 @@ class IdealRig:
                 f"stage.driver: bench '{config.bench.name}' has no antennas for a real stage to "
                 "carry; use driver = 'sim'"
             )
-        self.channel = ArrayChannel(experiment, config.carrier_hz)
+        # An array that is aimed once is part of the deployment, which all trials share.
+        trial = config.trial if declared_by(experiment.scheme).steers else 0
+        self.channel = ArrayChannel(experiment, config.carrier_hz, trial)
         self._ageing = Ageing(experiment)
         self._wavelength_m = wavelength_m(config.carrier_hz)
         self._fixed_m = fixed_positions(experiment.array.antennas, self._wavelength_m)

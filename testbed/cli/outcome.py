@@ -57,6 +57,8 @@ def _remarks(summary: dict[str, Any]) -> str:
         parts.append(f"trained on {data['train_images']:,}{whole} samples")
     if share := summary.get("clipped_share"):
         parts.append(f"{share:.1%} of the gradients clipped to {summary['gradient_bound']:g}")
+    if modelled_s := summary.get("modelled_airtime_s"):
+        parts.append(f"{modelled_s:.2f} s of the airtime is a code that was modelled and not sent")
     if travel_s := summary.get("travel_s"):
         parts.append(f"the stage travelled for {travel_s:.1f} s")
     return "; ".join(parts).capitalize()

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from testbed.core.coding import Access, CodingContext, Encoded, Sender
+from testbed.core.coding import IN_TURNS, Access, CodingContext, Encoded, Sender
+from testbed.core.sums import weighted_sum
 from testbed.core.units import Array
 
 
@@ -14,4 +15,4 @@ class Analog:
         return Encoded(vector)
 
     def decode(self, received: Array, weights: Array, context: CodingContext) -> Array:
-        return received
+        return weighted_sum(weights, received) if self.access in IN_TURNS else received

@@ -25,7 +25,8 @@ class Encoder:
     def prepare(self, work: Assignment) -> tuple[Array, Reports]:
         """The symbols, ``[devices, length]``, and what may be said of them over the network."""
         if work.coding != self._source:
-            self._source, self._coding = work.coding, coding_at(work.coding)
+            options = self._config.experiment.coding_options
+            self._source, self._coding = work.coding, coding_at(work.coding, options)
             if wanted := work.coding.signature:
                 own = self._coding.signature(
                     self._config.context(1), self._config.experiment.devices
@@ -53,6 +54,7 @@ class Encoder:
             symbols=symbols if work.collect and coding.own else None,
             remembering=tuple(memories),
             holdings=self._workload.holdings(devices),
+            bits=np.array([one.bits for one in encoded]) if coding.access == "digital" else None,
         )
 
     def keep(self) -> None:

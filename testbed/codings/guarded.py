@@ -1,7 +1,7 @@
 """Any coding, with its mistakes turned into messages before they reach a bench."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -9,20 +9,32 @@ import numpy as np
 
 from testbed.codings.analog import Analog
 from testbed.codings.energy_pairs import EnergyPairs
-from testbed.core.coding import Access, Coding, CodingContext, CodingSource, Encoded, Sender
+from testbed.core.coding import (
+    IN_TURNS,
+    Access,
+    Coding,
+    CodingContext,
+    CodingSource,
+    Encoded,
+    Sender,
+)
+from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
 from testbed.plugins import imports
 from testbed.plugins.declarations import declared_by
+from testbed.plugins.options import Options
 from testbed.plugins.stateless import Twins, alike, lent, read_only, updated
 
 BUILT_IN: dict[str, Coding] = {
     "coherent": Analog(),
     "non-coherent": EnergyPairs(),
     "control-plane": Analog("exact"),
+    "orthogonal": Analog("orthogonal"),
 }
 _ROUNDING = 1e-4
+_NONE: Mapping[str, Any] = {}
 
 
 class GuardedCoding:
@@ -48,16 +60,18 @@ class GuardedCoding:
             encoded = self._encode(self._twins.working, vector, sender, context)
         again = self._encode(self._twins.fresh(), vector, sender, context)
         first, second = ({**one.memory, "": one.symbols} for one in (encoded, again))
-        self._require_pure(changed, alike(first, second))
+        self._require_pure(changed, alike(first, second) and encoded.bits == again.bits)
         return encoded
 
-    def decode(self, received: Array, weights: Array, context: CodingContext) -> Array:
+    def decode(
+        self, received: Array, weights: Array, context: CodingContext, twice: bool = True
+    ) -> Array:
         """float32 ``[dimension]``."""
+        given = read_only(received), read_only(weights), context
         with imports.blamed(f"{self._who}: decoding"), self._twins.watching_shared() as changed:
-            estimate, again = (
-                self._real(coding.decode(read_only(received), read_only(weights), context))
-                for coding in (self._twins.working, self._twins.fresh())
-            )
+            estimate = again = self._real(self._twins.working.decode(*given))
+            if twice:
+                again = self._real(self._twins.fresh().decode(*given))
         if estimate.shape != (context.dimension,):
             raise InputError(
                 f"{self._who}: decode to shape ({context.dimension},), not {estimate.shape}"
@@ -75,7 +89,9 @@ class GuardedCoding:
         rng = generator(0, "coding signature")
         vector = rng.standard_normal(context.dimension, np.float32)
         symbols = self.encode(vector / math.sqrt(len(vector)), Sender(0), context).symbols
-        both = np.concatenate([symbols, self.decode(symbols, np.eye(1, devices)[0], context)])
+        weights = np.eye(1, devices)[0]
+        received = np.outer(weights, symbols) if self.access in IN_TURNS else symbols
+        both = np.concatenate([symbols, self.decode(received.astype(np.float32), weights, context)])
         return tuple(float(both @ rng.standard_normal(len(both))) for _ in range(4))
 
     def require_signature(self, own: tuple[float, ...], other: Sequence[float]) -> None:
@@ -91,6 +107,7 @@ class GuardedCoding:
             symbols = vector if encoded.symbols is shown else self._real(encoded.symbols).copy()
             memory = updated(sender.memory, encoded.memory, f"{self._who}: its memory")
             bound = None if encoded.norm is None else float(encoded.norm)
+            bits = None if encoded.bits is None else float(encoded.bits)
         where = f"{self._who}, round {context.round}, device {sender.device}"
         if symbols.ndim != 1 or not symbols.size:
             raise InputError(f"{where}: give symbols of shape (length,), not {symbols.shape}")
@@ -107,7 +124,9 @@ class GuardedCoding:
                 f"{where}: its symbols have a norm of {norm:.4g}, and it reports {bound:.4g}; "
                 "report no less, or leave norm out"
             )
-        return Encoded(symbols, memory, norm if bound is None else bound)
+        if self.access == "digital" and not 0 < (bits or 0) < math.inf:
+            raise InputError(f"{where}: its bits are {bits}; give Encoded.bits, above 0")
+        return Encoded(symbols, memory, norm if bound is None else bound, bits)
 
     def _real(self, values: Array) -> Array:
         if np.iscomplexobj(values):
@@ -124,30 +143,34 @@ class GuardedCoding:
             )
 
 
-def coding_of(scheme: str, transport: Any) -> GuardedCoding:
+def coding_of(scheme: str, transport: Any, options: Mapping[str, Any] = _NONE) -> GuardedCoding:
     """For the controller: what this scheme names as its transport."""
     if isinstance(transport, str) and transport in BUILT_IN:
         return GuardedCoding(BUILT_IN[transport], CodingSource(transport))
-    declared = declared_by(scheme).transport
-    if declared is None or isinstance(declared, str | type) or transport is not declared:
+    coding: Any = declared_by(scheme).transport
+    if coding is None or isinstance(coding, str) or transport is not coding:
         raise InputError(
             f"scheme {scheme}: set its transport, as an attribute of its class, to one of "
-            f"{', '.join(BUILT_IN)}, or to an instance of your coding"
+            f"{', '.join(BUILT_IN)}, or to your coding's class or an instance of it"
         )
+    if isinstance(coding, type):
+        with imports.blamed(f"the coding of {scheme}: setting up"):
+            coding = Options.of(scheme, "coding_options").bound(options)()
     sha256 = imports.fingerprints({"scheme": scheme}).get("scheme")
-    return GuardedCoding(declared, CodingSource(scheme, sha256))
+    return GuardedCoding(coding, CodingSource(scheme, sha256))
 
 
-def declared_access(scheme: str) -> Access:
+def declared_access(experiment: Experiment) -> Access:
     """Before the scheme is made. One that a function makes counts as coherent until then."""
-    return coding_of(scheme, declared_by(scheme).transport or "coherent").access
+    transport = declared_by(experiment.scheme).transport or "coherent"
+    return coding_of(experiment.scheme, transport, experiment.coding_options).access
 
 
-def coding_at(source: CodingSource) -> GuardedCoding:
+def coding_at(source: CodingSource, options: Mapping[str, Any] = _NONE) -> GuardedCoding:
     """For a node, which has to have the controller's very code."""
     if source.name in BUILT_IN:
         return coding_of(source.name, source.name)
-    coding = coding_of(source.name, declared_by(source.name).transport)
+    coding = coding_of(source.name, declared_by(source.name).transport, options)
     if coding.source.sha256 != source.sha256:
         raise InputError(
             f"scheme {source.name}: this node has other code than the controller; "

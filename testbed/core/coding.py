@@ -9,13 +9,18 @@ import numpy as np
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
-Access = Literal["coherent", "energy", "exact"]
+Access = Literal["coherent", "energy", "exact", "orthogonal", "digital"]
 """What the link makes of the devices' symbols s_m, given a plan's weights w_m.
 
-coherent  sum of w_m s_m, plus noise
-energy    the same for energies s_m >= 0, on average over random phases, plus the noise's energy
-exact     sum of w_m s_m, over the control plane
+coherent    sum of w_m s_m, plus noise
+energy      the same for energies s_m >= 0, on average over random phases, plus the noise's energy
+exact       sum of w_m s_m, over the control plane
+orthogonal  each s_m plus noise, from a slot of its own
+digital     each s_m exactly. Its slot is modelled, as its bits over the plan's rate: they take the
+            control plane, and no code is sent
 """
+IN_TURNS: tuple[Access, ...] = ("orthogonal", "digital")
+OVER_CONTROL_PLANE: tuple[Access, ...] = ("exact", "digital")
 
 State = Mapping[str, Array]
 """Named arrays that go in and come out. A name that does not come out keeps its value."""
@@ -52,6 +57,8 @@ class Encoded:
     memory: State = field(default_factory=dict)
     norm: float | None = None
     """A bound to report in place of the amplitudes' norm: |s|, or of energies sqrt(sum of s)."""
+    bits: float | None = None
+    """What the symbols take to write down, for the digital access."""
 
 
 class Coding(Protocol):
@@ -64,7 +71,10 @@ class Coding(Protocol):
         """On the device, before the round is planned. ``vector`` is float32 ``[dimension]``."""
 
     def decode(self, received: Array, weights: Array, context: CodingContext) -> Array:
-        """The estimate ``[dimension]`` from the sum ``[length]``; ``weights`` is ``[devices]``."""
+        """The estimate ``[dimension]`` from the sum ``[length]``; ``weights`` is ``[devices]``.
+
+        Devices that take turns are received apart and unweighted, ``[devices, length]``.
+        """
 
 
 @dataclass(frozen=True)

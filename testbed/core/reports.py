@@ -66,11 +66,20 @@ class Reports:
     """Devices that cannot take part now."""
     events: tuple[str, ...] = ()
     """Who has left or come back since the last reports, and why."""
+    bits: Array | None = None
+    """For the digital access."""
 
     @property
     def planning_norms(self) -> Array:
         """A scheme scales symbols, except energies: the link brings those to full power."""
         return np.nan_to_num(self.norms, posinf=0) if self.access == "energy" else self.symbol_norms
+
+    @property
+    def collected(self) -> Array:
+        """The symbols, of an assignment that asked for them."""
+        symbols = self.vectors if self.symbols is None else self.symbols
+        assert symbols is not None
+        return symbols
 
 
 def joined(parts: Sequence[tuple[list[int], Reports]], devices: int) -> Reports:
@@ -85,9 +94,10 @@ def joined(parts: Sequence[tuple[list[int], Reports]], devices: int) -> Reports:
             whole[hosted] = values
         return whole
 
+    arrays = "losses", "norms", "symbol_norms", "vectors", "symbols", "bits"
     return replace(
         parts[0][1],
-        **{name: rows(name) for name in ("losses", "norms", "symbol_norms", "vectors", "symbols")},
+        **{name: rows(name) for name in arrays},
         remembering=tuple(device for _, reports in parts for device in reports.remembering),
         holdings=tuple(holding for _, reports in parts for holding in reports.holdings),
     )

@@ -12,6 +12,7 @@ from testbed.core.config import deployment
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.scheme import LinkStatistics
+from testbed.core.seeds import generator
 from testbed.core.units import Array
 
 Payload = Literal["gradients", "gaussian", "given"]
@@ -30,6 +31,8 @@ class RunConfig:
     """Go on with a bench that fails the check for coherence, or is too noisy."""
     folder: Path | None = None
     """The run's, where local nodes keep a coding's memory."""
+    trial: int = 0
+    """Which of the seed's independent draws of fading and noise the ideal bench takes."""
     vendor_logs: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Filled as the bench closes or fails to open: what each radio's library wrote."""
 
@@ -48,6 +51,8 @@ class RunConfig:
 
     def context(self, round_index: int) -> CodingContext:
         seed, subcarriers = self.experiment.seed, self.bench.modem.subcarriers
+        if self.trial:
+            seed = int(generator(seed, "trial", self.trial).integers(2**63))
         return CodingContext(round_index, self.dimension, seed, subcarriers)
 
     @property
@@ -84,6 +89,7 @@ class RunConfig:
             interior_radius_m=channel.interior_share * channel.radius_m,
             step_size=learning.step_size,
             strong_convexity=learning.regularization,
+            values_per_symbol=link.values_per_symbol,
         )
 
     def _distances_m(self) -> Array:

@@ -10,7 +10,11 @@ from testbed.core.coding import Coding, State
 from testbed.core.seeds import generator
 from testbed.core.units import Array
 
-Transport = Literal["coherent", "non-coherent", "control-plane"] | Coding
+Transport = (
+    Literal["coherent", "non-coherent", "control-plane", "orthogonal"] | Coding | type[Coding]
+)
+
+BLOCK_TRIALS = 64
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class LinkStatistics:
     """S_u: the training samples on each device, ``[devices]``; equal if not given."""
     present: Array = field(default_factory=lambda: np.ones(0, bool))
     """A mask over every device id. A scheme's other arrays cover only those that are present."""
+    values_per_symbol: int = 1
 
     def __post_init__(self) -> None:
         if not self.present.size:
@@ -46,6 +51,11 @@ class LinkStatistics:
     def noise_to_power(self) -> float:
         """sigma^2 / P, which is N0 / E_s."""
         return self.noise_psd_w_per_hz / self.symbol_energy_j
+
+    @property
+    def noise_per_value(self) -> float:
+        """The variance of the noise on a real value, before the post-scaler."""
+        return self.noise_psd_w_per_hz * self.values_per_symbol / 2
 
     def of_those_present(self) -> "LinkStatistics":
         def kept(values: Array | None) -> Array | None:
@@ -75,6 +85,8 @@ class ChannelKnowledge:
     """As the last finished round's plan left it; empty at first."""
     selected: Array | None = None
     """For a scheme that steers: a mask of those whom the array's solver has chosen, if it does."""
+    subcarrier_gains: Array | None = None
+    """For a scheme that plans ``per_subcarrier``: |H|, ``[..., devices, subcarriers]``."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,11 @@ class Trials:
     count: int = 1
     block: int = 0
 
+    @classmethod
+    def up_to(cls, trial: int) -> "Trials":
+        """The part of its block that ends with this trial."""
+        return cls(trial % BLOCK_TRIALS + 1, trial // BLOCK_TRIALS)
+
     def generator(self, seed: int, purpose: str, round_index: int) -> np.random.Generator:
         indices = (round_index, self.block) if self.block else (round_index,)
         return generator(seed, purpose, *indices)
@@ -97,8 +114,8 @@ def round_draws(seed: int, round_index: int, trials: Trials) -> Array:
     return trials.generator(seed, "scheme", round_index).random(trials.count)
 
 
-def round_draw(seed: int, round_index: int) -> Array:
-    return round_draws(seed, round_index, Trials()).reshape(())
+def round_draw(seed: int, round_index: int, trial: int = 0) -> Array:
+    return np.array(round_draws(seed, round_index, Trials.up_to(trial))[-1])
 
 
 @dataclass(frozen=True)
@@ -108,18 +125,26 @@ class Plan:
     prescalers: Array
     """gamma, ``[..., devices]``: the amplitude at which each gradient arrives; 0 is silence."""
     postscaler: Array
-    """alpha, ``[...]``."""
+    """alpha, ``[...]``. With the orthogonal access it may be ``[..., devices]``."""
     state: State = field(default_factory=dict)
     """For the next round, if this plan is carried out. Arrays start with the batch axes."""
+    subcarriers: Array | None = None
+    """A factor on the prescaler for each subcarrier, ``[..., devices, subcarriers]``."""
+    rates: Array | None = None
+    """For the digital access: bits a channel use, ``[..., devices]``."""
 
     @property
     def weights(self) -> Array:
-        return self.prescalers / self.postscaler[..., None]
+        prescalers = self.prescalers
+        if self.subcarriers is not None:
+            prescalers = prescalers * self.subcarriers.mean(axis=-1)
+        for_each = np.ndim(self.postscaler) == prescalers.ndim
+        return prescalers / (self.postscaler if for_each else self.postscaler[..., None])
 
 
 class Scheme(Protocol):
     """Pure arithmetic, written once for all benches. An entry point makes one from
-    ``LinkStatistics``."""
+    ``LinkStatistics``, and any options by keyword."""
 
     @property
     def transport(self) -> Transport: ...

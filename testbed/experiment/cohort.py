@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from testbed.codings.guarded import GuardedCoding
+from testbed.core.coding import OVER_CONTROL_PLANE
 from testbed.core.errors import BenchError
 from testbed.core.reports import Assignment, Outcome, Reports
 from testbed.core.run_config import RunConfig
@@ -46,7 +47,7 @@ class Cohort:
 
     def prepare(self, index: int, model: Array) -> Reports:
         coding = self._coding
-        collect, outcome = self.audited or coding.access == "exact", self._outcome
+        collect, outcome = self.audited or coding.access in OVER_CONTROL_PLANE, self._outcome
         reports = self._uplink.prepare(
             Assignment(index, model, collect, self._source, outcome if coding.own else None)
         )
@@ -116,7 +117,7 @@ class Cohort:
         """Only an audit that nobody asked for gives way."""
         experiment = self._config.experiment
         needs = {
-            f"the scheme {experiment.scheme}": self._coding.access == "exact",
+            f"the scheme {experiment.scheme}": self._coding.access in OVER_CONTROL_PLANE,
             "the bench's audit = true": self._config.bench.audit,
             "max_aggregation_nmse_db": experiment.thresholds.max_aggregation_nmse_db is not None,
         }

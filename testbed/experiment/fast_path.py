@@ -25,13 +25,17 @@ from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.task import Task
 from testbed.link.uplink import BatchedUplink, open_batched
-from testbed.plugins.declarations import declared_by
+from testbed.plugins.declarations import declared_by, declared_on
 from testbed.records.tensor_file import within
 from testbed.schemes.gradient_bound import fitted_bounds
-from testbed.schemes.planner import Planner, as_arrays, make_scheme
+from testbed.schemes.planner import Planner, as_arrays, make_scheme, maker_of
 from testbed.tools.design.prescalers import with_task_constants
 
 _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of --seed"
+
+
+class NotBatched(InputError):
+    """This scheme needs the plain loop."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,13 @@ class TrialSetup:
         """``make`` stands in for the scheme of that name."""
         link = with_task_constants((steered or self.uplink).statistics, self.objective, step_size)
         if self.experiment.array and declared_by(scheme).steers and not steered:
-            raise InputError(f"'{scheme}' aims the array in every round, and so {_ONE_AT_A_TIME}")
+            raise NotBatched(f"'{scheme}' aims the array in every round, and so {_ONE_AT_A_TIME}")
+        if scheme == self.experiment.scheme:
+            make = make or maker_of(self.experiment)
         made = make_scheme(scheme, link, make)
+        if made.transport not in ("coherent", "control-plane") or declared_on(made).per_subcarrier:
+            raise NotBatched(f"'{scheme}' is no plain weighted sum, and so {_ONE_AT_A_TIME}")
         coding = coding_of(scheme, made.transport)
-        if coding.own or coding.access == "energy":
-            why = "has a coding of its own" if coding.own else "does not sum coherently"
-            raise InputError(f"'{scheme}' {why}, and so {_ONE_AT_A_TIME}")
 
         @cache
         def planner(bound: float) -> Planner:
@@ -100,11 +105,17 @@ class TrialSetup:
         return Variant(made, step_size, coding.access != "exact", planner, steered)
 
 
-@contextmanager
-def open_trial_setup(experiment: Experiment, bench: Bench) -> Iterator[TrialSetup]:
+def require_equations(bench: Bench) -> None:
     if bench.has_radios:
         raise InputError(f"bench '{bench.name}', unlike --bench ideal, {_ONE_AT_A_TIME}")
-    task = Task(experiment)
+
+
+@contextmanager
+def open_trial_setup(
+    experiment: Experiment, bench: Bench, task: Task | None = None
+) -> Iterator[TrialSetup]:
+    require_equations(bench)
+    task = task or Task(experiment)
     config = RunConfig(experiment, bench, len(task.initial_model))
     with open_batched(config) as uplink, ThreadPoolExecutor(1) as drawer:
         yield TrialSetup(task, uplink, drawer, BatchedData(task))
@@ -129,6 +140,8 @@ class BatchedTraining:
         """Each device's weight in the latest round's estimate."""
         self.norms = np.zeros_like(self.weights)
         """Of the gradients that went into it."""
+        self.planned: list[tuple[ChannelKnowledge, Plan]] = []
+        """Of each variant, in the latest round."""
         self.bounds: Array = np.full(self.weights.shape[:2], self._set_bound or 0.0)
 
     def step(self) -> None:
@@ -139,9 +152,10 @@ class BatchedTraining:
         self.norms = np.nan_to_num(self.models.norms(), posinf=0)
         if not self._set_bound:
             self.bounds = fitted_bounds(self.bounds, self.norms)
-        plans, levels = zip(
+        known, plans, levels = zip(
             *(self._plan(k, knowledge, noise) for k in range(len(self._variants))), strict=True
         )
+        self.planned = list(zip(known, plans, strict=True))
         self._states = [plan.state for plan in plans]
         self.weights = np.array([plan.weights for plan in plans])
         noise_scales = np.array(levels)[:, None] / np.array([plan.postscaler for plan in plans])
@@ -149,7 +163,9 @@ class BatchedTraining:
             self._step_sizes[..., None] * self.weights, self._step_sizes * noise_scales, noise
         )
 
-    def _plan(self, k: int, knowledge: ChannelKnowledge, noise: Array) -> tuple[Plan, float]:
+    def _plan(
+        self, k: int, knowledge: ChannelKnowledge, noise: Array
+    ) -> tuple[ChannelKnowledge, Plan, float]:
         """With the level of its noise: one seed gives every bench the same, up to that."""
         variant, level = self._variants[k], float(self._variants[k].on_air)
         if (uplink := variant.steered) and uplink.steering:
@@ -158,4 +174,4 @@ class BatchedTraining:
             knowledge, self.aims[k] = replace(knowledge, selected=aim.selected), aim.details
             level = math.sqrt(energy(own_noise) / energy(noise))
         knowledge = replace(knowledge, norms=self.norms[k], state=self._states[k])
-        return variant.plan(knowledge, self.bounds[k]), level
+        return knowledge, variant.plan(knowledge, self.bounds[k]), level

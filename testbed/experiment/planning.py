@@ -17,7 +17,7 @@ from testbed.plugins.declarations import declared_by
 from testbed.plugins.stateless import alike
 from testbed.records.tensor_file import within
 from testbed.schemes.gradient_bound import fitted_bounds
-from testbed.schemes.planner import KEEPS_STATE, Planner, as_arrays, make_scheme
+from testbed.schemes.planner import KEEPS_STATE, Planner, as_arrays, make_scheme, maker_of
 
 _ROUNDING = 1e-5
 _ON_ANOTHER_COMPUTER = 1e-4
@@ -28,11 +28,12 @@ class Planning:
         self._name = name = experiment.scheme
         self._given_bound = experiment.learning.gradient_bound
         self._bench_link = link
+        self._make = maker_of(experiment)
         self._transport = declared_by(name).transport
         if self._transport is None:
             alike_devices = replace(link, sample_counts=np.ones(experiment.devices, int))
-            self._transport = make_scheme(name, alike_devices).transport
-        self.coding = coding_of(name, self._transport)
+            self._transport = make_scheme(name, alike_devices, self._make).transport
+        self.coding = coding_of(name, self._transport, experiment.coding_options)
         self.state: State = {}
         self.planned: State = {}
         """All that a user's scheme was told for its latest plan, and that plan."""
@@ -42,6 +43,11 @@ class Planning:
     @property
     def link(self) -> LinkStatistics:
         return self._planner.link
+
+    @property
+    def power_shares(self) -> Array:
+        """Of the latest plan."""
+        return self._planner.power_shares
 
     def adapt(self, reports: Reports, present: Array, counts: Array, earlier_bound: float) -> None:
         """A coding's symbols may outgrow the gradients' bound, and the scheme's follows them."""
@@ -54,11 +60,13 @@ class Planning:
         self._told = told
         link = replace(self._bench_link, dimension=dimension, gradient_bound=bound)
         link = replace(link, sample_counts=counts, present=present)
-        self._planner = Planner(self._name, link, self.coding.access)
+        self._planner = Planner(self._name, link, self.coding.access, self._make)
         if self._planner.scheme.transport not in (self._transport,):
             raise InputError(f"scheme {self._name}: its transport changes; leave it as it is")
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:
+        if not self._planner.per_subcarrier:
+            knowledge = replace(knowledge, subcarrier_gains=None)
         plan = self._planner.plan(knowledge := replace(knowledge, state=self.state))
         if is_reference(self._name):
             self._changed.update(self._planner.changed)
@@ -84,7 +92,8 @@ class Planning:
             )
         link, known = _fields(planned, "link"), _fields(planned, "known")
         known |= {"draw": np.array(known["draw"]), "state": within(planned, "state")}
-        planner = Planner(self._name, replace(self._bench_link, **link), self.coding.access)
+        told = replace(self._bench_link, **link)
+        planner = Planner(self._name, told, self.coding.access, self._make)
         again = as_arrays(planner.plan(ChannelKnowledge(**known)))
         if not alike(again, within(planned, "plan"), _ON_ANOTHER_COMPUTER):
             raise InputError(f"scheme {self._name} {KEEPS_STATE}; --force resumes it anyway")

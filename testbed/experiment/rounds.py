@@ -7,20 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from testbed.core.coding import IN_TURNS
 from testbed.core.errors import BenchError, InputError
 from testbed.core.reports import Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, round_draw
-from testbed.core.sums import DevicesChanged, Sum, weighted_sum
+from testbed.core.sums import DevicesChanged, Sum, weighted_sum, without_noise
 from testbed.core.units import Array, energy
 from testbed.experiment.cohort import Cohort
 from testbed.experiment.divergence import DIVERGED, divergence
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.planning import Planning
-from testbed.experiment.totals import Audit, Totals
+from testbed.experiment.totals import Audit, Totals, rounded
 from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.task import Task
 from testbed.link.uplink import Uplink
+from testbed.modem.payload import shaped_sum
 from testbed.records.checkpoint import Checkpoint
 from testbed.schemes.gradient_bound import clipped_share
 
@@ -134,11 +136,10 @@ class Training:
         if reports.access != "exact":
             counts = self._holdings.sample_counts() * self._cohort.present
             return self._uplink.sum(index, planning.plan, reports, counts)
-        draw, gains = round_draw(self._config.experiment.seed, index), np.ones(len(reports.norms))
+        draw = round_draw(self._config.experiment.seed, index, self._config.trial)
+        gains = np.ones(len(reports.norms))
         plan = planning.plan(ChannelKnowledge(index, gains, draw, reports.planning_norms))
-        symbols = reports.vectors if reports.symbols is None else reports.symbols
-        assert symbols is not None
-        return Sum(weighted_sum(plan.weights, symbols), plan, airtime_s=0.0)
+        return Sum(weighted_sum(plan.weights, reports.collected), plan, airtime_s=0.0)
 
     def _count(self, index: int, reports: Reports, result: Sum, estimate: Array) -> Record:
         cohort, present = self._cohort, self._cohort.present
@@ -146,6 +147,7 @@ class Training:
         audit = self._audit(index, reports, result, estimate) if cohort.audited else None
         clipped = clipped_share(reports.norms[present], bound)
         return self.totals.add(result, audit, present, clipped) | {
+            "power_shares": rounded(self._planning.power_shares),
             "elapsed_s": self._uplink.elapsed_s,
             "norms": np.where(present, reports.norms, 0).tolist(),
             "gradient_bound": self._planning.link.gradient_bound,
@@ -158,10 +160,15 @@ class Training:
         assert reports.vectors is not None
         weights, noise = result.plan.weights, result.noise_error
         mean = weighted_sum(self._cohort.shares(self._cohort.present), reports.vectors)
-        if reports.symbols is None:
-            return Audit(estimate, mean, weighted_sum(weights, reports.vectors), noise)
-        sent = weighted_sum(weights, reports.symbols)
-        planned = self._coding.decode(sent, weights, self._config.context(index))
+        factors, in_turns = result.plan.subcarriers, reports.access in IN_TURNS
+        if factors is None:
+            sent = without_noise(reports.access, weights, reports.collected)
+        else:
+            per_symbol = self._config.experiment.link.values_per_symbol
+            sent = shaped_sum(weights[:, None] * factors, reports.collected, per_symbol, index)
+        if reports.symbols is None and not in_turns:
+            return Audit(estimate, mean, sent, noise)
+        planned = self._coding.decode(sent, weights, self._config.context(index), twice=False)
         if noise:
             noise *= energy(estimate - planned) / max(energy(result.received - sent), noise)
         return Audit(estimate, mean, planned, noise)

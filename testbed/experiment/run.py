@@ -143,7 +143,7 @@ def _train(
 ) -> Record:
     require_measurable(experiment, bench)
     choice = choose_captures(options["capture"], bench)
-    access = declared_access(experiment.scheme)
+    access = declared_access(experiment)
     task = Task(experiment)
     if not earlier:
         task.dataset.require_apart()

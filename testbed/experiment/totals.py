@@ -10,7 +10,7 @@ from testbed.core.units import Array, db, energy, from_db
 NOTHING_SENT = "No device sent in any round, so nothing was learnt."
 _NOTABLE_NOISE_DB = 1.0
 _SAMPLE_VALUES = 400
-_SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "copied")
+_SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "copied", "modelled_s")
 _SUMS_OF_CLIPPING = ("clipped", "clipped_rounds")
 
 
@@ -35,6 +35,8 @@ class Totals:
         self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING, 0.0)
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
+        self._energies_j: Array | None = np.zeros(devices)
+        """Unknown after a checkpoint that lacks them."""
         self.sample: dict[str, Any] | None = None
         """Some entries of the latest audited sum, as planned and as received."""
 
@@ -54,6 +56,11 @@ class Totals:
         sums["copied"] += result.details.get("copies", 1) > 1
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
         record["clipped_share"] = clipped_share
+        sums["modelled_s"] += result.details.get("modelled_airtime_s", 0.0)
+        energies_j = np.zeros(len(weights)) if result.energies_j is None else result.energies_j
+        record["energy_j"] = rounded(energies_j)
+        if self._energies_j is not None:
+            self._energies_j += energies_j
         return record | self._audit(audit) if audit else record
 
     def state(self) -> dict[str, Any]:
@@ -65,6 +72,7 @@ class Totals:
             "sums": dict(self._sums),
             "weights": self._weights.tolist(),
             "absences": self._absences.tolist(),
+            "energy_j": self._total_energies_j,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -73,6 +81,7 @@ class Totals:
         self.first_loss, self.withheld = state["first_loss"], state.get("withheld", False)
         self.gradient_bound = state.get("gradient_bound", 0.0)
         self._weights, self._absences = np.array(state["weights"]), np.array(state["absences"])
+        self._energies_j = np.array(state["energy_j"]) if state.get("energy_j") else None
 
     def summary(self) -> dict[str, Any]:
         sums = self._sums
@@ -101,6 +110,8 @@ class Totals:
         counted = sums["clipped_rounds"]
         return {
             "airtime_s": sums["airtime_s"],
+            "modelled_airtime_s": sums["modelled_s"],
+            "energy_j": self._total_energies_j,
             "clipped_share": sums["clipped"] / counted if counted else None,
             "participation": (self._weights / self.rounds).tolist(),
             "absent_rounds": self._absences.tolist(),
@@ -108,6 +119,10 @@ class Totals:
             "repeated_shots": int(sums["repeats"]),
             "warnings": warnings,
         }
+
+    @property
+    def _total_energies_j(self) -> list[float] | None:
+        return None if self._energies_j is None else self._energies_j.tolist()
 
     def _audit(self, audit: Audit) -> dict[str, Any]:
         """The error is the plan's bias plus the channel's; noise explains part of the latter."""
@@ -128,6 +143,11 @@ class Totals:
             "aggregation_nmse_db": _ratio_db(error, signal),
             "channel_nmse_db": _ratio_db(channel, energy(planned)),
         }
+
+
+def rounded(values: Array) -> list[float]:
+    """To six digits, which halves what they take of a round's line."""
+    return [float(f"{value:.6g}") for value in values.tolist()]
 
 
 def _ratio_db(error: float, signal: float) -> float | None:

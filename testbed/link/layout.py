@@ -40,6 +40,8 @@ class Layout:
     """At one end of the shot."""
     unsure: Array
     """The squared error of each gain that the sounding's noise leaves."""
+    spread: float
+    """The most error that the plan's own factors for the subcarriers can leave."""
 
     @property
     def power(self) -> float:
@@ -60,6 +62,7 @@ def lay_out(
     amplitudes: Array,
     access: AirAccess,
     noise_gain: float,
+    shapes: Array | None = None,
 ) -> Layout:
     """For a plan in which someone sends. Decoding multiplies the noise by ``noise_gain``."""
     estimates, devices = sounding.estimates, np.flatnonzero(amplitudes)
@@ -73,7 +76,10 @@ def lay_out(
     most = reach * trims * headroom(link.ofdm, len(devices))
     check = min(check, float(most.min()))
     needed = np.maximum(arriving, check) / trims
-    equalizers = equalizers_for(estimates.responses[devices], needed, sounder.floors[devices])
+    shapes = None if shapes is None else shapes[devices]
+    equalizers = equalizers_for(
+        estimates.responses[devices], needed, sounder.floors[devices], shapes
+    )
     boosts = estimates.gains[devices] / equalizers.reach
     check = min(check, loudest / float(np.linalg.norm(boosts)))
     level = max(float(arriving @ boosts), check * float(np.linalg.norm(boosts)))
@@ -107,7 +113,7 @@ def lay_out(
         parts,
         arriving,
         equalizers,
-        _weights(link, estimates, devices, equalizers),
+        _weights(link, estimates, devices, equalizers, shapes),
         level,
         noise,
         leak,
@@ -115,16 +121,23 @@ def lay_out(
         symbols,
         symbols * check_snrs(link.ofdm, checks, disturbance, equalizers.ripple),
         estimates.error_powers[devices] / equalizers.reach**2,
+        0.0 if shapes is None else float(arriving @ shapes.std(axis=-1)) ** 2,
     )
 
 
 def _weights(
-    link: LinkState, estimates: Estimates, devices: Array, equalizers: Equalizers
+    link: LinkState,
+    estimates: Estimates,
+    devices: Array,
+    equalizers: Equalizers,
+    shapes: Array | None,
 ) -> Array:
     weights, corrections = equalizers.weights, link.modem.corrections
     delays = link.ofdm.delay_ramp(estimates.delays_samples[devices])
     if "channel" not in corrections:
         weights = delays.conj() / equalizers.reach[:, None]
+        if shapes is not None:
+            weights *= shapes / np.sqrt(np.mean(shapes**2, axis=-1, keepdims=True))
     if "timing" not in corrections:
         weights = weights * delays
     return weights.astype(np.complex64)

@@ -1,7 +1,7 @@
 """The Uplink over radios. Every bench but ``ideal`` runs this same code."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from testbed.antenna.steering import Steering
 from testbed.codings.encoder import require_one_length
+from testbed.core.coding import Access
 from testbed.core.config.references import is_reference
 from testbed.core.reports import Assignment, Reports, joined
 from testbed.core.run_config import RunConfig
@@ -26,6 +27,7 @@ from testbed.link.shots import Shots
 from testbed.link.sounder import Sounder
 from testbed.link.state import LinkState
 from testbed.link.summing import Summing
+from testbed.link.turns import Turns
 from testbed.link.wiring import Wiring
 from testbed.net import messages as m
 from testbed.net.hub import open_hub
@@ -57,6 +59,15 @@ class RadioUplink:
         self._origin_s = time.monotonic()
         self.sounder = Sounder(self.shots)
         self._summing = Summing(self.shots, self.sounder)
+        turns = Turns(self.shots, self.sounder, self._summing)
+        self._ways: dict[Access, Callable[[int, PlanFor, Reports], Sum]] = {
+            "coherent": self._summing.sum,
+            "energy": self._summing.sum,
+            "orthogonal": turns.analog,
+            "digital": turns.digital,
+        }
+        self._modelled_s = 0.0
+        """Airtime that was counted and not sent, which no clock has seen."""
         self._rig = RadioRig(link, self.sounder) if link.config.experiment.array else None
         self.steering = Steering(link.config, self._rig) if self._rig else None
         self._dropouts = Dropouts(link, self.sounder.ranger, self._on_new_server)
@@ -92,8 +103,9 @@ class RadioUplink:
     @property
     def elapsed_s(self) -> float:
         if self._virtual:
-            return self._virtual.state()["time_s"]
-        return time.monotonic() - self._origin_s + (self._rig.unclocked_s if self._rig else 0.0)
+            return self._virtual.state()["time_s"] + self._modelled_s
+        unclocked_s = self._modelled_s + (self._rig.unclocked_s if self._rig else 0.0)
+        return time.monotonic() - self._origin_s + unclocked_s
 
     @property
     def travel_s(self) -> float:
@@ -147,10 +159,12 @@ class RadioUplink:
                 aim = self.steering.aim(round_index, self.statistics, counts)
                 self.link.aim(aim.beam)
                 plan_for, details = aim.told_to(plan_for), aim.details
-            result = self._summing.sum(round_index, plan_for, reports)
+            result = self._ways[reports.access](round_index, plan_for, reports)
         tally = self.shots.take_tally()
         details = details | result.details | {"shots": tally.shots, "repeats": tally.repeats}
-        return replace(result, airtime_s=tally.airtime_s, details=details)
+        self._modelled_s += details.get("modelled_airtime_s", 0.0)
+        energies_j = tally.energies * self.config.experiment.link.symbol_energy_j
+        return replace(result, airtime_s=tally.airtime_s, details=details, energies_j=energies_j)
 
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"last_shot": self.shots.last_id, "travel_s": self.travel_s}
@@ -163,6 +177,7 @@ class RadioUplink:
         }
         state |= {
             "world": self._virtual.state(),
+            "modelled_s": self._modelled_s,
             "shots": self.link.state() | levels,
             "sounder": self.sounder.state(),
         }
@@ -184,6 +199,7 @@ class RadioUplink:
             self.steering.restore(state["steering"])
             self.link.aim(self.steering.beam)
         self._virtual.restore(state["world"])
+        self._modelled_s = state.get("modelled_s", 0.0)
         self.shots.restore(state["last_shot"])
         self.shots.lead = Lead(**state["shots"].get("lead", {}))
         for radio, samples in state["shots"].get("hidden_slips", ()):

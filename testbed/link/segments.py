@@ -34,6 +34,8 @@ class Segment:
     """Of all devices' parts, each on its own."""
     foreseen: float = 0.0
     """The error that the channels' nulls and the estimates' noise should leave."""
+    spread: float = 0.0
+    """As in ``Layout``."""
     leak: float = 0.0
     """The senders' DC, as ranging measured it."""
     below_one_step: list[int] = field(default_factory=list)
@@ -118,6 +120,7 @@ class Sender:
             overdriven=SERVER_LABEL in fired.clipped,
             power=layout.power,
             foreseen=float(layout.arriving**2 @ (layout.equalizers.ripple + layout.unsure)),
+            spread=layout.spread,
             leak=layout.leak,
             below_one_step=[part.device for part in layout.parts if part.dither],
             misalignment=sizes.misalignment,

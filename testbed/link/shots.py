@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from testbed.core.errors import BenchError, NodesLost, abridged
 from testbed.core.radio import Flags, Purpose, Shot
@@ -29,6 +30,8 @@ _SUSPECT_LEAD_FACTOR = 3.0
 class Tally:
     """What has gone on the air since it was last taken."""
 
+    energies: Array
+    """Each device's, in units of E_s."""
     shots: int = 0
     airtime_s: float = 0.0
     repeats: list[str] = field(default_factory=list)
@@ -49,7 +52,7 @@ class Fired:
 class Shots:
     def __init__(self, link: LinkState) -> None:
         self.link = link
-        self.tally = Tally()
+        self.tally = Tally(np.zeros(len(link.radio_of)))
         self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
         self.hidden_slips: Mapping[int, int] = {}
@@ -73,7 +76,7 @@ class Shots:
         self.hidden_slips = {index: slip for index, slip in known.items() if slip}
 
     def take_tally(self) -> Tally:
-        tally, self.tally = self.tally, Tally()
+        tally, self.tally = self.tally, Tally(np.zeros(len(self.link.radio_of)))
         return tally
 
     def aligned_bursts(
@@ -129,7 +132,8 @@ class Shots:
         orders: dict[str, m.Command] = {
             SERVER_NODE: m.Listen(shot, frame, tick, self.on_capture is not None)
         }
-        for node, send in self._sends(shot, frame, bursts_at(tick), equalizers).items():
+        sends = self._sends(shot, frame, bursts_at(tick), equalizers)
+        for node, send in sends.items():
             placements = [burst.placement for burst in send.bursts]
             orders[node] = m.Release(shot.id, placements) if staged else send
         try:
@@ -143,7 +147,10 @@ class Shots:
         heard = replies.pop(SERVER_NODE)
         flags = {SERVER_LABEL: heard.flags}
         hurried = self._react(m.SERVER_RADIO, heard.flags)
-        for sent in replies.values():
+        for node, sent in replies.items():
+            devices = [part.device for burst in sends[node].bursts for part in burst.parts]
+            for device, own in zip(devices, sent.energies, strict=False):
+                self.tally.energies[device] += own * link.trims[device] ** 2
             link.note_leads(sent.leads)
             for radio, raised in sent.flags.items():
                 flags[link.wiring.radios[radio].label] = raised

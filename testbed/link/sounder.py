@@ -55,6 +55,7 @@ class Sounder:
         self.noise_power = 0.0
         self.pilot_level = 0.0
         """The amplitude at which pilots should arrive."""
+        self.latest: Sounding | None = None
         self._amplitudes: Array = np.ones(devices)
         self._faded: tuple[int, Array] = (0, np.zeros(devices, bool))
         """The latest round, and who has been silent in it."""
@@ -105,7 +106,14 @@ class Sounder:
         sounding = self._measure(purpose, round_index or 0, self.combs, each_antenna)
         if self._blurred(sounding):
             sounding = self._measure(purpose, round_index or 0, self.combs, each_antenna)
+        self.latest = sounding
         return sounding
+
+    def shaped(self, sounding: Sounding, shapes: Array | None) -> Sounding:
+        """With the reach that these factors for the subcarriers leave."""
+        if shapes is None:
+            return sounding
+        return replace(sounding, reach=self._reach(sounding.estimates, shapes))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -193,8 +201,8 @@ class Sounder:
     def _may_fade(self, purpose: Purpose) -> bool:
         return purpose == "sounding" and not math.isinf(self._fading.rician_k)
 
-    def _reach(self, estimates: Estimates) -> Array:
-        return estimates.heard * reach_at(estimates.responses, self.floors)
+    def _reach(self, estimates: Estimates, shapes: Array | None = None) -> Array:
+        return estimates.heard * reach_at(estimates.responses, self.floors, shapes)
 
     def _lost_radios(
         self,

@@ -18,7 +18,9 @@ from testbed.link.pacing import Pace
 from testbed.link.segments import Segment, Sender
 from testbed.link.shots import Attempts, Shots
 from testbed.link.sounder import Sounder
+from testbed.link.state import LinkState
 from testbed.link.tracking import Sounding
+from testbed.modem.equalizer import reach_at
 
 _POWER_SLACK = math.sqrt(2)
 """A plan survives a new estimate of the same channel unless it then needs twice full power."""
@@ -30,6 +32,8 @@ _LEAK_SLACK = 4.0
 """DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
 _BUILD_UP_MARGIN = 1.2
 _FEW_STEPS = 10.0
+_MATCHED = 10.0
+"""The floor of an equaliser that needs the least power."""
 _FADED = "device {} faded between the shots of a round"
 _FADED_REMEDY = (
     "the channel changes faster than a round lasts; use a smaller model or a higher rate"
@@ -93,30 +97,35 @@ class Summing:
     def restore(self, build_up: float) -> None:
         self.build_up = build_up
 
-    def sum(self, round_index: int, plan_for: PlanFor, reports: Reports) -> Sum:
-        """One sum, segment by segment. Its airtime is in the shots' tally."""
+    def sum(
+        self, round_index: int, plan_for: PlanFor, reports: Reports, known: Sounding | None = None
+    ) -> Sum:
+        """One sum, segment by segment. Its airtime is in the shots' tally.
+
+        A sounding that is ``known`` already stands in for the first.
+        """
         shots, sounder, link, config = self._shots, self._sounder, self._link, self._link.config
-        kind = CoherentAccess if reports.access == "coherent" else EnergyAccess
+        kind = EnergyAccess if reports.access == "energy" else CoherentAccess
         access: AirAccess = kind(config, Scale.of(link), round_index, reports)
         done, sender, pace = _Progress(), None, Pace([])
         replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
         while True:
             # Sound, and plan unless a plan is in force. Phases that only strayed need no sounding.
             if not (sender and sender.may_repeat):
-                sounding, afresh = sounder.sound(round_index), not (done.segments or done.copies)
-                if afresh:
+                sounding, known = known or sounder.sound(round_index), None
+                if afresh := not (done.segments or done.copies):
                     order = self._order(round_index, plan_for, reports, sounding, access)
                     if not order.amplitudes.any():
                         return self._silence(order, sounding, access)
-                    if self._suit_gains(order.amplitudes * access.rms, sounding):
+                    if self._suit_gains(order.amplitudes * access.rms, sounding, order.plan):
                         sounding = sounder.sound(round_index)
-                if faded := self._unaffordable(order.amplitudes, access, sounding, link.trims):
+                if faded := _unaffordable(order, access, sounding, link.trims):
                     replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
                     done = _Progress()
                     continue
-                layout = lay_out(
-                    link, sounder, sounding, order.amplitudes, access, order.noise_gain
-                )
+                shapes, gain = order.plan.subcarriers, order.noise_gain
+                shaped = sounder.shaped(sounding, shapes)
+                layout = lay_out(link, sounder, shaped, order.amplitudes, access, gain, shapes)
                 sender = Sender(shots, sounder, round_index, layout, access)
                 pace = sender.pace() if afresh else pace
 
@@ -157,11 +166,9 @@ class Summing:
         access: AirAccess,
     ) -> _Order:
         link = self._link
-        draw = round_draw(link.config.experiment.seed, round_index)
-        known = sounding.reach / Scale.of(link).per_gain
-        plan = plan_for(ChannelKnowledge(round_index, known, draw, reports.planning_norms))
+        plan = plan_for(knowledge_of(link, round_index, sounding, reports))
         amplitudes = access.amplitudes(plan)
-        if weak := self._unaffordable(amplitudes, access, sounding, 1.0):
+        if weak := _unaffordable(_Order(plan, amplitudes, 1), access, sounding, 1.0):
             advice = ", for which `testbed doctor` has figures" * (
                 link.wiring.channel != "simulated"
             )
@@ -175,18 +182,12 @@ class Summing:
         )
         return _Order(plan, amplitudes / math.sqrt(attenuation), attenuation)
 
-    def _suit_gains(self, arriving: Array, sounding: Sounding) -> bool:
+    def _suit_gains(self, arriving: Array, sounding: Sounding, plan: Plan) -> bool:
         sounder = self._sounder
-        shares = arriving / np.where(arriving > 0, sounding.reach, 1)
+        reach = sounder.shaped(sounding, plan.subcarriers).reach
+        shares = arriving / np.where(arriving > 0, reach, 1)
         known = sounding.estimates.gains, sounder.mean_gains, sounder.noise_power
         return gains.suit(self._link, shares, *known)
-
-    @staticmethod
-    def _unaffordable(
-        amplitudes: Array, access: AirAccess, sounding: Sounding, trims: Array | float
-    ) -> list[int]:
-        most = _POWER_SLACK * sounding.estimates.gains * trims
-        return np.flatnonzero((amplitudes > 0) & (amplitudes * access.rms >= most)).tolist()
 
     def _silence(self, order: _Order, sounding: Sounding, access: AirAccess) -> Sum:
         """Nobody sends, so nothing goes on the air."""
@@ -216,7 +217,8 @@ class Summing:
             power = max(power, energy(grid) / grid.size - suffered)
             distortion = (suffered - noise if suffered > _VISIBLE * noise else foreseen) / power
             allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
-            spoiled = suffered > allowed + _FORESEEN_SLACK * foreseen
+            spread = max(one.spread for one in segments)
+            spoiled = suffered > allowed + _FORESEEN_SLACK * max(foreseen, spread)
         if not spoiled:
             return received, _Copy(segments, distortion, surplus)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
@@ -249,6 +251,31 @@ class Summing:
             return Sum(received, order.plan, 0.0, details)
         details |= _errors(noise / len(received), copies, order.plan, access)
         return Sum(received, order.plan, 0.0, details, noise)
+
+
+def knowledge_of(
+    link: LinkState, round_index: int, sounding: Sounding, reports: Reports
+) -> ChannelKnowledge:
+    estimates, per_gain = sounding.estimates, Scale.of(link).per_gain
+    return ChannelKnowledge(
+        round_index,
+        sounding.reach / per_gain,
+        round_draw(link.config.experiment.seed, round_index),
+        reports.planning_norms,
+        subcarrier_gains=np.abs(estimates.responses) * (estimates.heard / per_gain)[:, None],
+    )
+
+
+def _unaffordable(
+    order: _Order, access: AirAccess, sounding: Sounding, trims: Array | float
+) -> list[int]:
+    estimates, amplitudes, gains = sounding.estimates, order.amplitudes, sounding.estimates.gains
+    if (shapes := order.plan.subcarriers) is not None:
+        gains = estimates.heard * reach_at(
+            estimates.responses, np.full(len(gains), _MATCHED), shapes
+        )
+    most = _POWER_SLACK * gains * trims
+    return np.flatnonzero((amplitudes > 0) & (amplitudes * access.rms >= most)).tolist()
 
 
 def _errors(

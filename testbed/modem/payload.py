@@ -88,6 +88,20 @@ class Scrambler:
         return np.ascontiguousarray(values[: self._dimension]), suffered
 
 
+def shaped_sum(gains: Array, vectors: Array, values_per_symbol: int, round_index: int) -> Array:
+    """What is read of ``vectors`` that arrive with real ``gains``, ``[devices, subcarriers]``.
+
+    Each has its mean gain, and the rest is spread over all values as an error of zero mean.
+    """
+    width, dimension = gains.shape[1], vectors.shape[1]
+    scrambler = Scrambler(width, dimension, values_per_symbol, round_index, spare=True)
+    grid = np.zeros(scrambler.shape, np.complex64)
+    for own, vector in zip(gains.astype(np.float32), vectors, strict=True):
+        if own.any():
+            grid += own * scrambler.scramble(vector)
+    return scrambler.read(grid)[0]
+
+
 def _hartley(values: Array) -> Array:
     """Orthogonal, and its own inverse."""
     spectrum = fft(values)

@@ -1,8 +1,9 @@
 """What the controller and its nodes say to each other. Every command gets exactly one reply."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from testbed.core.radio import (
     Capabilities,
@@ -271,6 +272,8 @@ class Sent(Message, frozen=True):
     """Of the radios that raised any."""
     leads: dict[int, Leads] = {}  # noqa: RUF012
     """Of those for which they have changed."""
+    energies: tuple[Annotated[float, Meta(ge=0, le=1e30)], ...] = ()
+    """Of each part's samples, in the order of the bursts, in units of a symbol at full power."""
 
 
 class Captured(Message, frozen=True, kw_only=True):

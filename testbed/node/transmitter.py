@@ -40,6 +40,7 @@ class Transmitter:
         self.encoder = Encoder(config, workload, self._hosted)
         self._grids: dict[int, Array] = {}
         self._sending: list[int] = []
+        self._energies: list[float] = []
         self._staged: tuple[m.Send, list[Array]] | None = None
         self._leads: dict[int, m.Leads] = {}
 
@@ -48,7 +49,7 @@ class Transmitter:
         self._grids = {}
         symbols, reports = self.encoder.prepare(work)
         rows, size = zip(self._hosted, symbols, strict=True), (self._ofdm.width, reports.length)
-        if reports.access == "coherent":
+        if reports.access in ("coherent", "orthogonal"):
             per_symbol = self._config.experiment.link.values_per_symbol
             scrambler = Scrambler(*size, per_symbol, work.round, spare=True)
             self._grids = {device: scrambler.scramble(row) for device, row in rows}
@@ -76,7 +77,8 @@ class Transmitter:
         leads = {radio: m.Leads.of(self._radios[radio].capabilities) for radio in self._sending}
         changed = {radio: own for radio, own in leads.items() if own != self._leads.get(radio)}
         self._leads |= changed
-        return m.Sent({radio: own for radio, own in flags.items() if own.names()}, changed)
+        raised = {radio: own for radio, own in flags.items() if own.names()}
+        return m.Sent(raised, changed, tuple(self._energies))
 
     def _build(self, command: m.Send) -> Iterator[Array]:
         """Each burst's samples ``[1, samples]``, or its symbols as ``_lay_out`` gives them."""
@@ -97,6 +99,7 @@ class Transmitter:
         self, command: m.Send, built: Iterable[Array], placements: list[Placement]
     ) -> None:
         shot, ofdm = command.shot, ofdm_of(self._ofdm, command.frame)
+        self._energies = []
         for burst, content, placement in zip(command.bursts, built, placements, strict=True):
             if shot.antenna_turns:
                 content = _repeated(content, shot.antenna_samples // ofdm.symbol_samples, shot)
@@ -104,7 +107,13 @@ class Transmitter:
             if any(part.dither for part in burst.parts):
                 samples = samples + self._dither(shot, burst.radio, samples.shape)
             self._radios[burst.radio].transmit(shot, placement.tick, samples)
+            self._energies += self._energies_of(burst, samples)
         self._sending = [burst.radio for burst in command.bursts]
+
+    def _energies_of(self, burst: m.Burst, samples: Array) -> list[float]:
+        hosted = self._devices[burst.radio]
+        rows = (samples[hosted.index(part.device) % len(samples)] for part in burst.parts)
+        return [float(np.vdot(row, row).real) / self._ofdm.full_power**2 for row in rows]
 
     def _samples(self, command: m.Send, burst: m.Burst) -> Array:
         if burst.samples is not None:

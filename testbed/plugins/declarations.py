@@ -9,13 +9,23 @@ from testbed.core.scheme import Transport
 @dataclass(frozen=True)
 class Declared:
     transport: Transport | None
-    """None for a function, whose scheme has to be made to tell."""
+    """None for a function, whose scheme has to be made to tell. A class is a coding to be made
+    with the experiment's options."""
     steers: bool
     """An array is aimed anew in every round, and devices count by their samples."""
+    per_subcarrier: bool
+    """It is told each subcarrier's gain, and may plan for each."""
 
 
 def declared_by(scheme: str) -> Declared:
-    factory = plugins.load("schemes", scheme)
-    transport = getattr(factory, "transport", None)
-    steers = bool(getattr(factory, "steers", False))
-    return Declared(None if isinstance(transport, property) else transport, steers)
+    return declared_on(plugins.load("schemes", scheme))
+
+
+def declared_on(scheme: object) -> Declared:
+    """A class or function that makes schemes, or one that it has made."""
+    transport = getattr(scheme, "transport", None)
+    return Declared(
+        None if isinstance(transport, property) else transport,
+        steers=bool(getattr(scheme, "steers", False)),
+        per_subcarrier=bool(getattr(scheme, "per_subcarrier", False)),
+    )

@@ -2,27 +2,40 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from testbed import plugins
 from testbed.core.coding import Access, State
+from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.units import Array
+from testbed.plugins.declarations import declared_on
 from testbed.plugins.imports import blamed
+from testbed.plugins.options import Options
 from testbed.plugins.stateless import Twins, alike, lent, updated
-from testbed.schemes.limit import excesses
+from testbed.schemes.limit import MOST_SHARE, power_shares
 
 KEEPS_STATE = (
     "keeps state on itself or draws by itself, so a resumed run would give another model; return "
     "state as Plan.state, read it from knowledge.state, and take chance from knowledge.draw"
 )
+_WITHIN_THE_LIMIT = {
+    "energy": "each prescaler within |h|^2",
+    "digital": "each rate within log2(1 + |h|^2 E_s / N0)",
+}
+
+MakeScheme = Callable[[LinkStatistics], Scheme]
 
 
-def make_scheme(
-    name: str, link: LinkStatistics, make: Callable[[LinkStatistics], Scheme] | None = None
-) -> Scheme:
+def maker_of(experiment: Experiment) -> MakeScheme:
+    """The experiment's scheme, with its options."""
+    return Options.of(experiment.scheme, "scheme_options").bound(experiment.scheme_options)
+
+
+def make_scheme(name: str, link: LinkStatistics, make: MakeScheme | None = None) -> Scheme:
     make = make or plugins.load("schemes", name)
     with blamed(f"scheme {name}: setting up"):
         scheme = make(link)
@@ -34,6 +47,7 @@ class Planner:
     """The scheme for the devices that are present, as if the others had never been there.
 
     Its plans cover all devices, are well formed, keep the energy limit, and hold the whole state.
+    Their factors for the subcarriers have a mean of 1, and are left out if they are all alike.
     """
 
     def __init__(
@@ -41,13 +55,16 @@ class Planner:
         name: str,
         link: LinkStatistics,
         access: Access,
-        make: Callable[[LinkStatistics], Scheme] | None = None,
+        make: MakeScheme | None = None,
     ) -> None:
         self.link = link
         self._name = name
         self._access = access
         self._twins = Twins(lambda: make_scheme(name, link.of_those_present(), make), "plan")
         self.scheme = self._twins.working
+        self.per_subcarrier = declared_on(self.scheme).per_subcarrier
+        self.power_shares: Array = np.zeros(len(link.present))
+        """Of the latest plan."""
         self.changed: list[str] = []
         """What the latest plan has changed in the scheme's class or module."""
 
@@ -61,23 +78,26 @@ class Planner:
             again = self._plan(self._twins.fresh(), knowledge)
             if not alike(as_arrays(plan), as_arrays(again)):
                 raise InputError(f"scheme {self._name}, round {knowledge.round}: it {KEEPS_STATE}")
-        if (excess := excesses(self._access, self.link, knowledge, plan)).any():
-            device = np.unravel_index(excess.argmax(), excess.shape)[-1]
-            needs = f"{excess.max():.4g} times its energy limit"
-            if np.isinf(excess.max()):
+        shares = self.power_shares = power_shares(self._access, self.link, knowledge, plan)
+        if shares.max() > MOST_SHARE:
+            device = np.unravel_index(shares.argmax(), shares.shape)[-1]
+            needs = f"{shares.max():.4g} times its energy limit"
+            if np.isinf(shares.max()):
                 needs = "a channel, and it was not heard"
-            most = "|h| sqrt(d E_s) / |g|" if self._access == "coherent" else "|h|^2"
+            most = _WITHIN_THE_LIMIT.get(
+                self._access, "each prescaler within |h| sqrt(d E_s) / |g|"
+            )
             raise InputError(
                 f"scheme {self._name}, round {knowledge.round}: device {device} would need "
-                f"{needs}; keep each prescaler within {most}"
+                f"{needs}; keep {most}"
             )
-        return plan
+        return _plainest(plan)
 
     def _plan(self, scheme: Scheme, knowledge: ChannelKnowledge) -> Plan:
         present = self.link.present
 
-        def own(values: Array | None) -> Array | None:
-            return None if values is None else values.compress(present, axis=-1)
+        def own(values: Array | None, axis: int = -1) -> Array | None:
+            return None if values is None else values.compress(present, axis=axis)
 
         told = replace(
             knowledge,
@@ -86,27 +106,34 @@ class Planner:
             norms=own(knowledge.norms),
             selected=own(knowledge.selected),
             state=lent(knowledge.state),
+            subcarrier_gains=own(knowledge.subcarrier_gains, -2) if self.per_subcarrier else None,
         )
         with blamed(f"scheme {self._name}: planning"):
             given = scheme.plan(told)
-            state = updated(knowledge.state, given.state, f"scheme {self._name}: its state")
-            plan = Plan(np.array(given.prescalers, float), np.array(given.postscaler, float), state)
+            plan = Plan(
+                np.array(given.prescalers, float),
+                np.array(given.postscaler, float),
+                updated(knowledge.state, given.state, f"scheme {self._name}: its state"),
+                *(x if x is None else np.array(x, float) for x in (given.subcarriers, given.rates)),
+            )
         self._require_well_formed(plan, told)
-        if present.all():
-            return plan
-        prescalers = np.zeros(knowledge.gains.shape)
-        prescalers[..., present] = plan.prescalers
-        return replace(plan, prescalers=prescalers)
+        return plan if present.all() else _for_all(plan, present)
 
     def _require_well_formed(self, plan: Plan, knowledge: ChannelKnowledge) -> None:
         shape = knowledge.gains.shape
-        if (plan.prescalers.shape, plan.postscaler.shape) != (shape, shape[:-1]):
+        for_each = self._access == "orthogonal" and plan.postscaler.shape == shape
+        if plan.prescalers.shape != shape or not (for_each or plan.postscaler.shape == shape[:-1]):
             raise InputError(
                 f"scheme {self._name}: give prescalers of shape {shape} and a postscaler of shape "
                 f"{shape[:-1]}, not {plan.prescalers.shape} and {plan.postscaler.shape}"
             )
+        self._require_subcarriers(plan.subcarriers, knowledge.subcarrier_gains)
+        sends = plan.prescalers > 0
+        if plan.subcarriers is not None:
+            sends &= plan.subcarriers.any(axis=-1)
+        self._require_rates(plan.rates, sends)
         usable = np.isfinite(plan.prescalers).all() and (plan.prescalers >= 0).all()
-        divides = np.isfinite(plan.postscaler) | ~plan.prescalers.any(axis=-1)
+        divides = np.isfinite(plan.postscaler) | ~(sends if for_each else sends.any(axis=-1))
         if not (usable and divides.all() and (plan.postscaler > 0).all()):
             raise InputError(
                 f"scheme {self._name}, round {knowledge.round}: prescalers must be finite and not "
@@ -120,7 +147,59 @@ class Planner:
                     f"'{name}' with {shape[:-1]}, as knowledge.draw's; it is {values.shape}"
                 )
 
+    def _require_subcarriers(self, factors: Array | None, gains: Array | None) -> None:
+        if factors is None:
+            return
+        if gains is None or self._access != "coherent":
+            raise InputError(
+                f"scheme {self._name}: a plan for each subcarrier needs per_subcarrier = True in "
+                "its class, and the coherent access"
+            )
+        if factors.shape != gains.shape or not (np.isfinite(factors) & (factors >= 0)).all():
+            raise InputError(
+                f"scheme {self._name}: give subcarriers of shape {gains.shape}, finite and not "
+                f"negative; their shape is {factors.shape}"
+            )
+
+    def _require_rates(self, rates: Array | None, sends: Array) -> None:
+        if self._access != "digital":
+            if rates is not None:
+                raise InputError(
+                    f"scheme {self._name}: only a coding with the digital access has rates; "
+                    "leave them out"
+                )
+        elif rates is None or rates.shape != sends.shape or not (rates[sends] > 0).all():
+            raise InputError(
+                f"scheme {self._name}: its coding is digital, so give rates of shape "
+                f"{sends.shape}, above zero for each device that sends"
+            )
+
 
 def as_arrays(plan: Plan) -> State:
-    state = {f"state.{name}": values for name, values in plan.state.items()}
-    return {"prescalers": plan.prescalers, "postscaler": plan.postscaler} | state
+    arrays = {name: one for name, one in vars(plan).items() if name != "state" and one is not None}
+    return arrays | {f"state.{name}": values for name, values in plan.state.items()}
+
+
+def _for_all(plan: Plan, present: Array) -> Plan:
+    """Those that are absent are silent."""
+    axis = plan.prescalers.ndim - 1
+
+    def widened(name: str, values: Array) -> Array:
+        shape = *values.shape[:axis], len(present), *values.shape[axis + 1 :]
+        whole = np.full(shape, float(name == "postscaler"))
+        whole[(slice(None),) * axis + (present,)] = values
+        return whole
+
+    arrays = {name: one for name, one in vars(plan).items() if np.ndim(one) > axis}
+    changes: dict[str, Any] = {name: widened(name, one) for name, one in arrays.items()}
+    return replace(plan, **changes)
+
+
+def _plainest(plan: Plan) -> Plan:
+    if plan.subcarriers is None:
+        return plan
+    means = plan.subcarriers.mean(axis=-1, keepdims=True)
+    sends = (means > 0) & (plan.prescalers[..., None] > 0)
+    factors = np.where(sends, plan.subcarriers / np.where(sends, means, 1), 1)
+    shaped = None if np.allclose(factors, 1, rtol=1e-12, atol=0) else factors
+    return replace(plan, prescalers=plan.prescalers * means[..., 0], subcarriers=shaped)

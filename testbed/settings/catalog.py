@@ -27,6 +27,8 @@ from testbed.core.config.reading import (
 from testbed.core.config.references import is_reference
 from testbed.core.config.urls import WITH_LOGINS
 from testbed.core.errors import InputError, suggest
+from testbed.plugins.options import OPTION_TABLES
+from testbed.settings.options import with_options
 from testbed.settings.own_task import for_its_own_task
 
 _BUILTIN_FOLDER = Path(__file__).with_name("builtin")
@@ -90,7 +92,15 @@ def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> 
     beneath = [layer for layer in own if layer.built_in or not isinstance(source, str)]
     models = (layer.table.get("learning", {}).get("model") for layer in reversed(beneath))
     model = next(filter(None, models), "softmax")
-    return for_its_own_task(experiment.model_copy(update=anchored), model)
+    experiment = for_its_own_task(experiment.model_copy(update=anchored), model)
+    scheme = _scheme_of(source, own) if changes else experiment.scheme
+    return with_options(experiment, scheme, _merged(changes), partial(_origin, layers))
+
+
+def _scheme_of(source: str | Experiment, own: Sequence[Layer]) -> str:
+    named = {key: value for key, value in _merged(own).items() if key == "scheme"}
+    scheme = validate(Experiment, named, partial(_origin, own)).scheme
+    return references.anchored(scheme, _folder_of(source, own, "scheme"))
 
 
 def load_bench(source: str | Bench, changes: Sequence[Layer] = ()) -> Bench:
@@ -142,6 +152,8 @@ def _keys(section: Section, table: Table) -> Iterator[str]:
     for key, value in table.items():
         if isinstance(inner := getattr(section, key, None), Section) and isinstance(value, dict):
             yield from (f"{key}.{rest}" for rest in _keys(inner, value))
+        elif key in OPTION_TABLES and isinstance(value, dict):
+            yield from (f"{key}.{name}" for name in value)
         else:
             yield key
 
@@ -184,10 +196,14 @@ def _layers(kind: str, source: str | Experiment | Bench, builtins: Builtins) -> 
 
 
 def _resolve(schema: type[S], layers: Sequence[Layer]) -> S:
+    return validate(schema, _merged(layers), partial(_origin, layers))
+
+
+def _merged(layers: Sequence[Layer]) -> Table:
     table: Table = {}
     for layer in layers:
         table = merged(table, layer.table)
-    return validate(schema, table, partial(_origin, layers))
+    return table
 
 
 def _origin(layers: Sequence[Layer], location: Sequence[Any]) -> str:

@@ -6,13 +6,19 @@ from typing import Literal, NamedTuple
 from testbed.core.config.bench import Bench
 from testbed.core.config.calibration import SIMULATED
 from testbed.core.config.experiment import Experiment
+from testbed.plugins.options import OPTION_TABLES, Options
 
 Use = Literal["run", "capture", "trials", "reproduce", "measure"]
 """``measure`` opens a bench and learns nothing, as a calibration does."""
 
-_BY_GAINS = ("min-variance", "zero-bias", "optimized", "vanilla", "non-coherent", "error-free")
+_BY_GAINS = (
+    *("min-variance", "zero-bias", "optimized", "vanilla", "non-coherent", "error-free"),
+    *("truncated-inversion", "power-control", "cotaf", "one-bit", "sparse", "majority-vote"),
+    *("orthogonal", "digital"),
+)
 """These neither aim an array nor schedule by distance. A user's own scheme may do both."""
 _BY_DISTANCE = ("bb-interior", "bb-alternating")
+_OWN_LAYOUTS = ("non-coherent", "majority-vote", "digital")
 _BACKEND, _THE_COMMAND = "bench.backend", ""
 
 
@@ -31,6 +37,8 @@ def conditions(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condi
     if use == "reproduce":
         yield _of_a_reproduction(experiment)
         experiment = experiment.model_copy(update={"scheme": "every one"})
+    else:
+        yield from _of_the_options(experiment)
     yield from _of_backends(experiment, bench, use)
     yield from _of_the_task(experiment)
     yield from _of_the_channel(experiment, bench)
@@ -52,6 +60,19 @@ def _keys(section: str, names: str) -> list[str]:
 
 def _needs(met: bool, keys: list[str], switch: str, wanted: str) -> Condition:
     return Condition(met, keys, [switch], f"unless {switch} is {wanted}")
+
+
+def _of_the_options(experiment: Experiment) -> Iterator[Condition]:
+    for table, other in (OPTION_TABLES, OPTION_TABLES[::-1]):
+        for name in getattr(experiment, table):
+            if (options := Options.of(experiment.scheme, table)).takes(name):
+                continue
+            unless = f"on the scheme '{experiment.scheme}', which takes "
+            if Options.of(experiment.scheme, other).takes(name):
+                unless += f"it as {other}.{name}"
+            else:
+                unless += f"{', '.join(options.names) or 'nothing'} there"
+            yield Condition(False, [f"{table}.{name}"], [], unless)
 
 
 def _of_the_task(experiment: Experiment) -> Iterator[Condition]:
@@ -87,10 +108,10 @@ def _of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]
     law = _keys("channel", "reference_loss_db path_loss_exponent")
     yield Condition(not losses or (by_distance and not listed), law, lists, beside)
     yield Condition(
-        scheme != "non-coherent",
+        scheme not in _OWN_LAYOUTS,
         ["link.values_per_symbol"],
         ["scheme"],
-        "on the scheme 'non-coherent', which has a layout of its own",
+        f"on the scheme '{scheme}', which has a layout of its own",
     )
     on_radios = bench.backend == "radios" or bench.backend.startswith("emulated-")
     modelled = [*law, lists[1], *_keys("channel", "fading rician_k_db")]
@@ -132,7 +153,7 @@ def _of_the_array(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Co
 def _of_a_reproduction(experiment: Experiment) -> Condition:
     own = ["array.solver"] if experiment.array else ["rounds", "learning.step_size"]
     unless = "on a reproduction, which chooses that itself"
-    return Condition(False, ["scheme", "thresholds", *own], [_THE_COMMAND], unless)
+    return Condition(False, ["scheme", *OPTION_TABLES, "thresholds", *own], [_THE_COMMAND], unless)
 
 
 def _of_backends(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:

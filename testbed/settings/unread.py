@@ -9,6 +9,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.given import IN_A_FILE, RECORDED, Origin
 from testbed.core.errors import InputError
+from testbed.plugins.options import OPTION_TABLES
 from testbed.settings import catalog
 from testbed.settings.readers import Condition, Use, conditions
 
@@ -63,6 +64,8 @@ def _overruled(key: str, origins: dict[str, Origin], condition: Condition) -> bo
 
 def _is_stock(key: str, value: Any, origin: Origin) -> bool:
     """Files that ``testbed init`` writes spell out every default, and a built-in's values."""
+    if key.partition(".")[0] in OPTION_TABLES:
+        return False
     default, *built_in = _stock_cases()
     cases = [default, *built_in] if origin.rank == IN_A_FILE else [default]
     return any(_value(*case, key) == value for case in cases)

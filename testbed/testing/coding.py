@@ -10,7 +10,7 @@ from testbed.codings.encoder import require_one_length
 from testbed.codings.guarded import GuardedCoding
 from testbed.core.coding import Coding, CodingContext, CodingSource, Sender
 from testbed.core.seeds import generator
-from testbed.core.sums import weighted_sum
+from testbed.core.sums import without_noise
 from testbed.core.units import Array
 
 _DEVICES = 4
@@ -63,6 +63,6 @@ def _estimates(
         context = replace(context, round=index)
         encoded = [guarded.encode(rows[sender.device], sender, context) for sender in senders]
         require_one_length(name, [len(one.symbols) for one in encoded])
-        received = weighted_sum(own, np.array([one.symbols for one in encoded]))
+        received = without_noise(guarded.access, own, np.array([one.symbols for one in encoded]))
         yield guarded.decode(received, own, context)
         senders = [Sender(k, one.memory, float(own[k])) for k, one in enumerate(encoded)]

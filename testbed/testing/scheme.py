@@ -1,8 +1,8 @@
 """What every Scheme must do."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pytest
@@ -16,18 +16,21 @@ from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.seeds import generator
+from testbed.plugins.declarations import declared_on
 from testbed.plugins.stateless import alike, lent, updated
-from testbed.schemes.planner import Planner, as_arrays
-
-MakeScheme = Callable[[LinkStatistics], Scheme]
+from testbed.schemes.planner import MakeScheme, Planner, as_arrays
 
 _BATCH = (3, 50)
 _DIMENSION = 7850
+_SUBCARRIERS = 12
 _LATER_ROUNDS = (1, 2, 3, 4, 5, 10, 101, 1000, 1_000_000)
 
 
 class SchemeContract:
-    """Subclass it as ``TestMyScheme``, with a fixture ``make_scheme`` that returns your class."""
+    """Subclass it as ``TestMyScheme``, with a fixture ``make_scheme`` that returns your class.
+
+    For other options than its defaults, return a ``functools.partial`` of it.
+    """
 
     @pytest.fixture
     def make_scheme(self) -> MakeScheme:
@@ -55,25 +58,23 @@ class SchemeContract:
     def test_a_batch_is_planned_like_its_members(
         self, scheme: Scheme, link: LinkStatistics, rounds: ChannelKnowledge
     ) -> None:
-        for known in _with_state(scheme, _history(link, rounds)):
+        for known in _with_state(scheme, _history(scheme, link, rounds)):
             whole = scheme.plan(known)
-            assert whole.prescalers.shape == known.gains.shape and whole.postscaler.shape == _BATCH
+            assert whole.prescalers.shape == known.gains.shape
+            assert whole.postscaler.shape in (_BATCH, known.gains.shape)
             for index in [(0, 0), (0, 1), (1, 7), (2, 49)]:
-                norms = None if known.norms is None else known.norms[index]
-                state = {name: np.array(values[index]) for name, values in known.state.items()}
-                draw = np.array(known.draw[index])
-                one = scheme.plan(
-                    ChannelKnowledge(known.round, known.gains[index], draw, norms, state)
-                )
+                one = scheme.plan(_member(known, index))
                 np.testing.assert_allclose(one.weights, whole.weights[index])
-                for name, values in whole.state.items():
-                    np.testing.assert_allclose(one.state[name], values[index], err_msg=name)
+                for name in as_arrays(whole).keys() - {"prescalers", "postscaler"}:
+                    expected = as_arrays(whole)[name][index]
+                    np.testing.assert_allclose(as_arrays(one)[name], expected, err_msg=name)
 
     def test_planning_keeps_no_state(
         self, make_scheme: MakeScheme, link: LinkStatistics, rounds: ChannelKnowledge
     ) -> None:
         """None on itself: a round may be planned again, also by a new scheme after a resume."""
-        history, lasting = _with_state(make_scheme(link), _history(link, rounds)), make_scheme(link)
+        lasting = make_scheme(link)
+        history = _with_state(make_scheme(link), _history(lasting, link, rounds))
         afresh = [_values(make_scheme(link).plan(known)) for known in reversed(history)]
         for known, expected in 2 * list(zip(history, reversed(afresh), strict=True)):
             assert alike(_values(lasting.plan(known)), expected), (
@@ -84,9 +85,12 @@ class SchemeContract:
         self, make_scheme: MakeScheme, link: LinkStatistics, rounds: ChannelKnowledge
     ) -> None:
         """Also while a device is away, in every third round, and once it is back."""
-        transport, plans = make_scheme(link).transport, list[Plan]()
+        scheme, plans = make_scheme(link), list[Plan]()
+        transport: Any = scheme.transport
+        if isinstance(transport, type):
+            transport = transport()
         access = (BUILT_IN[transport] if isinstance(transport, str) else transport).access
-        for turn, known in enumerate(_history(link, rounds)):
+        for turn, known in enumerate(_history(scheme, link, rounds)):
             there = replace(link, present=(np.arange(len(link.present)) != 1) | (turn % 3 != 2))
             planner = Planner("under test", there, access, make_scheme)
             try:
@@ -96,7 +100,9 @@ class SchemeContract:
         assert any(plan.weights.any() for plan in plans), "no device ever sends"
 
 
-def _history(link: LinkStatistics, first: ChannelKnowledge) -> list[ChannelKnowledge]:
+def _history(
+    scheme: Scheme, link: LinkStatistics, first: ChannelKnowledge
+) -> list[ChannelKnowledge]:
     """Early and late rounds. Their norms are unequal: up to the bound, far below it, or zero."""
     rng, history = generator(0, "scheme contract", 1), [first]
     for index, share in zip(_LATER_ROUNDS, cycle((1, 0.01, 0.3)), strict=False):
@@ -104,7 +110,23 @@ def _history(link: LinkStatistics, first: ChannelKnowledge) -> list[ChannelKnowl
         norms[1, 0] = norms[1, 1, 0] = 0
         gains, draws = rng.permutation(first.gains, axis=1), rng.random(_BATCH)
         history.append(ChannelKnowledge(index, gains, draws, norms * link.gradient_bound))
-    return history
+    if not declared_on(scheme).per_subcarrier:
+        return history
+    fades = np.sqrt(rng.exponential(size=(len(history), *first.gains.shape, _SUBCARRIERS)))
+    return [
+        replace(known, subcarrier_gains=known.gains[..., None] * own)
+        for known, own in zip(history, fades, strict=True)
+    ]
+
+
+def _member(known: ChannelKnowledge, index: tuple[int, int]) -> ChannelKnowledge:
+    arrays: dict[str, Any] = {
+        name: np.array(values[index])
+        for name, values in vars(known).items()
+        if isinstance(values, np.ndarray)
+    }
+    state = {name: np.array(values[index]) for name, values in known.state.items()}
+    return replace(known, state=state, **arrays)
 
 
 def _with_state(scheme: Scheme, history: list[ChannelKnowledge]) -> list[ChannelKnowledge]:

@@ -10,6 +10,7 @@ from testbed.core.config.array import AntennaArray
 from testbed.core.config.fields import (
     FORMAT_VERSION,
     AnyCase,
+    Keywords,
     Number,
     Plugin,
     Section,
@@ -104,6 +105,8 @@ class Experiment(Section):
     scheme: Annotated[Plugin, BeforeValidator(_by_reference)] = setting(
         "zero-bias", "How a round is planned: from `testbed list`, or your 'path/file.py:name'."
     )
+    scheme_options: Keywords = setting({}, "The scheme's options, such as {cutoff = 0.2}.")
+    coding_options: Keywords = setting({}, "Those of its coding, such as {bits = 4}.")
     data: Data = Data()
     learning: Learning = Learning()
     link: Link = Link()

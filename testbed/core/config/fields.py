@@ -3,7 +3,15 @@
 from typing import Annotated, Any
 
 import tomli_w
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    Strict,
+)
 from pydantic_core import to_jsonable_python
 
 from testbed.core.config import references
@@ -53,6 +61,8 @@ Plugin = Annotated[str, AfterValidator(_plugin)]
 """An entry point's name, or a reference to the user's own code."""
 Storable = AfterValidator(_storable)
 Options = Annotated[dict[str, Any], Storable]
+Keywords = Annotated[dict[str, JsonValue], Storable]
+"""Arguments for code that the experiment names."""
 Version = Annotated[Whole, AfterValidator(_known_version)]
 
 

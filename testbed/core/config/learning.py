@@ -4,15 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from testbed.core.config import references
 from testbed.core.config.fields import (
     AnyCase,
+    Keywords,
     Name,
     Number,
     Section,
-    Storable,
     Switch,
     Whole,
     setting,
@@ -129,9 +129,7 @@ class Learning(Section):
     widths: tuple[Annotated[Whole, Field(ge=1, le=16_384)], ...] = setting(
         (), "The mlp's hidden layers, [100] if empty; the cnn's channels, [8, 16].", max_length=16
     )
-    model_options: Annotated[dict[str, JsonValue], Storable] = setting(
-        {}, "Keyword arguments for your own model."
-    )
+    model_options: Keywords = setting({}, "Keyword arguments for your own model.")
     step_size: Number = setting(0.05, "The server's gradient step, eta.", gt=0, le=1e6)
     optimizer: Annotated[Literal["sgd", "momentum", "adam"], AnyCase] = setting(
         "sgd", "The server's: 'sgd', 'momentum' or 'adam'."

@@ -1,0 +1,70 @@
+"""Compressed sensing: a random projection, and approximate message passing to undo it."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.fft import dct, idct, next_fast_len
+from scipy.special import ndtr
+
+from testbed.core.units import Array
+
+_SETTLED = 1e-6
+"""A step of this size, against the estimate's, is the rounding of single precision."""
+_SETTLED_IN_NOISE = 1e-2
+"""A step of this size, against the residual's, is lost in the noise."""
+
+
+class Projection:
+    """Random rows of a cosine transform, after random signs and a shuffle.
+
+    Its columns have a mean square of 1, as a Gaussian matrix's would. It is never formed, so it
+    takes d log d operations and not d^2.
+    """
+
+    def __init__(self, rows: int, columns: int, rng: np.random.Generator) -> None:
+        self.rows, self.columns = rows, columns
+        self._size = size = next_fast_len(columns, real=True)
+        self._places = rng.permutation(size)[:columns]
+        self._signs = rng.choice(np.array([-1, 1], np.float32), columns) * math.sqrt(size / rows)
+        self._kept = np.sort(rng.permutation(size)[:rows])
+
+    def __call__(self, vector: Array) -> Array:
+        return dct(self._padded(self._places, vector * self._signs), norm="ortho")[self._kept]
+
+    def transposed(self, values: Array) -> Array:
+        return idct(self._padded(self._kept, values), norm="ortho")[self._places] * self._signs
+
+    def _padded(self, places: Array, values: Array) -> Array:
+        whole = np.zeros(self._size, np.float32)
+        whole[places] = values
+        return whole
+
+
+def recover(projection: Projection, measured: Array, most_iterations: int) -> Array:
+    """The sparse x of y = A x + noise, by the iteration of Donoho, Maleki and Montanari:
+
+    x = soft(x + A^T z, alpha rms(z)),    z = y - A x + z |x|_0 / rows
+    """
+    if not (scale := float(np.abs(measured).max())):
+        return np.zeros(projection.columns, np.float32)
+    measured = residual = (measured / scale).astype(np.float32)
+    estimate: Array = np.zeros(projection.columns, np.float32)
+    per_norm = _best_threshold(projection.rows / projection.columns) / math.sqrt(projection.rows)
+    for _ in range(most_iterations):
+        left, noisy = float(np.linalg.norm(residual)), estimate + projection.transposed(residual)
+        earlier, estimate = estimate, noisy - np.clip(noisy, -per_norm * left, per_norm * left)
+        step = np.linalg.norm(estimate - earlier)
+        if step <= max(_SETTLED * float(np.linalg.norm(estimate)), _SETTLED_IN_NOISE * left):
+            break
+        onsager = float(np.count_nonzero(estimate)) / projection.rows
+        residual = measured - projection(estimate) + onsager * residual
+    return estimate * scale
+
+
+@lru_cache(maxsize=8)
+def _best_threshold(share: float) -> float:
+    """The alpha that recovers the most entries from this share of measurements."""
+    z = np.linspace(0.3, 5, 471)
+    tail = (1 + z**2) * ndtr(-z) - z * np.exp(-(z**2) / 2) / math.sqrt(math.tau)
+    return float(z[np.argmax((1 - 2 * tail / share) / (1 + z**2 - 2 * tail))])
