@@ -27,7 +27,7 @@ class Compressed:
     """Symbols for each entry of the vector."""
     kept: Share = 0.1
     """The share of its entries that a device keeps."""
-    iterations: Annotated[int, Field(ge=1, le=10_000)] = 100
+    iterations: Annotated[int, Field(ge=1, le=10_000)] = 200
     """The most that the server takes."""
 
     @property

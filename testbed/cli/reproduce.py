@@ -15,7 +15,14 @@ def reproduce(
     experiment: Annotated[str, typer.Argument(help="A built-in experiment or a TOML file.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the results.")],
     quick: Annotated[
-        bool, typer.Option("--quick", help="Fewer trials and cases, in under a minute.")
+        bool, typer.Option("--quick", help="Fewer trials and cases, in a minute or two.")
+    ] = False,
+    baselines: Annotated[
+        bool,
+        typer.Option(
+            "--baselines",
+            help="Compare the experiment's scheme with all others, as `reproduce baselines` does.",
+        ),
     ] = False,
     seed: Annotated[int | None, typer.Option(help="In place of the experiment's.")] = None,
     settings: Settings = None,
@@ -36,11 +43,15 @@ def reproduce(
     if seed is not None:
         changes.append(Layer("--seed", {"seed": seed}))
     chosen = load_experiment(experiment, changes)
-    require_read([(chosen, load_bench("sim"))], "reproduce")
+    baselines |= chosen.given.source == "baselines"
+    require_read([(chosen, load_bench("sim"))], "compare" if baselines else "reproduce")
     require_unused(out)
 
-    benches = [load_bench(name) for name in (["ideal"] if chosen.array else ["ideal", "sim"])]
-    if chosen.array is None:
+    on_sim = baselines or chosen.array is None
+    benches = [load_bench(name) for name in ["ideal", *["sim"] * on_sim]]
+    if baselines:
+        from testbed.experiment.reproduce.baselines import reproduce as study
+    elif chosen.array is None:
         from testbed.experiment.reproduce.biased_ota import reproduce as study
     else:
         from testbed.experiment.reproduce.movable_antenna import reproduce as study

@@ -8,8 +8,9 @@ from testbed.core.config.calibration import SIMULATED
 from testbed.core.config.experiment import Experiment
 from testbed.plugins.options import OPTION_TABLES, Options
 
-Use = Literal["run", "capture", "trials", "reproduce", "measure"]
-"""``measure`` opens a bench and learns nothing, as a calibration does."""
+Use = Literal["run", "capture", "trials", "reproduce", "compare", "measure"]
+"""``measure`` opens a bench and learns nothing, as a calibration does. ``compare`` runs the
+experiment's scheme and all the built-in ones."""
 
 _BY_GAINS = (
     *("min-variance", "zero-bias", "optimized", "vanilla", "non-coherent", "error-free"),
@@ -36,9 +37,12 @@ class Condition(NamedTuple):
 def conditions(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
     if use == "reproduce":
         yield _of_a_reproduction(experiment)
-        experiment = experiment.model_copy(update={"scheme": "every one"})
     else:
         yield from _of_the_options(experiment)
+    if use == "compare":
+        yield Condition(False, ["thresholds"], [_THE_COMMAND], "on a reproduction")
+    if use in ("reproduce", "compare"):
+        experiment = experiment.model_copy(update={"scheme": "every one"})
     yield from _of_backends(experiment, bench, use)
     yield from _of_the_task(experiment)
     yield from _of_the_channel(experiment, bench)

@@ -1,15 +1,10 @@
-"""Points in processes on this computer. Each process imports torch once, and runs many."""
+"""Points in processes on this computer."""
 
-import json
-import os
-import selectors
 from collections.abc import Generator, Iterable
-from contextlib import ExitStack, suppress
 from pathlib import Path
-from subprocess import Popen
 from typing import NamedTuple
 
-from testbed.processes.children import child
+from testbed.processes.pool import answers
 
 
 class Order(NamedTuple):
@@ -25,27 +20,5 @@ Endings = Generator[tuple[str, str | None], None, None]
 
 
 def run_locally(orders: Iterable[Order], workers: int) -> Endings:
-    """Points start in the order given. A process that dies costs only the point that it had."""
-    waiting = iter(orders)
-    idle: list[Popen[str]] = []
-    with ExitStack() as stack, selectors.DefaultSelector() as busy:
-        while True:
-            while len(busy.get_map()) < workers and (order := next(waiting, None)):
-                if not idle:
-                    idle.append(stack.enter_context(child(f"{__package__}.worker", piped=True)))
-                worker = idle.pop()
-                assert worker.stdin and worker.stdout
-                line = json.dumps([order.settings, str(order.out), order.force]) + "\n"
-                with suppress(BrokenPipeError):
-                    os.write(worker.stdin.fileno(), line.encode())
-                busy.register(worker.stdout, selectors.EVENT_READ, (order.name, worker))
-            if not busy.get_map():
-                return
-            for key, _ in busy.select():
-                name, worker = busy.unregister(key.fileobj).data
-                assert worker.stdout
-                if answer := worker.stdout.readline():
-                    idle.append(worker)
-                    yield name, json.loads(answer)
-                else:
-                    yield name, f"its process ended with status {worker.wait()}; out of memory?"
+    requests = ((one.name, [one.settings, str(one.out), one.force]) for one in orders)
+    return answers(f"{__package__}.worker", requests, workers)

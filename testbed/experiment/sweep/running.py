@@ -1,6 +1,5 @@
 """Running the points that a sweep's folder still lacks."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -12,11 +11,10 @@ from testbed.experiment.sweep.grid import Point
 from testbed.experiment.sweep.local import Order, run_locally
 from testbed.experiment.sweep.sameness import Sameness, under_stored_names
 from testbed.net.session import STOPPED
+from testbed.processes.pool import usual_workers
 from testbed.records.run_folder import clear_error
 from testbed.records.sweep_folder import Row, SweepFolder
 
-# Each holds its own torch, and on `sim` its own nodes.
-_MOST_WORKERS_UNASKED = 8
 _TABLE_EVERY_S = 2.0
 
 
@@ -37,7 +35,7 @@ def run_sweep(
             f"the bench '{alone.bench.name}' carries one run at a time; "
             "leave out --workers and --scheduler, and the points take turns"
         )
-    workers = 1 if alone else workers or min(os.cpu_count() or 1, _MOST_WORKERS_UNASKED)
+    workers = 1 if alone else workers or usual_workers()
     folder = SweepFolder(out)
     points, sameness = under_stored_names(points, folder), Sameness(folder)
     sameness.require_unchanged(points)
