@@ -5,7 +5,7 @@ WORKERS ?= 4
 BENCH ?= *
 QUICK := tests/unit tests/contract/test_coding.py tests/contract/test_scheme.py \
   $(foreach name,fidelity link codings dropouts,tests/system/test_$(name).py) \
-  $(foreach name,batched baselines medium,tests/theory/test_$(name).py)
+  $(foreach name,batched baselines medium standard_schemes,tests/theory/test_$(name).py)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Tests start many processes, and each would compile the package again.

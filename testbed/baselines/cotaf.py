@@ -11,7 +11,7 @@ from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transpor
 class Cotaf:
     transport: Transport = "coherent"
 
-    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.1) -> None:
+    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.05) -> None:
         self._link, self._cutoff = link, cutoff
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:

@@ -60,7 +60,7 @@ class Sparse:
 
     transport = Compressed
 
-    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.1) -> None:
+    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.05) -> None:
         self._link, self._cutoff = link, cutoff
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:

@@ -18,7 +18,7 @@ class BroadbandInversion:
     transport: Transport = "coherent"
     per_subcarrier = True
 
-    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.1) -> None:
+    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.02) -> None:
         self._link = link
         self._least_gains = np.sqrt(cutoff * link.path_gains)[:, None]
 

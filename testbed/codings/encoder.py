@@ -1,5 +1,6 @@
 """The devices of one node, or all of an ideal bench: from the model to their symbols."""
 
+import secrets
 from collections.abc import Sequence
 
 import numpy as np
@@ -67,11 +68,12 @@ class Encoder:
             folder.write(device, work.round, memory, int(work.outcome.rounds[device]))
 
     def _sender(self, device: int, outcome: Outcome | None) -> Sender:
+        secret = secrets.randbits(128) if self._config.foreign else None
         if outcome is None:
-            return Sender(device)
+            return Sender(device, secret=secret)
         folder, kept_in = MemoryFolder(self._config.folder, outcome.run_id), outcome.rounds[device]
         memory = folder.read(device, int(kept_in)) if kept_in else {}
-        return Sender(device, memory, float(outcome.weights[device]))
+        return Sender(device, memory, float(outcome.weights[device]), secret)
 
 
 def require_one_length(coding: str, lengths: Sequence[int]) -> None:

@@ -139,7 +139,7 @@ class GuardedCoding:
             raise InputError(
                 f"{self._who} keeps state on itself or {fault}, which other processes and a "
                 "resumed run would not share; return state as Encoded.memory, read it from "
-                "sender.memory, and draw from context.generator() or context.seed"
+                "sender.memory, and draw from context.generator() or sender.generator(context)"
             )
 
 

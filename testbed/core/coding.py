@@ -48,6 +48,12 @@ class Sender:
     """As the last finished round in which this device encoded left it; empty at first."""
     last_weight: float = 0.0
     """Its weight in that round's sum: 0 if it stayed silent."""
+    secret: int | None = field(default=None, repr=False)
+    """New each time, on a node that is not the controller's own."""
+
+    def generator(self, context: CodingContext) -> np.random.Generator:
+        """For draws that the server must not know. The controller's own nodes take its seed."""
+        return generator(self.secret or context.seed, "sender", context.round, self.device)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class RunConfig:
     """Go on with a bench that fails the check for coherence, or is too noisy."""
     folder: Path | None = None
     """The run's, where local nodes keep a coding's memory."""
+    foreign: bool = False
+    """For a node that was started by hand: its controller is not its owner."""
     trial: int = 0
     """Which of the seed's independent draws of fading and noise the ideal bench takes."""
     vendor_logs: dict[str, str] = field(default_factory=dict, compare=False, repr=False)

@@ -25,7 +25,7 @@ from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.task import Task
 from testbed.link.uplink import BatchedUplink, open_batched
-from testbed.plugins.declarations import declared_by, declared_on
+from testbed.plugins.declarations import Declared, declared_on
 from testbed.records.tensor_file import within
 from testbed.schemes.gradient_bound import fitted_bounds
 from testbed.schemes.planner import Planner, as_arrays, make_scheme, maker_of
@@ -36,6 +36,14 @@ _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of
 
 class NotBatched(InputError):
     """This scheme needs the plain loop."""
+
+
+def why_not_batched(declared: Declared, behind_an_array: bool) -> str | None:
+    if declared.steers and behind_an_array:
+        return "aims the array in every round"
+    if declared.per_subcarrier or declared.transport not in (None, "coherent", "control-plane"):
+        return "is no plain weighted sum"
+    return None
 
 
 @dataclass(frozen=True)
@@ -89,13 +97,11 @@ class TrialSetup:
     ) -> Variant:
         """``make`` stands in for the scheme of that name."""
         link = with_task_constants((steered or self.uplink).statistics, self.objective, step_size)
-        if self.experiment.array and declared_by(scheme).steers and not steered:
-            raise NotBatched(f"'{scheme}' aims the array in every round, and so {_ONE_AT_A_TIME}")
         if scheme == self.experiment.scheme:
             make = make or maker_of(self.experiment)
         made = make_scheme(scheme, link, make)
-        if made.transport not in ("coherent", "control-plane") or declared_on(made).per_subcarrier:
-            raise NotBatched(f"'{scheme}' is no plain weighted sum, and so {_ONE_AT_A_TIME}")
+        if why := why_not_batched(declared_on(made), bool(self.experiment.array and not steered)):
+            raise NotBatched(f"'{scheme}' {why}, and so {_ONE_AT_A_TIME}")
         coding = coding_of(scheme, made.transport)
 
         @cache

@@ -23,6 +23,7 @@ from testbed.experiment.fast_path import (
     NotBatched,
     open_trial_setup,
     require_equations,
+    why_not_batched,
 )
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.inputs import input_digests
@@ -32,6 +33,7 @@ from testbed.experiment.totals import NOTHING_SENT
 from testbed.learning.task import Task
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.plugins import imports
+from testbed.plugins.declarations import declared_by
 from testbed.records.run_folder import RunFolder, model_sha256, require_unused
 from testbed.records.run_plot import plot_run
 from testbed.records.tables import write_csv
@@ -70,13 +72,14 @@ def _open_ensemble(task: Task, bench: Bench, trials: int) -> Iterator[tuple[Ense
     experiment = task.experiment
     with ExitStack() as stack:
         ensemble: Ensemble = PlainEnsemble(task, bench, trials)
-        if experiment.learning.departures():
+        declared = declared_by(experiment.scheme)
+        if experiment.learning.departures() or why_not_batched(declared, bool(experiment.array)):
             config = RunConfig(experiment, bench, len(task.initial_model))
             uplink = stack.enter_context(open_uplink(config))
         else:
             setup = stack.enter_context(open_trial_setup(experiment, bench, task))
             uplink = setup.uplink
-            with suppress(NotBatched):
+            with suppress(NotBatched):  # What a function makes shows only once it is made.
                 ensemble = BatchedEnsemble(setup, trials)
         yield ensemble, uplink
 

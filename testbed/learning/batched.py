@@ -23,7 +23,7 @@ class BatchedData:
     """The task's data on its torch device, for any number of ``BatchedModels`` to share."""
 
     def __init__(self, task: Task) -> None:
-        require_plain(task, "trials can be batched", "repeat the run with other values of --seed")
+        require_plain(task, "trials can be batched", "use `testbed run --trials`")
         self.task = task
         self.classes = task.experiment.data.classes
         test_features, test_labels = held_out_matrices(task)

@@ -132,7 +132,9 @@ class Agent:
         self._withholds = learns and private and not (grants and grants.gradients)
         experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
         folder = Path(setup.folder) if setup.folder and not grants else None
-        config = RunConfig(experiment, bench, setup.dimension, setup.payload, folder=folder)
+        config = RunConfig(
+            experiment, bench, setup.dimension, setup.payload, folder=folder, foreign=bool(grants)
+        )
         # Loading a task takes seconds, in which radios that were already open would stream.
         workload = None if serves else workload_for(config)
         states = {}

@@ -197,6 +197,12 @@ def _of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Iter
     yield _needs(bench.clock == "free", drifts, "bench.clock", "'free'")
     yield _needs(simulation.warm_up_ppm > 0, drifts[1:2], drifts[0], "above 0")
     yield _needs(simulation.frequency_step_ppb > 0, drifts[-1:], drifts[-2], "above 0")
+    yield Condition(
+        experiment.scheme != "digital",
+        ["bench.simulation.faults"],
+        ["scheme"],
+        "on the scheme 'digital', which sends no data shot for them to strike",
+    )
     hidden = ["bench.simulation.stream_latency_s"]
     yield _needs(bench.timing == "ranged", hidden, "bench.timing", "'ranged'")
     yield _needs(bench.timing == "timed", ["bench.simulation.pps"], "bench.timing", "'timed'")

@@ -10,7 +10,7 @@ from tests.support import bench, experiment
 
 CUTOFFS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.8)
 FEW_CUTOFFS = (0.03, 0.1, 0.3)
-MAGNITUDES = (0.005, 0.015, 0.045)
+MAGNITUDES = (0.045, 0.135, 0.4)
 CUTOFF, MAGNITUDE = "scheme_options.cutoff", "coding_options.magnitude"
 GRIDS = {
     "truncated-inversion": {CUTOFF: CUTOFFS},
@@ -33,6 +33,12 @@ AS_GOOD = 0.005
 SHORTER = 0.9
 
 
+def recoverable(candidate):
+    """Error feedback counts what a device keeps as delivered, so it must be within AMP's reach."""
+    kept, measured = (candidate.get(f"coding_options.{key}") for key in ("kept", "measurements"))
+    return kept is None or kept <= 0.3 * measured
+
+
 @pytest.mark.parametrize("scheme", GRIDS)
 def test_the_defaults_are_the_most_accurate_or_as_good_in_clearly_less_airtime(scheme):
     grid = GRIDS[scheme]
@@ -49,10 +55,11 @@ def test_the_defaults_are_the_most_accurate_or_as_good_in_clearly_less_airtime(s
         for run in runs.values()
     ]
     accuracies, airtimes_s = np.reshape(scores, (len(candidates), len(TASKS), 2)).mean(axis=1).T
+    accuracies[[not recoverable(one) for one in candidates]] *= -1
     best = accuracies.argmax()
     rivals = (accuracies >= accuracies[best] - AS_GOOD) & (airtimes_s < SHORTER * airtimes_s[best])
     best = np.where(rivals, airtimes_s, np.inf).argmin() if rivals.any() else best
     print(f"\n{scheme}")
     for k, own in enumerate(settings):
-        print(f"{'*' * int(k == best):1} {accuracies[k]:.4f} {airtimes_s[k]:7.2f} s ", *own)
+        print(f"{'*' * int(k == best):1} {abs(accuracies[k]):.4f} {airtimes_s[k]:7.2f} s ", *own)
     assert experiment(f"scheme={scheme}", *settings[best]) == experiment(f"scheme={scheme}")

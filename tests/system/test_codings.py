@@ -56,6 +56,7 @@ class Mine:
 """
 VOTES = {
     "coherent": ("Encoded(np.sign(vector))", "np.sign(received)"),
+    "orthogonal": ("Encoded(np.sign(vector))", "np.sign(weights @ received.round())"),
     "exact": ("Encoded(np.sign(vector))", "np.sign(received)"),
     "energy": (
         "Encoded(np.c_[vector > 0, vector < 0].ravel())",
@@ -103,7 +104,12 @@ def test_the_audit_counts_what_a_coding_loses_as_bias_and_not_as_the_channels(tm
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        ({"transport": "Coded"}, "an instance of your coding"),
+        ({"transport": "'morse'"}, "your coding's class or an instance of it"),
+        ({"access": "digital"}, "its bits are None; give Encoded.bits"),
+        (
+            {"access": "digital", "encoded": "Encoded(vector, bits=8)", "decoded": "received[0]"},
+            r"give rates of shape \(3,\)",
+        ),
         ({"access": "analog"}, "set its access to one of coherent, energy, exact"),
         ({"access": "energy"}, "an energy is negative"),
         ({"encoded": "vector"}, "encoding failed: AttributeError"),
@@ -179,13 +185,20 @@ def test_a_node_started_by_hand_keeps_memory_in_its_own_folder(tmp_path, monkeyp
 
 
 class TestTheExampleCoding(CodingContract):
-    @pytest.fixture
-    def coding(self):
-        return runpy.run_path(f"{EXAMPLES}/error_feedback.py")["RandomQuarter"]()
+    @pytest.fixture(params=["error_feedback.py:RandomQuarter", "private_sum.py:GaussianMechanism"])
+    def coding(self, request):
+        file, _, name = request.param.partition(":")
+        return runpy.run_path(f"{EXAMPLES}/{file}")[name]()
 
 
 class TestTheExampleSchemes(SchemeContract):
-    @pytest.fixture(params=["error_feedback.py:InvertedQuarters", "oldest_first.py:OldestFirst"])
+    @pytest.fixture(
+        params=[
+            "error_feedback.py:InvertedQuarters",
+            "oldest_first.py:OldestFirst",
+            "private_sum.py:PrivateSum",
+        ]
+    )
     def make_scheme(self, request):
         file, _, name = request.param.partition(":")
         return runpy.run_path(f"{EXAMPLES}/{file}")[name]

@@ -75,9 +75,6 @@ def test_trials_start_with_the_plain_run_and_give_students_interval(scheme, tmp_
     ("carrier", "settings", "message"),
     [
         ("sim", (), "one trial at a time"),
-        ("ideal", ("learning.model=mlp",), "set learning.model = 'softmax'"),
-        ("ideal", ("learning.batch_size=2",), "learning.batch_size = 0"),
-        ("ideal", ("learning.optimizer=adam",), "learning.optimizer = 'sgd'"),
         ("ideal", ("learning.torch_device=cuda:99",), "finds no 'cuda:99'"),
         ("ideal", ("data.samples_per_device=300",), "lower --trials"),
     ],
