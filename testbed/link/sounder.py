@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from testbed.core.radio import OverlayLevels, Purpose
+from testbed.core.reports import Reports
+from testbed.core.scheme import ChannelKnowledge, round_draw
 from testbed.core.units import Array, amplitude, from_db
 from testbed.link import gains
 from testbed.link.fading import FadingEvidence
+from testbed.link.levels import Scale
 from testbed.link.ranging import Ranger
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.tracking import Sounding, Tracker
@@ -108,6 +111,17 @@ class Sounder:
             sounding = self._measure(purpose, round_index or 0, self.combs, each_antenna)
         self.latest = sounding
         return sounding
+
+    def knowledge(self, round_index: int, sounding: Sounding, reports: Reports) -> ChannelKnowledge:
+        """What a scheme is told."""
+        estimates, per_gain = sounding.estimates, Scale.of(self._link).per_gain
+        return ChannelKnowledge(
+            round_index,
+            sounding.reach / per_gain,
+            round_draw(self._link.config.experiment.seed, round_index),
+            reports.planning_norms,
+            subcarrier_gains=np.abs(estimates.responses) * (estimates.heard / per_gain)[:, None],
+        )
 
     def shaped(self, sounding: Sounding, shapes: Array | None) -> Sounding:
         """With the reach that these factors for the subcarriers leave."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from testbed.core.errors import BenchError
 from testbed.core.reports import Reports
-from testbed.core.scheme import ChannelKnowledge, Plan, PlanFor, round_draw
+from testbed.core.scheme import Plan, PlanFor
 from testbed.core.sums import Sum
 from testbed.core.units import Array, db, energy
 from testbed.link import causes, gains
@@ -18,7 +18,6 @@ from testbed.link.pacing import Pace
 from testbed.link.segments import Segment, Sender
 from testbed.link.shots import Attempts, Shots
 from testbed.link.sounder import Sounder
-from testbed.link.state import LinkState
 from testbed.link.tracking import Sounding
 from testbed.modem.equalizer import reach_at
 
@@ -166,7 +165,7 @@ class Summing:
         access: AirAccess,
     ) -> _Order:
         link = self._link
-        plan = plan_for(knowledge_of(link, round_index, sounding, reports))
+        plan = plan_for(self._sounder.knowledge(round_index, sounding, reports))
         amplitudes = access.amplitudes(plan)
         if weak := _unaffordable(_Order(plan, amplitudes, 1), access, sounding, 1.0):
             advice = ", for which `testbed doctor` has figures" * (
@@ -251,19 +250,6 @@ class Summing:
             return Sum(received, order.plan, 0.0, details)
         details |= _errors(noise / len(received), copies, order.plan, access)
         return Sum(received, order.plan, 0.0, details, noise)
-
-
-def knowledge_of(
-    link: LinkState, round_index: int, sounding: Sounding, reports: Reports
-) -> ChannelKnowledge:
-    estimates, per_gain = sounding.estimates, Scale.of(link).per_gain
-    return ChannelKnowledge(
-        round_index,
-        sounding.reach / per_gain,
-        round_draw(link.config.experiment.seed, round_index),
-        reports.planning_norms,
-        subcarrier_gains=np.abs(estimates.responses) * (estimates.heard / per_gain)[:, None],
-    )
 
 
 def _unaffordable(

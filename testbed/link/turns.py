@@ -12,7 +12,7 @@ from testbed.core.scheme import ChannelKnowledge, Plan, PlanFor
 from testbed.core.sums import Sum, channel_uses, without_noise
 from testbed.link.shots import Shots
 from testbed.link.sounder import Sounder
-from testbed.link.summing import Summing, knowledge_of
+from testbed.link.summing import Summing
 
 _CHECK_SYMBOLS = 2
 """A modelled slot has pilots at its ends, as one that is sent has."""
@@ -52,7 +52,7 @@ class Turns:
     def _planned(
         self, round_index: int, plan_for: PlanFor, reports: Reports
     ) -> tuple[ChannelKnowledge, Plan]:
-        known = knowledge_of(self._link, round_index, self._sounder.sound(round_index), reports)
+        known = self._sounder.knowledge(round_index, self._sounder.sound(round_index), reports)
         return known, plan_for(known)
 
 

@@ -17,6 +17,7 @@ from testbed.plugins.imports import blamed
 from testbed.plugins.options import Options
 from testbed.plugins.stateless import Twins, alike, lent, updated
 from testbed.schemes.limit import MOST_SHARE, power_shares
+from testbed.schemes.well_formed import require_well_formed
 
 KEEPS_STATE = (
     "keeps state on itself or draws by itself, so a resumed run would give another model; return "
@@ -116,63 +117,8 @@ class Planner:
                 updated(knowledge.state, given.state, f"scheme {self._name}: its state"),
                 *(x if x is None else np.array(x, float) for x in (given.subcarriers, given.rates)),
             )
-        self._require_well_formed(plan, told)
+        require_well_formed(self._name, self._access, plan, told)
         return plan if present.all() else _for_all(plan, present)
-
-    def _require_well_formed(self, plan: Plan, knowledge: ChannelKnowledge) -> None:
-        shape = knowledge.gains.shape
-        for_each = self._access == "orthogonal" and plan.postscaler.shape == shape
-        if plan.prescalers.shape != shape or not (for_each or plan.postscaler.shape == shape[:-1]):
-            raise InputError(
-                f"scheme {self._name}: give prescalers of shape {shape} and a postscaler of shape "
-                f"{shape[:-1]}, not {plan.prescalers.shape} and {plan.postscaler.shape}"
-            )
-        self._require_subcarriers(plan.subcarriers, knowledge.subcarrier_gains)
-        sends = plan.prescalers > 0
-        if plan.subcarriers is not None:
-            sends &= plan.subcarriers.any(axis=-1)
-        self._require_rates(plan.rates, sends)
-        usable = np.isfinite(plan.prescalers).all() and (plan.prescalers >= 0).all()
-        divides = np.isfinite(plan.postscaler) | ~(sends if for_each else sends.any(axis=-1))
-        if not (usable and divides.all() and (plan.postscaler > 0).all()):
-            raise InputError(
-                f"scheme {self._name}, round {knowledge.round}: prescalers must be finite and not "
-                "negative, and the postscaler finite and above zero; it may be infinite only "
-                "when no device sends"
-            )
-        for name, values in plan.state.items():
-            if values.shape[: len(shape) - 1] != shape[:-1]:
-                raise InputError(
-                    f"scheme {self._name}: each trial has its own state, so start the shape of "
-                    f"'{name}' with {shape[:-1]}, as knowledge.draw's; it is {values.shape}"
-                )
-
-    def _require_subcarriers(self, factors: Array | None, gains: Array | None) -> None:
-        if factors is None:
-            return
-        if gains is None or self._access != "coherent":
-            raise InputError(
-                f"scheme {self._name}: a plan for each subcarrier needs per_subcarrier = True in "
-                "its class, and the coherent access"
-            )
-        if factors.shape != gains.shape or not (np.isfinite(factors) & (factors >= 0)).all():
-            raise InputError(
-                f"scheme {self._name}: give subcarriers of shape {gains.shape}, finite and not "
-                f"negative; their shape is {factors.shape}"
-            )
-
-    def _require_rates(self, rates: Array | None, sends: Array) -> None:
-        if self._access != "digital":
-            if rates is not None:
-                raise InputError(
-                    f"scheme {self._name}: only a coding with the digital access has rates; "
-                    "leave them out"
-                )
-        elif rates is None or rates.shape != sends.shape or not (rates[sends] > 0).all():
-            raise InputError(
-                f"scheme {self._name}: its coding is digital, so give rates of shape "
-                f"{sends.shape}, above zero for each device that sends"
-            )
 
 
 def as_arrays(plan: Plan) -> State:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from testbed.baselines import BASELINES
 from testbed.core.config.bench import Bench
 from testbed.core.config.calibration import SIMULATED
 from testbed.core.config.experiment import Experiment
@@ -14,8 +15,7 @@ experiment's scheme and all the built-in ones."""
 
 _BY_GAINS = (
     *("min-variance", "zero-bias", "optimized", "vanilla", "non-coherent", "error-free"),
-    *("truncated-inversion", "power-control", "cotaf", "one-bit", "sparse", "majority-vote"),
-    *("orthogonal", "digital"),
+    *BASELINES,
 )
 """These neither aim an array nor schedule by distance. A user's own scheme may do both."""
 _BY_DISTANCE = ("bb-interior", "bb-alternating")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import testbed
+from testbed.baselines import BASELINES
 from testbed.core.run_config import RunConfig
 from testbed.experiment.ensembles import BatchedEnsemble, PlainEnsemble
 from testbed.experiment.fast_path import open_trial_setup
 from testbed.experiment.plain_loop import open_training
-from testbed.experiment.reproduce.baselines.study import BASELINES
 from testbed.experiment.run import StoredRun, run_experiment
 from testbed.experiment.trials import run_trials
 from testbed.learning.task import Task

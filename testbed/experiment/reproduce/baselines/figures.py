@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from testbed.baselines import BASELINES
 from testbed.core.units import Array
 from testbed.experiment.confidence import mean_and_interval
 from testbed.experiment.reproduce.baselines.study import (
-    BASELINES,
     BENCHES,
     OF_THE_PAPERS,
     REFERENCE,

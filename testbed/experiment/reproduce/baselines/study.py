@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from testbed.baselines import BASELINES
 from testbed.core.config import deployment
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
@@ -16,10 +17,6 @@ from testbed.settings.catalog import Layer, load_bench, load_experiment
 
 K = TypeVar("K")
 
-BASELINES = (
-    *("truncated-inversion", "power-control", "cotaf", "one-bit", "sparse", "majority-vote"),
-    *("orthogonal", "digital"),
-)
 OF_THE_PAPERS = "min-variance", "zero-bias", "vanilla", "bb-interior", "bb-alternating", "joint"
 REFERENCE = "error-free"
 BENCHES = "ideal", "sim"
@@ -36,7 +33,7 @@ class Effort:
     most_rounds: int | None = None
 
 
-FULL = Effort((0, 10, 20, 30), (0.25, 1, 2, 4, 8, 16), 5)
+FULL = Effort((0, 10, 20, 30), (1 / 16, 1 / 4, 1, 4, 8, 16), 5)
 QUICK = Effort((0, 20), (1, 4), 2, 10)
 
 
