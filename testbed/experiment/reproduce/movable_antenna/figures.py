@@ -1,6 +1,6 @@
 """The figures, each with a panel for each link budget, and the tables behind them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from testbed.core.units import Array, db
+from testbed.core.units import Array
 from testbed.experiment.confidence import mean_and_interval
 from testbed.experiment.reproduce.movable_antenna.study import MEASURES, METHODS, Results
 from testbed.records.figures import save_figure
 from testbed.records.tables import write_csv
 
+FINAL_COLUMNS = (
+    *(f"{name}{end}" for name in MEASURES[:3] for end in ("", "_ci95")),
+    "geometric_mean_r",
+)
 _LABELS = {"accuracy": "test accuracy", "test_loss": "test loss"}
 _CURVES = {
     "figure3-accuracy": ("accuracy", ("default", "pdd", "select-all", "fpa", "dc")),
@@ -29,16 +33,14 @@ def write_tables(results: Results, out: Path) -> None:
         for draw, index in np.ndindex(curves["r"].T.shape)
     )
     write_csv(out / "rounds.csv", ("budget", "solver", "draw", "round", *MEASURES), rows)
-    finals = (
-        (
-            *case,
-            *(float(x) for name in MEASURES[:3] for x in mean_and_interval(curves[name][-1])),
-            float(np.exp(np.log(curves["r"]).mean())),
-        )
-        for case, curves in results.curves.items()
-    )
-    columns = [f"{name}{end}" for name in MEASURES[:3] for end in ("", "_ci95")]
-    write_csv(out / "final.csv", ("budget", "solver", *columns, "geometric_mean_r"), finals)
+    finals = ((*case, *final_values(curves)) for case, curves in results.curves.items())
+    write_csv(out / "final.csv", ("budget", "solver", *FINAL_COLUMNS), finals)
+
+
+def final_values(curves: Mapping[str, Array]) -> list[float]:
+    """For ``FINAL_COLUMNS``."""
+    means = [float(x) for name in MEASURES[:3] for x in mean_and_interval(curves[name][-1])]
+    return [*means, float(np.exp(np.log(curves["r"]).mean()))]
 
 
 def draw_figures(results: Results, out: Path) -> None:
@@ -65,7 +67,7 @@ def _bars(results: Results, values: Callable[[str, str], Array], label: str) -> 
     for budget, axes in _panels(figure, results):
         by_draw = np.array([values(budget, method).mean(axis=0) for method in results.methods])
         means, halves = mean_and_interval(by_draw)
-        bars = axes.bar(results.methods, means, yerr=halves, color=[*map(_colour, results.methods)])
+        bars = axes.bar(results.methods, means, yerr=halves, color=[*map(colour, results.methods)])
         axes.bar_label(bars, fmt="%.1f")
         axes.set(ylabel=label)
         axes.margins(y=0.1)
@@ -75,13 +77,12 @@ def _bars(results: Results, values: Callable[[str, str], Array], label: str) -> 
 
 def _panels(figure: Figure, results: Results) -> Iterator[tuple[str, Axes]]:
     experiment = results.experiment
-    draws = len(results.final("printed", "pdd", "r"))
     figure.suptitle(
         f"{experiment.devices} users with {results.sizes}; "
-        f"means over {draws} channel draws, with 95% intervals"
+        f"means over {results.draws} channel draws, with 95% intervals"
     )
-    for (budget, noise), axes in zip(results.budgets.items(), figure.subplots(1, 2), strict=True):
-        axes.set_title(f"{budget}: noise of {noise + db(experiment.link.bandwidth_hz):.0f} dBm")
+    for budget, axes in zip(results.budgets, figure.subplots(1, 2), strict=True):
+        axes.set_title(f"{budget}: noise of {results.noise_dbm(budget):.0f} dBm")
         yield budget, axes
 
 
@@ -91,8 +92,8 @@ def _curves(
     rounds = np.arange(1, results.experiment.rounds + 1)
     for method in methods:
         mean, half = mean_and_interval(results.curves[budget, method][measure])
-        axes.plot(rounds, mean, color=_colour(method), label=method)
-        axes.fill_between(rounds, mean - half, mean + half, color=_colour(method), alpha=0.15, lw=0)
+        axes.plot(rounds, mean, color=colour(method), label=method)
+        axes.fill_between(rounds, mean - half, mean + half, color=colour(method), alpha=0.15, lw=0)
     axes.plot(rounds, results.error_free[measure], "k--", lw=1, label="error-free")
     axes.set(
         xlabel="round", ylabel=_LABELS[measure], ylim=(0, 1) if measure == "accuracy" else None
@@ -101,5 +102,5 @@ def _curves(
     axes.grid(alpha=0.3)
 
 
-def _colour(method: str) -> str:
+def colour(method: str) -> str:
     return f"C{METHODS.index(method)}"

@@ -1,9 +1,9 @@
 """Training with every solver's designs, on the ideal bench, over several channel draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from testbed.core.errors import BenchError
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transport, Trials
 from testbed.core.seeds import generator
-from testbed.core.units import Array
+from testbed.core.units import Array, db
 from testbed.experiment.fast_path import BatchedTraining, TrialSetup
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.convex_loss import ConvexLoss
@@ -26,6 +26,8 @@ from testbed.settings.catalog import load_bench
 
 METHODS = ("default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt")
 MEASURES = ("accuracy", "test_loss", "selected", "r", "loss_bound")
+_BUDGETS_AT_ONCE = 2
+"""So that more levels of noise need no more memory."""
 
 
 class _BySamples:
@@ -58,6 +60,25 @@ class Results:
         least, most = int(self.sample_counts.min()), int(self.sample_counts.max())
         return f"{least}{f' to {most}' if most > least else ''} images each"
 
+    @property
+    def draws(self) -> int:
+        return int(next(iter(self.curves.values()))["accuracy"].shape[-1])
+
+    @property
+    def setting(self) -> str:
+        users, rounds = self.experiment.devices, self.experiment.rounds
+        return f"{users} users, {self.sizes}, round {rounds}, {self.draws} draws"
+
+    def noise_dbm(self, budget: str) -> float:
+        """Over the whole band."""
+        return round(self.budgets[budget] + db(self.experiment.link.bandwidth_hz), 2)
+
+    def at(self, budgets: Iterable[str]) -> "Results":
+        """Only these, in this order."""
+        kept = {name: self.budgets[name] for name in budgets}
+        curves = {(name, one): self.curves[name, one] for name in kept for one in self.methods}
+        return replace(self, budgets=kept, curves=curves)
+
     def final(self, budget: str, method: str, measure: str) -> Array:
         return self.curves[budget, method][measure][-1]
 
@@ -72,7 +93,8 @@ class Study:
         self._cases = [(budget, method) for budget in budgets for method in methods]
         self._task = Task(experiment)
         self._data = BatchedData(self._task)
-        self._data.require_room(len(self._cases) + 1)
+        self._batch = _BUDGETS_AT_ONCE * len(methods)
+        self._data.require_room(min(self._batch, len(self._cases)) + 1)
         self._bench = load_bench("ideal")
 
     def run(self, draws: int, announce: Callable[[str], None]) -> Results:
@@ -93,10 +115,15 @@ class Study:
 
     def _train(self, seed: int) -> Array:
         """``[rounds, measures, cases + 1]``; the last model learns without a channel."""
+        starts = range(0, len(self._cases), self._batch)
+        tables = [self._train_together(seed, self._cases[k : k + self._batch]) for k in starts]
+        return np.concatenate([*(table[..., :-1] for table in tables), tables[0][..., -1:]], -1)
+
+    def _train_together(self, seed: int, cases: Sequence[tuple[str, str]]) -> Array:
         step_size, table = self._experiment.learning.step_size, []
         with ExitStack() as stack:
             uplinks = [
-                stack.enter_context(open_batched(self._config(seed, *case))) for case in self._cases
+                stack.enter_context(open_batched(self._config(seed, *case))) for case in cases
             ]
             drawer = stack.enter_context(ThreadPoolExecutor(1))
             setup = TrialSetup(self._task, uplinks[-1], drawer, self._data)
