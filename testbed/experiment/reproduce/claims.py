@@ -1,7 +1,7 @@
 """What a paper says, beside what was measured."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ class Claim:
     measured: float | str
     holds: bool | None
     """None if it could not be measured; ``measured`` then says why."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """More fields for the record."""
 
     @property
     def verdict(self) -> str:
@@ -30,6 +32,7 @@ class Claim:
             "measured": self.measured,
             "holds": None if self.holds is None else bool(self.holds),
             "verdict": self.verdict,
+            **self.details,
             "format_version": FORMAT_VERSION,
         }
 

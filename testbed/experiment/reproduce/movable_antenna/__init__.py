@@ -1,4 +1,5 @@
-"""Figures 3 to 6 of the movable-antenna paper, at its link budget and at one that pilots allow."""
+"""Figures 3 to 6 of the movable-antenna paper, at its link budget and at one that pilots allow,
+and its claims over a sweep of the noise."""
 
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -12,6 +13,11 @@ from testbed.core.errors import InputError
 from testbed.experiment.reproduce import require_bound, start_folder
 from testbed.experiment.reproduce.claims import Claim
 from testbed.experiment.reproduce.movable_antenna.figures import draw_figures, write_tables
+from testbed.experiment.reproduce.movable_antenna.noise_output import (
+    draw_noise_figure,
+    write_noise_tables,
+)
+from testbed.experiment.reproduce.movable_antenna.noise_sweep import judge_sweep, noise_levels
 from testbed.experiment.reproduce.movable_antenna.study import METHODS, Study
 from testbed.experiment.reproduce.movable_antenna.verdicts import judge
 from testbed.settings.catalog import load_experiment
@@ -46,16 +52,21 @@ def reproduce(
     }
     no_dc = _why_no_dc(experiment)
     methods = [name for name in METHODS if not (name == "dc" and no_dc)]
-    study = Study(experiment, budgets, methods)
+    levels = noise_levels(budgets, quick)
+    study = Study(experiment, levels, methods)
     start_folder(out, experiment)
     if no_dc:
         announce(f"dc is left out: {no_dc}")
     if experiment.data.source == "sample":
         announce(f"the paper's {_PAPER_IMAGES} images a user need --set data.source=download")
-    results = study.run(_QUICK_DRAWS if quick else _DRAWS, announce)
+    announce(f"every solver designs and trains at {len(levels)} levels of noise")
+    swept = study.run(_QUICK_DRAWS if quick else _DRAWS, announce)
+    results, sweep = swept.at(budgets), judge_sweep(swept, no_dc)
     write_tables(results, out)
+    write_noise_tables(sweep, out)
     draw_figures(results, out)
-    return judge(results, no_dc)
+    draw_noise_figure(sweep, out)
+    return [*judge(results, no_dc), *sweep.claims()]
 
 
 def _why_no_dc(experiment: Experiment) -> str | None:
