@@ -71,6 +71,7 @@ def _check_the_sweep(out, claims, final, printed):
     assert len(each) == 3
     mean = np.mean([float(row["accuracy"]) for row in each])
     assert mean == pytest.approx(float(ours[-30]["accuracy"]))
+    assert cells[-1]["measured"] == claims[7]["measured"].replace(";", ",")
     for index, swept in enumerate(claims[16:]):
         assert -20 in swept["noise_dbm"][claims[index]["verdict"]]
         assert -94 in swept["noise_dbm"][claims[8 + index]["verdict"]]

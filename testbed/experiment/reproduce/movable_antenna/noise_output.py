@@ -22,8 +22,6 @@ from testbed.records.tables import write_csv
 _LABELS = {"accuracy": "test accuracy", "test_loss": "test loss", "selected": "selected users"}
 _SHADES = {"firm": "#4393c3", "holds": "#c6e0f0", "fails": "#fbe3d4", "not measured": "#d9d9d9"}
 _NOISE = "noise (dBm; uneven steps)"
-_SIDE_BY_SIDE = 0.14
-"""Of a step: the solvers are shifted by up to this, so that their intervals can be told apart."""
 
 
 def write_noise_tables(sweep: NoiseSweep, out: Path) -> None:
@@ -42,7 +40,7 @@ def write_noise_tables(sweep: NoiseSweep, out: Path) -> None:
     )
     write_csv(out / "noise-draws.csv", ("noise_dbm", "solver", "draw", *_LABELS), draws)
     verdicts = (
-        (rule.name, cell.noise_dbm, VERDICTS[cell.finding.holds], cell.firm, cell.finding.measured)
+        (rule.name, cell.noise_dbm, VERDICTS[cell.finding.holds], cell.firm, _measured(cell))
         for rule, cells in sweep.rows
         for cell in cells
     )
@@ -50,11 +48,17 @@ def write_noise_tables(sweep: NoiseSweep, out: Path) -> None:
     write_csv(out / "noise-claims.csv", header, verdicts)
 
 
+def _measured(cell: Cell) -> float | str:
+    """Without semicolons, after which a sign would be disarmed as a formula."""
+    measured = cell.finding.measured
+    return measured.replace(";", ",") if isinstance(measured, str) else measured
+
+
 def draw_noise_figure(sweep: NoiseSweep, out: Path) -> None:
     results = sweep.results
     figure = Figure(figsize=(12, 7.5), layout="constrained")
     figure.suptitle(f"{results.setting}; means with 95% intervals")
-    above, below = figure.subfigures(2, 1, height_ratios=(4, 3))
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=(4, 3))[:, 0]
     for measure, axes in zip(_LABELS, above.subplots(1, 3), strict=True):
         _against_noise(axes, results, measure)
         if measure == "accuracy":
@@ -71,12 +75,10 @@ def draw_noise_figure(sweep: NoiseSweep, out: Path) -> None:
 
 def _against_noise(axes: Axes, results: Results, measure: str) -> None:
     places = np.arange(len(results.budgets))
-    shifts = np.linspace(-_SIDE_BY_SIDE, _SIDE_BY_SIDE, len(results.methods))
-    for method, shift in zip(results.methods, shifts, strict=True):
+    for method in results.methods:
         finals = np.array([results.final(level, method, measure) for level in results.budgets])
         mean, half = mean_and_interval(finals)
-        axes.plot(places + shift, mean, ".-", lw=1, color=colour(method), label=method)
-        axes.vlines(places + shift, mean - half, mean + half, lw=1, color=colour(method))
+        axes.errorbar(places, mean, half, lw=1, capsize=3, color=colour(method), label=method)
     if measure in results.error_free:
         axes.axhline(results.error_free[measure][-1], color="k", ls="--", lw=1, label="error-free")
     if measure == "accuracy":
