@@ -39,7 +39,7 @@ def gaussian_rows(rng: np.random.Generator, rows: int, columns: int, rms: float)
         block = values[first : first + step]
         words = bits.random_raw(block.size // 2).view(np.int32).reshape(block.shape)
         _box_muller(words[:, 0], words[:, 1], rms, block[:, 0], block[:, 1])
-    return values.reshape(rows, -1)[:, :columns]
+    return values.reshape(rows, 2 * values.shape[-1])[:, :columns]
 
 
 def _box_muller(for_radii: Array, for_angles: Array, rms: float, x: Array, y: Array) -> None:

@@ -44,7 +44,7 @@ class Digital:
     def __init__(
         self,
         link: LinkStatistics,
-        cutoff: Cutoff = 0.1,
+        cutoff: Cutoff = 0.3,
         gap_db: Annotated[float, Field(ge=0, le=30)] = 0.0,
     ) -> None:
         self._link, self._cutoff, self._gap = link, cutoff, 10 ** (gap_db / 10)

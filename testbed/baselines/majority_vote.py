@@ -23,7 +23,7 @@ Compensation = Annotated[float, Field(ge=0, le=1)]
 
 @dataclass(frozen=True)
 class Tones:
-    magnitude: Magnitude = 0.02
+    magnitude: Magnitude = 0.135
 
     @property
     def access(self) -> Access:

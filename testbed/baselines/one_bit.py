@@ -16,7 +16,7 @@ from testbed.core.units import Array
 
 @dataclass(frozen=True)
 class Signs:
-    magnitude: Magnitude = 0.02
+    magnitude: Magnitude = 0.045
 
     @property
     def access(self) -> Access:
@@ -32,5 +32,5 @@ class Signs:
 class OneBit(BroadbandInversion):
     transport = Signs
 
-    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.1) -> None:
+    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.3) -> None:
         super().__init__(link, cutoff)

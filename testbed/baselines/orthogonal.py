@@ -9,7 +9,7 @@ from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transpor
 class Orthogonal:
     transport: Transport = "orthogonal"
 
-    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.1) -> None:
+    def __init__(self, link: LinkStatistics, cutoff: Cutoff = 0.02) -> None:
         self._link, self._cutoff = link, cutoff
 
     def plan(self, knowledge: ChannelKnowledge) -> Plan:

@@ -14,6 +14,7 @@ from testbed.core.errors import BenchError, InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
 from testbed.processes.pool import answers, serve, usual_workers
+from testbed.records.run_folder import in_words
 
 K = TypeVar("K")
 
@@ -48,9 +49,11 @@ def train_all(
     found: dict[K, Curve | str] = {}
     with closing(answers(__name__, requests, usual_workers())) as endings:
         for key, answer in endings:
-            if isinstance(answer, dict):
+            if isinstance(answer, str):
+                raise BenchError(f"a run of {cases[key][0].scheme} broke off: {answer}")
+            if "bad_input" in answer:
                 raise InputError(answer["bad_input"])
-            found[key] = answer if isinstance(answer, str) else Curve(*np.array(answer).T)
+            found[key] = answer.get("failure") or Curve(*np.array(answer["rows"]).T)
             on_done(len(found))
     return {key: found[key] for key in cases}
 
@@ -73,8 +76,10 @@ def _train(request: list[str]) -> Any:
     except InputError as error:
         return {"bad_input": str(error)}
     except BenchError as error:
-        return str(error)
-    return rows
+        return {"failure": str(error)}
+    except Exception as error:
+        return in_words(error)
+    return {"rows": rows}
 
 
 if __name__ == "__main__":

@@ -29,8 +29,7 @@ TASKS = [
     (*data, f"link.noise_psd_dbm_per_hz={noise}", f"seed={seed}", "learning.accuracy_every=5")
     for seed, (data, noise, _) in enumerate(product(DATA, (-174, -159), range(2)), 100)
 ]
-AS_GOOD = 0.005
-SHORTER = 0.9
+AS_GOOD = 0.001
 
 
 def recoverable(candidate):
@@ -40,7 +39,7 @@ def recoverable(candidate):
 
 
 @pytest.mark.parametrize("scheme", GRIDS)
-def test_the_defaults_are_the_most_accurate_or_as_good_in_clearly_less_airtime(scheme):
+def test_the_defaults_are_the_most_accurate(scheme):
     grid = GRIDS[scheme]
     candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     settings = [[f"{key}={value}" for key, value in one.items()] for one in candidates]
@@ -57,8 +56,8 @@ def test_the_defaults_are_the_most_accurate_or_as_good_in_clearly_less_airtime(s
     accuracies, airtimes_s = np.reshape(scores, (len(candidates), len(TASKS), 2)).mean(axis=1).T
     accuracies[[not recoverable(one) for one in candidates]] *= -1
     best = accuracies.argmax()
-    rivals = (accuracies >= accuracies[best] - AS_GOOD) & (airtimes_s < SHORTER * airtimes_s[best])
-    best = np.where(rivals, airtimes_s, np.inf).argmin() if rivals.any() else best
+    if scheme == "digital":  # It can buy any accuracy with airtime.
+        best = np.where(accuracies >= accuracies[best] - AS_GOOD, airtimes_s, np.inf).argmin()
     print(f"\n{scheme}")
     for k, own in enumerate(settings):
         print(f"{'*' * int(k == best):1} {abs(accuracies[k]):.4f} {airtimes_s[k]:7.2f} s ", *own)

@@ -80,6 +80,17 @@ def test_without_a_coherent_sum_it_runs_on_free_clocks_with_any_loop(scheme):
     assert free[-1]["loss"] < 0.9 * free[0]["loss"]
 
 
+@pytest.mark.parametrize("on", ["ideal", "sim"])
+@pytest.mark.parametrize("scheme", sorted({*BASELINES} - {"power-control", "majority-vote"}))
+def test_a_round_in_which_nobody_sends_leaves_the_model_where_it_is(scheme, on):
+    quiet = "devices=2", "rounds=2", "channel.fading=none", "scheme_options.cutoff=10"
+    with pytest.warns(RuntimeWarning, match="No device sent in any round"):
+        result = testbed.run(iid(f"scheme={scheme}", *quiet), in_process(on))
+    assert not any(values.any() for values in result.model.values())
+    assert not result.rounds["power_shares"].any()
+    assert any(result.summary["energy_j"]) == (on == "sim")
+
+
 def test_a_fault_in_a_data_shot_is_refused_where_there_is_none():
     carrier = bench("simulation.faults=[{kind='slip', device=2, round=2}]")
     with pytest.raises(testbed.InputError, match="faults has no effect on the scheme 'digital'"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import testbed
-from testbed.experiment.curves import Curve
+from testbed.experiment.curves import Curve, train_all
 from testbed.experiment.reproduce import baselines
 from testbed.experiment.reproduce.baselines.study import BENCHES, Case, Effort, Results
 from testbed.experiment.reproduce.baselines.verdicts import judge
@@ -58,6 +58,12 @@ def test_it_sets_a_users_scheme_beside_all_others_and_shows_where_sim_ends(tmp_p
 def test_bad_input_leaves_no_folder(setting, message, tmp_path):
     shown = cli("reproduce", "biased-ota", "--baselines", "--out", tmp_path / "out", *sets(setting))
     assert shown.returncode == 2 and message in shown.stderr and not (tmp_path / "out").exists()
+
+
+def test_a_worker_that_dies_is_not_taken_for_a_scheme_that_failed(tmp_path):
+    (tmp_path / "mine.py").write_text("import os\ndef Mine(link):\n    os._exit(3)")
+    with pytest.raises(testbed.BenchError, match="Mine broke off: its process ended with status 3"):
+        train_all({0: (experiment(f"scheme={tmp_path}/mine.py:Mine"), in_process("ideal"))})
 
 
 def test_a_verdict_needs_every_seed_and_a_gain_beyond_its_interval():
