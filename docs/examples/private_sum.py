@@ -5,7 +5,7 @@ testbed run baselines --scheme private_sum.py:PrivateSum --set coding_options.no
 Other data move a clipped vector by at most twice the clip. So with the multiplier z, a device's
 symbols in a round are (2 / z^2)-zCDP for all of its data together, and rounds add up. Ten devices
 learn only under a weak guarantee: a strong one takes thousands. A device's loss and its gradient's
-norm still go to the controller as they are.
+norm still go to the controller as they are, and so does the gradient if the bench has its audit on.
 """
 
 from typing import Annotated

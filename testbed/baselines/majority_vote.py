@@ -24,6 +24,7 @@ Compensation = Annotated[float, Field(ge=0, le=1)]
 @dataclass(frozen=True)
 class Tones:
     magnitude: Magnitude = 0.135
+    signs_only = True
 
     @property
     def access(self) -> Access:

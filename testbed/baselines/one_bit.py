@@ -17,6 +17,7 @@ from testbed.core.units import Array
 @dataclass(frozen=True)
 class Signs:
     magnitude: Magnitude = 0.045
+    signs_only = True
 
     @property
     def access(self) -> Access:

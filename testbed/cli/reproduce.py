@@ -43,7 +43,7 @@ def reproduce(
     if seed is not None:
         changes.append(Layer("--seed", {"seed": seed}))
     chosen = load_experiment(experiment, changes)
-    baselines |= chosen.given.source == "baselines"
+    baselines |= chosen.given.built_in == "baselines"
     require_read([(chosen, load_bench("sim"))], "compare" if baselines else "reproduce")
     require_unused(out)
 

@@ -23,7 +23,7 @@ from testbed.core.errors import InputError
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
 from testbed.plugins import imports
-from testbed.plugins.declarations import declared_by
+from testbed.plugins.declarations import declared_by, gives_signs_only
 from testbed.plugins.options import Options
 from testbed.plugins.stateless import Twins, alike, lent, read_only, updated
 
@@ -46,6 +46,7 @@ class GuardedCoding:
         self._twins = Twins(lambda: coding)
         with imports.blamed(f"{self._who}: reading its access"):
             self.access = coding.access
+            self.signs_only = gives_signs_only(coding)
         if self.access not in get_args(Access):
             choices = ", ".join(get_args(Access))
             raise InputError(f"{self._who}: set its access to one of {choices}")

@@ -70,7 +70,7 @@ class Training:
             raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
         weights = result.plan.weights
         estimate = self._coding.decode(result.received, weights, self._config.context(index))
-        self.model = self._optimizer.step(self.model, estimate)
+        self.model = self._optimizer.step(self.model, estimate, self._coding.signs_only)
         fields = self._count(index, reports, result, estimate)
         self._planning.commit(result.plan)
         self._cohort.commit(index, reports, weights)

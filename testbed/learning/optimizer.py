@@ -36,12 +36,13 @@ class ServerOptimizer:
         if learning.optimizer == "adam":
             self._state["steps"] = np.zeros(1, np.int64)
 
-    def step(self, model: Array, estimate: Array) -> Array:
+    def step(self, model: Array, estimate: Array, signs_only: bool = False) -> Array:
         count = self._parameters
         moved = self._descend(model[:count], estimate[:count])
         if self._statistics is None or not self._statistics.size:
             return moved
-        return np.concatenate([moved, self._statistics.step(model[count:], estimate[count:])])
+        statistics = self._statistics.step(model[count:], estimate[count:], signs_only)
+        return np.concatenate([moved, statistics])
 
     def _descend(self, model: Array, estimate: Array) -> Array:
         state, beta = self._state, self._learning.momentum

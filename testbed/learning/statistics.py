@@ -25,6 +25,8 @@ _UNIT_SHARE = 0.25
 """Of its size, for a buffer whose rate is unknown."""
 _LEAST_KEPT = 0.01
 """Of a variance in one round, whatever the noise."""
+_VOTED_STEP = 0.5
+"""In units. A vote says only which way."""
 _TINY = 1e-30
 _SPREAD = re.compile(r"(^|[._])(var|variance|std)(_[^.]*)?$")
 
@@ -93,10 +95,12 @@ class Statistics:
         relative = _limited(change / self._units(values))
         return np.append(relative * self._gain(values), np.zeros(_TAIL)).astype(np.float32)
 
-    def step(self, values: Array, estimate: Array) -> Array:
-        """The server's, from the estimate of the mean of what was sent."""
+    def step(self, values: Array, estimate: Array, signs_only: bool = False) -> Array:
+        """The server's, from the estimate of the mean of what was sent, or from a vote on it."""
         old = values[:-_TAIL].astype(float)
         received = _limited(estimate.astype(float) / self._gain(values))
+        if signs_only:
+            received = _VOTED_STEP * np.sign(received)
         change = received[:-_TAIL] * self._units(values)
         # Nothing is sent at the tail, so it shows how much noise adds to the means' squares.
         noise = min(_rms(received[-_TAIL:]), _rms(received[:-_TAIL])) ** 2
@@ -106,7 +110,7 @@ class Statistics:
                 least[place] = old[place] * _LEAST_KEPT
         for norm, mean, variance, rate in self._norms(values):
             least[variance] = np.maximum(max(1 - rate, _LEAST_KEPT) * old[variance], _TINY)
-            if norm.across_samples:
+            if norm.across_samples and not signs_only:
                 change[variance] -= change[mean] ** 2 / rate - rate * old[variance] * noise
         new = np.maximum(old + change, least)
         return np.append(new, [values[-2], values[-1] + 1]).astype(np.float32)

@@ -1,8 +1,9 @@
-"""What a scheme's class declares, read before any is made. The defaults are here alone."""
+"""What a scheme or a coding may declare beside its protocol. The defaults are here alone."""
 
 from dataclasses import dataclass
 
 from testbed import plugins
+from testbed.core.coding import Coding
 from testbed.core.scheme import Transport
 
 
@@ -29,3 +30,8 @@ def declared_on(scheme: object) -> Declared:
         steers=bool(getattr(scheme, "steers", False)),
         per_subcarrier=bool(getattr(scheme, "per_subcarrier", False)),
     )
+
+
+def gives_signs_only(coding: Coding) -> bool:
+    """Its estimate is a vote, whose size says nothing."""
+    return bool(getattr(coding, "signs_only", False))

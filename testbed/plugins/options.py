@@ -3,8 +3,10 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Annotated, Any, get_args, get_origin
+from functools import partial, reduce
+from operator import or_
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import Field, create_model
 
@@ -82,19 +84,37 @@ class Options:
         if self.make is None:
             return []
         with blamed(f"scheme {self.scheme}: setting up"):
-            parameters = list(inspect.signature(self.make).parameters.values())
+            signature = inspect.signature(self.make, follow_wrapped=False)
+        parameters = list(signature.parameters.values())
         return parameters[1:] if self.table == "scheme_options" else parameters
 
     def _type_of(self, parameter: inspect.Parameter, value: Any) -> Any:
         annotation = parameter.annotation
         if isinstance(annotation, str):
-            annotation = inspect.signature(self.make, eval_str=True).parameters[parameter.name]
-            annotation = annotation.annotation
-        if annotation is parameter.empty:
-            if type(parameter.default) is int:  # Such as `scale=1`, which need not stay whole.
-                return Whole if isinstance(value, int) else Number
-            return _BY_DEFAULT.get(type(parameter.default), Any)
-        if get_origin(annotation) is Annotated:
-            kind, *limits = get_args(annotation)
-            return Annotated[_STRICT.get(kind, kind), *limits]
-        return _STRICT.get(annotation, annotation)
+            annotation = self._resolved(annotation)
+        if annotation is not parameter.empty:
+            return _strict(annotation)
+        if type(parameter.default) is int:  # Such as `scale=1`, which need not stay whole.
+            return Whole if isinstance(value, int) else Number
+        return _BY_DEFAULT.get(type(parameter.default), Any)
+
+    def _resolved(self, annotation: str) -> Any:
+        """One that names what only a type checker imports counts as none."""
+        module = inspect.getmodule(self.make.func if isinstance(self.make, partial) else self.make)
+        holder = SimpleNamespace(__annotations__={"option": annotation})
+        try:
+            return get_type_hints(holder, vars(module) if module else {}, include_extras=True)[
+                "option"
+            ]
+        except NameError:
+            return inspect.Parameter.empty
+
+
+def _strict(kind: Any) -> Any:
+    """So that neither text nor a switch passes for a number."""
+    if get_origin(kind) is Annotated:
+        inner, *limits = get_args(kind)
+        return Annotated[_strict(inner), *limits]
+    if get_origin(kind) in (Union, UnionType):
+        return reduce(or_, map(_strict, get_args(kind)))
+    return _STRICT.get(kind, kind)

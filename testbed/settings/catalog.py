@@ -141,7 +141,8 @@ def _given(
     rank = max([IN_A_FILE, *(origin.rank for origin in origins.values())]) + 1
     for layer in changes:
         origins |= dict.fromkeys(_keys(document, layer.table), Origin(layer.origin, rank))
-    return Given(name, origins)
+    built_ins = [layer.origin.lower() for layer in own if layer.built_in]
+    return Given(name, origins, built_in=built_ins[-1] if built_ins else None)
 
 
 def _set_in(section: Section) -> Table:

@@ -91,6 +91,30 @@ def test_a_round_in_which_nobody_sends_leaves_the_model_where_it_is(scheme, on):
     assert any(result.summary["energy_j"]) == (on == "sim")
 
 
+NORMED = """
+from torch import nn
+
+def net(*_, **__):
+    return nn.Sequential(nn.Flatten(), nn.Linear(784, 16), nn.BatchNorm1d(16), nn.Linear(16, 10))
+"""
+
+
+@pytest.mark.parametrize("scheme", ["one-bit", "majority-vote"])
+def test_votes_bring_a_batch_norms_statistics_to_the_datas_whatever_their_magnitude(
+    scheme, tmp_path
+):
+    (tmp_path / "net.py").write_text(NORMED)
+    still = f"learning.model={tmp_path}/net.py:net", "learning.step_size=1e-9", "rounds=100"
+    still += "devices=5", "learning.accuracy_every=100"
+    exact = testbed.run(iid("scheme=error-free", *still), "ideal").model
+    for magnitude in (0.001, 0.4):
+        options = f"scheme={scheme}", f"coding_options.magnitude={magnitude}"
+        voted = testbed.run(iid(*options, *still), "ideal").model
+        ratios = voted["2.running_var"] / exact["2.running_var"]
+        off = (voted["2.running_mean"] - exact["2.running_mean"]) / exact["2.running_var"] ** 0.5
+        assert np.median(ratios) == pytest.approx(1, abs=0.2) and abs(off).max() < 0.4
+
+
 def test_a_fault_in_a_data_shot_is_refused_where_there_is_none():
     carrier = bench("simulation.faults=[{kind='slip', device=2, round=2}]")
     with pytest.raises(testbed.InputError, match="faults has no effect on the scheme 'digital'"):

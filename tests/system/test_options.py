@@ -22,6 +22,7 @@ PRIVATE = f"{EXAMPLES}/private_sum.py:PrivateSum"
 BRIEFLY = "--bench", "ideal", "--rounds", 1
 MINE = """
 from __future__ import annotations
+import functools
 from typing import Literal
 import numpy as np
 from testbed import Plan
@@ -29,7 +30,10 @@ from testbed import Plan
 class Mine:
     transport = "control-plane"
 
-    def __init__(self, link, first: int, scale=1, copy=False, side: Literal["a", "b"] = "a"):
+    def __init__(
+        self, link: Unimported, first: int, scale=1, copy: Unimported = False,
+        side: Literal["a", "b"] = "a", most: float | None = None,
+    ):
         self.weights = scale * (np.arange(len(link.path_gains)) < first)
 
     def plan(self, known):
@@ -37,6 +41,12 @@ class Mine:
 
 def anything(link, **options):
     return Mine(link, len(options))
+
+@functools.wraps(Mine, updated=())
+def wrapped(link):
+    return Mine(link, 1)
+
+bound = functools.update_wrapper(functools.partial(Mine, first=3), Mine)
 """
 
 
@@ -56,6 +66,8 @@ def test_a_users_scheme_gets_the_files_options_and_the_command_lines(mine, trial
     assert weights() == [0.25, 0.25, 0]
     assert weights(*sets("scheme_options.first=1e0", "scheme_options.copy=true")) == [0.25, 0, 0]
     assert weights("--scheme", "mine.py:anything", *sets("scheme_options.x=1")) == [1, 0, 0]
+    assert weights("--scheme", "mine.py:wrapped") == [1, 0, 0]
+    assert weights("--scheme", "mine.py:bound", *sets("scheme_options.scale=2")) == [2, 2, 2]
     assert weights("--scheme", "error-free") == pytest.approx([1 / 3] * 3)
 
 
@@ -68,8 +80,10 @@ def test_a_users_scheme_gets_the_files_options_and_the_command_lines(mine, trial
         ),
         (sets("scheme_options.scale=big"), "scheme_options.scale must be a number"),
         (sets("scheme_options.scale=nan"), "scheme_options"),
+        (sets("scheme_options.most=true"), "scheme_options.most must be a number"),
+        (sets("scheme_options.copy=1"), "scheme_options.copy must be true or false"),
         (sets("scheme_options.side=c"), "scheme_options.side must be 'a' or 'b'"),
-        (sets("scheme_options.frist=1"), "which takes first, scale, copy, side there"),
+        (sets("scheme_options.frist=1"), "which takes first, scale, copy, side, most there"),
         (sets("coding_options.bits=1"), "which takes nothing there"),
         (sets("scheme_options=3"), "scheme_options must be"),
         (["--scheme", "cotaf", *sets("scheme_options.cutoff=-1")], "greater than or equal to 0"),
@@ -97,6 +111,20 @@ def test_a_files_misspelt_option_is_not_passed_over(mine, replaced):
 def test_an_option_without_a_default_is_asked_for(mine):
     mine.write_text(mine.read_text().replace("first = 2", ""))
     assert "scheme_options.first is missing; add it" in cli("run", mine, cwd=mine.parent).stderr
+
+
+def test_a_starting_file_takes_the_tables_of_options(tmp_path):
+    cli_json("init", tmp_path, "--experiment", "baselines")
+    path = tmp_path / "experiment.toml"
+    path.write_text(path.read_text() + "[scheme_options]\ncutoff = 0.4\n[coding_options]\nbits = 3")
+    chosen = testbed.load_experiment(path, {"scheme": "digital"})
+    assert (chosen.scheme_options["cutoff"], chosen.coding_options) == (0.4, {"bits": 3})
+    assert chosen.given.built_in == "baselines"
+
+
+def test_a_scheme_with_options_has_no_fixed_design(mine):
+    shown = cli("design", "prescalers", mine, "--scheme", f"{mine.parent}/mine.py:Mine")
+    assert shown.returncode == 2 and "has no fixed pre-scalers" in shown.stderr
 
 
 def test_a_run_keeps_a_built_ins_defaults_and_another_scheme_does_not_inherit_them(tmp_path):

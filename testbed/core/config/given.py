@@ -22,6 +22,8 @@ class Given:
     """By dotted key. What comes from a default or from a built-in is not among them."""
     first_source: str | None = field(default=None, compare=False)
     """Of a resumed run: the source from which it was started."""
+    built_in: str | None = field(default=None, compare=False)
+    """The one that it is, or that its file names as its base."""
 
     @property
     def sources(self) -> list[str]:

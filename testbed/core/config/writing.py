@@ -52,7 +52,8 @@ class Layout:
                 values += _listed(inner)
             if self.reference and name == "server.options":
                 values += self._driver_options(plain.get("driver"))
-            if not given or key not in plain:
+            # An empty table is a comment, so that the user can add it under a heading of its own.
+            if not given or plain.get(key, {}) == {}:
                 values.append(f"# {key} = {_default(schema, key)}".rstrip())
             elif name in self.inherited:
                 remark = "the base's, for as long as the task is the base's"

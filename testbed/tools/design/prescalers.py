@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from testbed import plugins
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
@@ -17,6 +16,7 @@ from testbed.link.uplink import open_uplink
 from testbed.records.run_folder import FORMAT_VERSION
 from testbed.schemes.bound import Bound, largest_step_size
 from testbed.schemes.gradient_bound import fitted_bounds
+from testbed.schemes.planner import MakeScheme, make_scheme, maker_of
 from testbed.schemes.truncated import TruncatedInversion
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def with_task_constants(
     )
 
 
-def design(name: str, statistics: LinkStatistics) -> dict[str, Any]:
+def design(name: str, statistics: LinkStatistics, make: MakeScheme | None = None) -> dict[str, Any]:
     """A scheme's pre-scalers and the terms of their bound, under the paper's names."""
-    scheme = _fixed_scheme(name, statistics)
+    scheme = _fixed_scheme(name, statistics, make)
     return {
         "format_version": FORMAT_VERSION,
         "scheme": name,
@@ -62,7 +62,8 @@ def design_for_experiment(
     objective = ConvexLoss(task)
     config = RunConfig(experiment, bench, len(task.initial_model))
     # What can be refused without radios is refused before any of them transmits.
-    _fixed_scheme(experiment.scheme, config.statistics(np.ones(experiment.devices), 0.0))
+    make = maker_of(experiment)
+    _fixed_scheme(experiment.scheme, config.statistics(np.ones(experiment.devices), 0.0), make)
     optimum = objective.optimum
     if path_gains is None:
         with open_uplink(config) as uplink:
@@ -73,7 +74,7 @@ def design_for_experiment(
     if experiment.learning.gradient_bound is None:
         *_, norms = make_vectors(task, range(experiment.devices), 1, task.initial_model)
         statistics = replace(statistics, gradient_bound=float(fitted_bounds(0.0, norms)))
-    result = design(experiment.scheme, with_task_constants(statistics, objective, step_size))
+    result = design(experiment.scheme, with_task_constants(statistics, objective, step_size), make)
     participation = np.array(result["participation"])
     reweighted = objective.minimizer(participation)
     limit = largest_step_size(objective.strong_convexity, objective.smoothness, participation)
@@ -91,11 +92,13 @@ def design_for_experiment(
     }
 
 
-def _fixed_scheme(name: str, statistics: LinkStatistics) -> TruncatedInversion:
+def _fixed_scheme(
+    name: str, statistics: LinkStatistics, make: MakeScheme | None
+) -> TruncatedInversion:
     # The schemes that schedule by distance get as far as the refusal below even without any.
     if statistics.distances_m is None:
         statistics = replace(statistics, distances_m=np.zeros(len(statistics.path_gains)))
-    scheme = plugins.load("schemes", name)(statistics)
+    scheme = make_scheme(name, statistics, make)
     if not isinstance(scheme, TruncatedInversion):
         raise InputError(
             f"'{name}' has no fixed pre-scalers to design; "
