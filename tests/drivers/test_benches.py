@@ -57,6 +57,16 @@ def test_ten_devices_on_three_radios_learn_as_on_ideal(name, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "scheme"), [("emulated-usrp", "orthogonal"), ("emulated-pluto", "one-bit")]
+)
+def test_baselines_give_the_ideal_benchs_sums_through_the_overlay(name, scheme, tmp_path):
+    chosen = experiment(f"scheme={scheme}", "rounds=3", "devices=4", base="baselines")
+    ours, ideal = beside_ideal(chosen, small(name, 2), tmp_path)
+    assert abs(channel_excess_db(tmp_path / name, tmp_path / "ideal")) < 1
+    assert (np.array(ours["energy_j"]) > ideal["energy_j"]).all()
+
+
+@pytest.mark.parametrize(
     ("name", "scheme"), [("emulated-usrp", "min-variance"), ("emulated-pluto", "zero-bias")]
 )
 def test_the_overlay_holds_with_40_db_between_devices_and_small_gradients(name, scheme, tmp_path):

@@ -57,7 +57,7 @@ def _curves(results: Results, against_airtime: bool) -> Figure:
 
 
 def _against_snr(results: Results) -> Figure:
-    figure = Figure(figsize=(11, 5.4), layout="constrained")
+    figure = Figure(figsize=(11, 6), layout="constrained")
     snrs_db = np.array(list(results.snrs_db.values()))
     for bench, axes in _panels(results, figure.subplots(1, len(BENCHES), sharex=True, sharey=True)):
         finals = np.array(
@@ -68,7 +68,8 @@ def _against_snr(results: Results) -> Figure:
         for snr_db in snrs_db[np.isnan(finals).all(axis=(0, 2))]:
             along = axes.get_xaxis_transform()
             axes.text(snr_db, 0.5, "no scheme runs", transform=along, rotation=90, va="center")
-        axes.set(title=bench, xlabel="SNR (dB)", ylim=(0, 1), xticks=snrs_db.round())
+        axes.set(title=bench, xlabel="SNR (dB)", xticks=snrs_db.round())
+    axes.set_ylim(*np.clip(axes.get_ylim(), 0, 1))
     return _finished(figure, results)
 
 

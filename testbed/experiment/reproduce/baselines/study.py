@@ -128,14 +128,15 @@ class Study:
     def _best_steps(
         self, pairs: list[tuple[str, float]], announce: Callable[[str], None]
     ) -> dict[tuple[str, float], float]:
-        """On ``ideal``, with the first seed that is not reported."""
+        """On ``ideal``, with the first seed that is not reported. All rounds count: by the last
+        alone, a step that overshoots at first would win as often, and spoil the airtimes."""
         steps = [self.experiment.learning.step_size * one for one in self._effort.step_factors]
         runs = {
             (pair, step): self._run_of(pair[0], "ideal", pair[1], self._seeds.stop, step)
             for pair, step in product(pairs, steps)
         }
         scores = {
-            key: run.final_accuracy if isinstance(run, Curve) else -1.0
+            key: run.accuracies.mean() if isinstance(run, Curve) else -1.0
             for key, run in _trained(runs, "searching step sizes", announce).items()
         }
         return {pair: steps[np.argmax([scores[pair, step] for step in steps])] for pair in pairs}
