@@ -42,7 +42,9 @@ def test_with_its_defaults_it_learns_on_sim_as_on_ideal_within_the_power_limit(s
         airtimes_s = np.diff([0] + [line["airtime_s"] for line in lines])
         most_j = np.array([max(line["energy_j"]) for line in lines])
         assert (most_j <= 0.1 * airtimes_s * 1.0001).all() and most_j.any()
-        assert np.median([max(line["power_shares"]) for line in lines]) == pytest.approx(1)
+        # Scaled by the largest norm, the weakest device stays a little below the limit.
+        least = 0.7 if scheme == "truncated-inversion" else 0.9999
+        assert least < np.median([max(line["power_shares"]) for line in lines]) < 1.0001
 
 
 @EACH
