@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sim_backend.fading import BlockFading
+from sim_backend.channels.fading import BlockFading
 from sim_backend.ideal_array import IdealRig
 from sim_backend.ideal_sums import IdealSum, value_noise
 from testbed.antenna.steering import Steering

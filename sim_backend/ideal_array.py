@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sim_backend.array_channel import ArrayChannel
+from sim_backend.channels.array import ArrayChannel
 from sim_backend.stage import SimStage
 from testbed.antenna.ageing import Ageing
 from testbed.antenna.mounting import fixed_positions

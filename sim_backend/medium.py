@@ -114,7 +114,9 @@ class Medium:
         samples, clipped = self.render_channels(listener, tick, count)
         return samples[0], clipped
 
-    def render_channels(self, listener: int, tick: int, count: int) -> tuple[Array, bool]:
+    def render_channels(
+        self, listener: int, tick: int, count: int, interference: Array | None = None
+    ) -> tuple[Array, bool]:
         """complex64 ``[channels, count]`` from a receive tick, and whether an ADC clipped.
 
         The result does not depend on how a span is cut into calls, nor on the order in which
@@ -144,6 +146,8 @@ class Medium:
             for burst, gain in zip(heard, gains, strict=True):
                 antenna.add(burst.arrivals[key], gain[channel])
             field = antenna.onto(self._noise(listener, channel, tick, count))
+            if interference is not None:
+                field += interference[channel]
             converted.append(chain.digitize(field, tick + station.rx.late_samples))
         return np.array([row for row, _ in converted]), any(clipped for _, clipped in converted)
 

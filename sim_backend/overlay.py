@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from sim_backend import link_budget
-from sim_backend.channels import Channels
+from sim_backend.analog import compress
+from sim_backend.channels.links import Channels
 from testbed.core.errors import BenchError
 from testbed.core.radio import (
     Capabilities,
@@ -47,7 +48,7 @@ class OverlayRadio(RadioWrapper):
         self._full_power = amplitude(-config.bench.modem.backoff_db)
         self._rx_gain_db = 0.0
         self._levels: OverlayLevels | None = None
-        self._awaited = Shot(0, "ranging")
+        self._awaited = Shot(0, "ranging"), 0
 
     @property
     def capabilities(self) -> Capabilities:
@@ -73,6 +74,8 @@ class OverlayRadio(RadioWrapper):
 
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
         if shot.overlaid:
+            if (compression_db := self._config.experiment.link.compression_db) is not None:
+                samples = compress(samples, self._full_power * amplitude(compression_db))
             gains = self._channels.coefficients(shot.round if shot.faded else None)[self._devices]
             if not shot.antenna_turns:
                 gains = gains[:, :1] if shot.beam is None else gains @ shot.beam.conj()[:, None]
@@ -85,11 +88,11 @@ class OverlayRadio(RadioWrapper):
         self._radio.transmit(shot, tick, samples)
 
     def receive(self, shot: Shot, tick: int, count: int) -> None:
-        self._awaited = shot
+        self._awaited = shot, tick
         self._radio.receive(shot, tick, count * (len(shot.antenna_turns) or 1))
 
     def wait_received(self) -> Capture:
-        capture, shot, config = self._radio.wait_received(), self._awaited, self._config
+        capture, (shot, tick), config = self._radio.wait_received(), self._awaited, self._config
         if not shot.overlaid:
             return capture
         turns = np.array(shot.antenna_turns or (0,))
@@ -101,7 +104,12 @@ class OverlayRadio(RadioWrapper):
         lacking = noise_w / watts(self._full_scale_dbm) - own
         rng = generator(config.experiment.seed, "overlay noise", shot.id)
         noise = complex_normal(rng, samples.size).reshape(samples.shape)
-        return Capture(samples / gain + noise * math.sqrt(max(lacking, 0)), capture.flags)
+        samples = samples / gain + noise * math.sqrt(max(lacking, 0))
+        antennas, count = samples.shape
+        foreign = self._channels.interference(tick, count, config.sample_rate_hz, antennas)
+        if foreign is not None:
+            samples += foreign / math.sqrt(watts(self._full_scale_dbm))
+        return Capture(samples, capture.flags)
 
     def _common_gain(self, shot: Shot) -> float:
         strongest = np.abs(self._channels.coefficients(None)).max() if not shot.level else 0.0

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from sim_backend.analog import compress
 from sim_backend.burst_edges import BurstEdges
-from sim_backend.channels import Channels
+from sim_backend.channels.links import Channels
 from sim_backend.client import SERVER
 from sim_backend.faults import Faults
 from sim_backend.front_end import Tuning
@@ -25,7 +26,7 @@ from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Flags, RadioSettings, Shot, Ticks
 from testbed.core.run_config import RunConfig
 from testbed.core.seeds import generator
-from testbed.core.units import Array
+from testbed.core.units import Array, amplitude
 from testbed.drivers.framing import Framing
 
 _MAX_STREAM_ORIGIN = 2**24
@@ -90,6 +91,7 @@ class World:
             experiment.array.antennas if experiment.array else simulation.rx_channels
         )
         self._seed = experiment.seed
+        self._compression_dbm = experiment.link.compression_dbm
         self._loop_jitter_s = simulation.loop_jitter_s
         self._captures_from: dict[int, int] = {}
         self._ports = []
@@ -155,6 +157,8 @@ class World:
             return
         tick += port.faults.slip_samples - port.origin.tx
         sent = samples[0] * effect.rotation
+        if radio != SERVER and (limit_dbm := self._compression_dbm) is not None:
+            sent = compress(sent, amplitude(limit_dbm - station.tx.tuning.full_scale_dbm))
         if port.edges:
             sent = port.edges[0].sent(sent, station.tx.tuning, tick)
         clipped = not effect.silent and self.medium.emit(
@@ -186,7 +190,11 @@ class World:
         if late:
             nothing = np.zeros((len(station.receivers), count), np.complex64)
             return Capture(nothing, Flags(late=True))
-        samples, clipped = self.medium.render_channels(radio, tick, count)
+        rate_hz, antennas = station.rx.tuning.sample_rate_hz, len(station.receivers)
+        interference = None
+        if radio == SERVER:
+            interference = self.channels.interference(tick, count, rate_hz, antennas)
+        samples, clipped = self.medium.render_channels(radio, tick, count, interference)
         if port.edges:
             samples = port.edges[1].heard(samples, station.rx.tuning, tick)
         end_s = station.time_of(station.rx, tick + count) - port.hidden_s[1]

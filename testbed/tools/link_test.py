@@ -9,7 +9,8 @@ import numpy as np
 from testbed.codings.guarded import coding_at
 from testbed.core.coding import CodingSource
 from testbed.core.config.bench import Bench
-from testbed.core.config.experiment import Channel, Experiment, Link
+from testbed.core.config.channel import ChannelSettings
+from testbed.core.config.experiment import Experiment, Link
 from testbed.core.reports import Assignment
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, Plan, Transport
@@ -60,7 +61,7 @@ def link_test_config(
     """Unfaded links with some power to spare, and pilots no stronger than the data."""
     link = Link(values_per_symbol=values_per_symbol)
     loss_db = db(link.symbol_energy_j / link.noise_psd_w_per_hz) - snr_db - LINK_TEST_SPARES_DB
-    channel = Channel(fading="none", path_loss_db=(loss_db,) * devices)
+    channel = ChannelSettings(fading="none", path_loss_db=(loss_db,) * devices)
     experiment = Experiment(
         name="link-test", seed=seed, devices=devices, link=link, channel=channel
     )

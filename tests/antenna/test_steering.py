@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import j0
 
-from sim_backend.array_channel import ArrayChannel
+from sim_backend.channels.array import ArrayChannel
 from testbed import plugins
 from testbed.antenna.averaging import averaged
 from testbed.antenna.fitting import fit_scan

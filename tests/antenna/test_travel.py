@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sim_backend.array_channel import ArrayChannel
 from sim_backend.backend import sim_wiring
+from sim_backend.channels.array import ArrayChannel
 from sim_backend.service import world_in_process
 from sim_backend.world import World
 from testbed.core.scheme import Trials

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import testbed
-from sim_backend.channels import Channels
+from sim_backend.channels.links import Channels
 from sim_backend.world import World
 from testbed.core.errors import BenchError
 from testbed.core.radio import RadioSettings, Shot

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sim_backend import wander
-from sim_backend.fading import BlockFading
+from sim_backend.channels.fading import BlockFading
 from sim_backend.front_end import quantize
 from sim_backend.oscillator import Oscillator
 from testbed.core.config import deployment

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import testbed
-from sim_backend.fading import BlockFading
+from sim_backend.channels.fading import BlockFading
 from sim_backend.oscillator import Oscillator
 from testbed.codings.energy_pairs import EnergyPairs
 from testbed.core.coding import CodingContext, Sender

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import lambertw
 
-from sim_backend.fading import BlockFading
+from sim_backend.channels.fading import BlockFading
 from sim_backend.ideal import IdealUplink
 from testbed.core.reports import Assignment
 from testbed.core.run_config import RunConfig

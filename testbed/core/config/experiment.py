@@ -1,15 +1,14 @@
 """An experiment says what to learn, and over which channel. It names no radio."""
 
-import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from testbed.core.config import live
 from testbed.core.config.array import AntennaArray
+from testbed.core.config.channel import ChannelSettings, Interferer
 from testbed.core.config.fields import (
     FORMAT_VERSION,
-    AnyCase,
     Keywords,
     Number,
     Plugin,
@@ -19,7 +18,7 @@ from testbed.core.config.fields import (
     setting,
 )
 from testbed.core.config.learning import Data, Learning
-from testbed.core.units import from_db, watts
+from testbed.core.units import watts
 
 MAX_DEVICES = 1000
 MAX_ROUNDS = 10_000_000
@@ -41,10 +40,23 @@ class Link(Section):
     values_per_symbol: Whole = setting(
         1, "Gradient entries per complex symbol; 2 halves the airtime.", ge=1, le=2
     )
+    compression_db: Number | None = setting(
+        None,
+        "A device's amplifier loses 1 dB this far above its power limit; linear if not given.",
+        ge=-20,
+        le=60,
+    )
+    rolloff_db: Number = setting(
+        0.0, "What the analog filters of a link lose at the band's edge.", ge=0, le=40
+    )
 
     @property
     def symbol_energy_j(self) -> float:
         return watts(self.tx_power_dbm) / self.bandwidth_hz
+
+    @property
+    def compression_dbm(self) -> float | None:
+        return None if self.compression_db is None else self.tx_power_dbm + self.compression_db
 
     @property
     def noise_psd_w_per_hz(self) -> float:
@@ -52,38 +64,6 @@ class Link(Section):
 
     def symbols_for(self, values: int) -> int:
         return -(-values // self.values_per_symbol)
-
-
-class Channel(Section):
-    radius_m: Number = setting(200.0, "Devices are spread evenly over this disc.", ge=1, le=1e5)
-    nearest_m: Number | None = setting(
-        None, "If given, distances are uniform from this to the radius instead.", ge=1, le=1e5
-    )
-    interior_share: Number = setting(
-        0.6, "The bb- schemes' interior reaches this share of the radius.", gt=0, le=1
-    )
-    reference_loss_db: Number = setting(80.0, "Path loss at 1 m.", ge=0, le=200)
-    path_loss_exponent: Number = setting(2.2, "Of the log-distance model.", ge=0, le=8)
-    distances_m: tuple[Annotated[Number, Field(ge=1, le=1e5)], ...] = setting(
-        (), "One distance for each device, in place of the random ones."
-    )
-    path_loss_db: tuple[Annotated[Number, Field(ge=0, le=300)], ...] = setting(
-        (), "One path loss for each device, in place of the log-distance model."
-    )
-    fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = setting(
-        "rayleigh", "'rayleigh', 'rician' or 'none'; a new fade is drawn for every round."
-    )
-    rician_k_db: Number = setting(6.0, "Line of sight over scatter, for 'rician'.", ge=-30, le=40)
-
-    @model_validator(mode="after")
-    def _nearest_is_inside(self) -> Self:
-        if self.nearest_m and self.nearest_m > self.radius_m:
-            raise ValueError(f"nearest_m must be at most radius_m, which is {self.radius_m:g}")
-        return self
-
-    @property
-    def rician_k(self) -> float:
-        return {"rayleigh": 0.0, "rician": from_db(self.rician_k_db), "none": math.inf}[self.fading]
 
 
 class Thresholds(Section):
@@ -110,8 +90,11 @@ class Experiment(Section):
     data: Data = Data()
     learning: Learning = Learning()
     link: Link = Link()
-    channel: Channel = Channel()
+    channel: ChannelSettings = ChannelSettings()
     array: AntennaArray | None = setting(None, "Movable antennas at the server; none if not given.")
+    interferer: Interferer | None = setting(
+        None, "A bursty neighbour such as Wi-Fi, wider than the band; none if not given."
+    )
     thresholds: Thresholds = Thresholds()
 
     @model_validator(mode="after")

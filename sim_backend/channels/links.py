@@ -1,7 +1,8 @@
 """The experiment's channel, to one antenna or to an array wherever its stage has put it."""
 
-from sim_backend.array_channel import ArrayChannel
-from sim_backend.fading import BlockFading
+from sim_backend.channels.array import ArrayChannel
+from sim_backend.channels.fading import BlockFading
+from sim_backend.channels.interferer import Bursts
 from testbed.antenna.mounting import fixed_positions
 from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
@@ -12,6 +13,7 @@ class Channels:
     def __init__(self, experiment: Experiment, carrier_hz: float | None) -> None:
         self._fading = BlockFading(experiment)
         self._array = ArrayChannel(experiment, carrier_hz) if experiment.array else None
+        self._bursts = Bursts(experiment) if experiment.interferer else None
         self.path_gains = self._fading.path_gains
         self.antennas = experiment.array.antennas if experiment.array else 1
         metres = wavelength_m(carrier_hz or experiment.link.carrier_hz)
@@ -32,3 +34,6 @@ class Channels:
             time = None if round_index is None else round_index + self._age_rounds
             self._latest = {round_index: self._array.coefficients(time, self._positions_m)}
         return self._latest[round_index]
+
+    def interference(self, tick: int, count: int, rate_hz: float, antennas: int) -> Array | None:
+        return self._bursts.at(tick, count, rate_hz, antennas) if self._bursts else None

@@ -1,0 +1,80 @@
+"""When a bench's settings are read."""
+
+from collections.abc import Iterator
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.calibration import SIMULATED
+from testbed.core.config.experiment import Experiment
+from testbed.settings.readers.condition import (
+    BACKEND,
+    THE_COMMAND,
+    Condition,
+    Use,
+    keys_of,
+    needs,
+)
+
+
+def of_backends(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
+    backend = bench.backend
+
+    def not_on(absent: bool, keys: list[str], why: str) -> Condition:
+        return Condition(not absent, keys, [BACKEND], f"on the backend '{backend}', {why}")
+
+    radios = "simulation modem control calibration safety timing clock sample_rate_hz dropouts"
+    carriers = ["link.carrier_hz", "bench.carrier_hz"] * (experiment.array is None)
+    yield not_on(
+        backend == "ideal", keys_of("bench", radios), "which is equations and has no radios"
+    )
+    yield Condition(backend != "ideal", carriers, [BACKEND, "array"], "on 'ideal' without an array")
+    yield not_on(backend in ("ideal", "sim"), ["bench.channel"], "which makes the whole channel")
+    yield not_on(backend == "sim", ["bench.safety"], "whose radios are simulated")
+    # The bench that `testbed emulate` writes says how its radios were made.
+    served = bool(bench.server and (bench.server.identity or "").startswith(SIMULATED))
+    real = backend == "radios" and not served
+    yield not_on(real, ["bench.simulation"], "whose radios are real")
+    yield not_on(real or backend in ("ideal", "sim"), ["bench.emulation"], "which emulates nothing")
+    emulated = backend.startswith("emulated-")
+    timings = "loop_latency_s loop_jitter_s compute_s stream_latency_s rx_channels"
+    yield not_on(emulated, keys_of("bench.simulation", timings), "where the drivers decide that")
+    offset = ["bench.simulation.lo_offset_hz"]
+    yield not_on(emulated, offset, "where it is emulation.options.lo_offset_hz")
+    yield not_on(backend == "emulated-pluto", ["bench.simulation.profile"], "which has Plutos")
+    processes = ["bench.control.processes"]
+    yield not_on(emulated or backend == "radios", processes, "which has a node for each radio")
+    yield Condition(use != "trials", ["bench.audit"], [THE_COMMAND], "with --trials")
+
+
+def of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condition]:
+    simulation, array = bench.simulation, experiment.array
+    drifts = keys_of("bench.simulation", "warm_up_ppm warm_up_s frequency_wander_ppb")
+    drifts += keys_of(
+        "bench.simulation", "frequency_flicker_ppb frequency_step_ppb frequency_step_s"
+    )
+    yield needs(bench.clock == "free", drifts, "bench.clock", "'free'")
+    yield needs(simulation.warm_up_ppm > 0, drifts[1:2], drifts[0], "above 0")
+    yield needs(simulation.frequency_step_ppb > 0, drifts[-1:], drifts[-2], "above 0")
+    yield Condition(
+        experiment.scheme != "digital",
+        ["bench.simulation.faults"],
+        ["scheme"],
+        "on the scheme 'digital', which sends no data shot for them to strike",
+    )
+    hidden = ["bench.simulation.stream_latency_s"]
+    yield needs(bench.timing == "ranged", hidden, "bench.timing", "'ranged'")
+    yield needs(bench.timing == "timed", ["bench.simulation.pps"], "bench.timing", "'timed'")
+    offset, profile = keys_of("bench.simulation", "lo_offset_hz profile")
+    yield needs(simulation.profile != "generic", [offset], profile, "'b210' or 'b200mini'")
+    channels = ["bench.simulation.rx_channels"]
+    if array:
+        same = array.antennas == simulation.rx_channels
+        yield Condition(
+            same, channels, ["array"], "behind an array, which has one for each antenna"
+        )
+    else:
+        yield Condition(
+            use in ("capture", "measure"),
+            channels,
+            [],
+            "on a sum, which takes the first channel unless the experiment has an [array]",
+        )

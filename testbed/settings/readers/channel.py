@@ -1,0 +1,51 @@
+"""When the channel's and the link's settings are read."""
+
+from collections.abc import Iterator
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.settings.readers.condition import (
+    BACKEND,
+    BY_GAINS,
+    Condition,
+    keys_of,
+    needs,
+)
+
+_OWN_LAYOUTS = ("non-coherent", "majority-vote", "digital")
+
+
+def of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
+    channel, scheme = experiment.channel, experiment.scheme
+    by_distance = scheme not in (*BY_GAINS, "joint")
+    listed, losses = bool(channel.distances_m), bool(channel.path_loss_db)
+    lists = keys_of("channel", "distances_m path_loss_db")
+    beside = f"beside {lists[losses]}"
+    yield needs(channel.fading == "rician", ["channel.rician_k_db"], "channel.fading", "'rician'")
+    yield needs(by_distance, ["channel.interior_share"], "scheme", "one of the bb- schemes")
+    yield Condition(not (listed or losses), ["channel.nearest_m"], lists, beside)
+    yield Condition(by_distance or not (listed or losses), ["channel.radius_m"], lists, beside)
+    yield Condition(by_distance or not losses, lists[:1], [lists[1], "scheme"], beside)
+    law = keys_of("channel", "reference_loss_db path_loss_exponent")
+    yield Condition(not losses or (by_distance and not listed), law, lists, beside)
+    yield Condition(
+        scheme not in _OWN_LAYOUTS,
+        ["link.values_per_symbol"],
+        ["scheme"],
+        f"on the scheme '{scheme}', which has a layout of its own",
+    )
+    on_radios = bench.backend == "radios" or bench.backend.startswith("emulated-")
+    modelled = [*law, lists[1], *keys_of("channel", "fading rician_k_db")]
+    modelled += ["link.noise_psd_dbm_per_hz", *keys_of("array", "paths coherence_rounds round_s")]
+    waveform = ["interferer", *keys_of("link", "compression_db rolloff_db")]
+    modelled += waveform
+    yield Condition(
+        bench.backend != "ideal", waveform, [BACKEND], "on 'ideal', which has no waveform"
+    )
+    yield Condition(
+        not (on_radios and bench.channel == "physical"),
+        modelled + keys_of("channel", "radius_m nearest_m distances_m") * (not by_distance),
+        ["bench.channel"],
+        "on a bench whose channel is 'physical'",
+    )
+    yield needs(not bench.carrier_hz, ["link.carrier_hz"], "bench.carrier_hz", "left out")
