@@ -13,7 +13,6 @@ def compress(samples: Array, one_db_at: float) -> Array:
     return samples / np.sqrt(np.sqrt(1 + _AT_ONE_DB * drive**2))
 
 
-def rolloff(turns: Array, edge_loss_db: float) -> Array:
-    """The amplitude response of a third-order Butterworth low-pass, at frequencies in turns per
-    sample, which loses so much at half a turn."""
-    return 1 / np.sqrt(1 + (from_db(edge_loss_db) - 1) * (2 * turns) ** 6)
+def rolloff(frequencies: Array, edge_loss_db: float) -> Array:
+    """The amplitude response of a third-order Butterworth low-pass that loses so much at 1."""
+    return 1 / np.sqrt(1 + (from_db(edge_loss_db) - 1) * frequencies**6)

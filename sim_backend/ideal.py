@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from sim_backend.channels.fading import BlockFading
+from sim_backend.channels.links import Channels
 from sim_backend.ideal_array import IdealRig
+from sim_backend.ideal_equalizers import Equalized
 from sim_backend.ideal_sums import IdealSum, value_noise
 from testbed.antenna.steering import Steering
 from testbed.codings.encoder import Encoder
@@ -24,6 +26,7 @@ from testbed.core.scheme import (
 from testbed.core.sums import Sum
 from testbed.core.units import Array, db
 from testbed.learning.workloads import workload_for
+from testbed.modem.equalizer import reach_at
 
 
 class IdealUplink:
@@ -32,13 +35,20 @@ class IdealUplink:
     def __init__(self, config: RunConfig) -> None:
         self.config = config
         self._fading = BlockFading(config.experiment)
+        self._drawn = None
+        """A channel that is not in flat blocks."""
+        if not config.experiment.channel.in_blocks:
+            self._drawn = Channels(config.channel_context)
         self.round_airtime_s = config.symbols / config.experiment.link.bandwidth_hz
         self._symbols: Array = np.zeros((config.experiment.devices, 0), np.float32)
         self._airtime_s: float | None = 0.0
         """Unknown after a checkpoint that lacks it, until a round shows what each one takes."""
         self._rig = IdealRig(config) if config.experiment.array else None
         self.steering = self._rig and Steering(config, self._rig, known=self._rig.field)
-        unsteered = (self._fading.path_gains, None)
+        self._path_gains = (self._drawn.channel if self._drawn else self._fading).path_gains
+        unsteered = (self._path_gains, None)
+        if self._drawn and not config.experiment.channel.by_formula:
+            unsteered = (self._drawn.law.reach_gains, None)
         self.statistics = config.statistics(
             *(self.steering.start() if self.steering else unsteered)
         )
@@ -56,7 +66,7 @@ class IdealUplink:
         return {
             "channel": "ideal",
             "overlapping_radios": 0,
-            "true_path_gains_db": [db(gain) for gain in self._fading.path_gains],
+            "true_path_gains_db": [db(gain) for gain in self._path_gains],
         }
 
     def prepare(self, work: Assignment) -> Reports:
@@ -74,21 +84,30 @@ class IdealUplink:
             aim = self.steering.aim(round_index, self.statistics, counts)
             plan_for, details = aim.told_to(plan_for), aim.details
         config = self.config
-        channels = self._coefficients(round_index, Trials.up_to(config.trial))[-1]
-        gains, draw = abs(channels), round_draw(config.experiment.seed, round_index, config.trial)
-        flat = np.broadcast_to(gains[:, None], (len(gains), config.bench.modem.subcarriers))
+        responses, factors = self._responses(round_index), None
+        channels, selective = responses[:, 0], responses.shape[1] > 1
+        floors = self._drawn.law.floors if self._drawn and selective else np.zeros(0)
+        gains = reach_at(responses, floors) * responses.any(axis=1) if selective else abs(channels)
+        draw = round_draw(config.experiment.seed, round_index, config.trial)
+        each = np.broadcast_to(abs(responses), (len(gains), config.bench.modem.subcarriers))
         plan = plan_for(
             ChannelKnowledge(
-                round_index, gains, draw, reports.planning_norms, subcarrier_gains=flat
+                round_index, gains, draw, reports.planning_norms, subcarrier_gains=each
             )
         )
-        result = IdealSum(config, round_index, plan, channels, self._symbols, reports).carried()
+        if selective:
+            energy_j = config.experiment.link.symbol_energy_j
+            equalized = Equalized.of(responses, floors, plan, reports, energy_j)
+            channels, factors = equalized.reach, equalized.factors
+        sent = self._symbols, reports, factors
+        result = IdealSum(config, round_index, plan, channels, *sent).carried()
         if self._airtime_s is None:
             self._airtime_s = (round_index - 1) * result.airtime_s
         self._airtime_s += result.airtime_s
-        return replace(result, details=result.details | details)
+        return replace(result, details=result.details | details, responses=responses)
 
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
+        assert self._drawn is None
         gains = np.abs(self._coefficients(round_index, trials))
         draws = round_draws(self.config.experiment.seed, round_index, trials)
         rng = trials.generator(self.config.experiment.seed, "ideal noise", round_index)
@@ -106,6 +125,14 @@ class IdealUplink:
         if self._rig and self.steering:
             self._rig.restore(state["stage"])
             self.steering.restore(state["steering"])
+
+    def _responses(self, round_index: int) -> Array:
+        """complex ``[devices, subcarriers]``, or ``[devices, 1]`` of a flat channel."""
+        if self._drawn is None:
+            return self._coefficients(round_index, Trials.up_to(self.config.trial))[-1, :, None]
+        sample = round(self.elapsed_s * self.config.sample_rate_hz)
+        taps, channel = self._drawn.taps(round_index, sample)[:, 0], self._drawn.channel
+        return channel.responses(taps) if channel.selective else taps
 
     def _coefficients(self, round_index: int, trials: Trials) -> Array:
         """h, or behind an array q^H h: complex ``[trials, devices]``."""

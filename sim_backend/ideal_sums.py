@@ -36,6 +36,9 @@ class IdealSum:
     """h, complex ``[devices]``."""
     symbols: Array
     reports: Reports
+    factors: Array | None = None
+    """Where the channel is not flat: what is left of it once equalised, ``[devices, subcarriers]``.
+    ``channels`` then has each equaliser's reach."""
 
     def carried(self) -> Sum:
         ways = {
@@ -49,10 +52,11 @@ class IdealSum:
     def _coherent(self) -> Sum:
         """y = sum of gamma_m g_m + z."""
         plan, link, length = self.plan, self.config.experiment.link, self.reports.length
-        if plan.subcarriers is None:
+        factors = plan.subcarriers if self.factors is None else self.factors
+        if factors is None:
             sent = weighted_sum(plan.weights, self.symbols)
         else:
-            gains = plan.weights[:, None] * plan.subcarriers
+            gains = plan.weights[:, None] * factors
             sent = shaped_sum(gains, self.symbols, link.values_per_symbol, self.round)
         noise = value_noise(self.config, self._generator("ideal noise"), 1, length)[0]
         received = sent + noise * float(1 / plan.postscaler)
@@ -62,6 +66,11 @@ class IdealSum:
         """y_m = gamma_m g_m + z_m."""
         sending, length = np.flatnonzero(self.plan.prescalers), self.reports.length
         received = without_noise("orthogonal", self.plan.weights, self.symbols)
+        if self.factors is not None:
+            per_symbol = self.config.experiment.link.values_per_symbol
+            for k in sending.tolist():
+                own = self.factors[k : k + 1], self.symbols[k : k + 1]
+                received[k] = shaped_sum(*own, per_symbol, self.round)
         noise = value_noise(self.config, self._generator("ideal noise"), len(sending), length)
         received[sending] += noise / self.plan.prescalers[sending, None]
         uses = len(sending) * self.config.experiment.link.symbols_for(length)
@@ -83,12 +92,17 @@ class IdealSum:
         largest = largest or 1.0
         grid = complex_normal(self._generator("ideal energy noise"), size)
         grid *= largest * math.sqrt(link.noise_psd_w_per_hz / link.symbol_energy_j)
+        powers = np.ones(len(self.symbols))
         for device in sending.tolist():
             arrival = np.sqrt(plan.prescalers[device]) * np.exp(
                 1j * np.angle(self.channels[device])
             )
-            grid += complex(arrival) * layout.lay_out(self.symbols[device], device).ravel()
-        sent = self._over_channel(plan.prescalers) * self.symbols.sum(axis=1, dtype=float)
+            laid_out = layout.lay_out(self.symbols[device], device)
+            if self.factors is not None:
+                powers[device] = np.mean(self.factors[device] ** 2)
+                laid_out = laid_out * (self.factors[device] / math.sqrt(powers[device]))
+            grid += complex(arrival) * laid_out.ravel()
+        sent = self._over_channel(plan.prescalers / powers) * self.symbols.sum(axis=1, dtype=float)
         received = layout.read(grid / math.sqrt(plan.postscaler))
         return self._sum(received, size, sent * link.symbol_energy_j / largest**2)
 
@@ -96,7 +110,9 @@ class IdealSum:
         plan = self.plan
         arriving = plan.prescalers**2 * np.einsum("md,md->m", self.symbols, self.symbols)
         if plan.subcarriers is not None:
-            arriving *= np.mean(plan.subcarriers**2, axis=-1)
+            shapes = plan.subcarriers
+            flat = self.factors is None
+            arriving *= np.mean(shapes**2, axis=-1) if flat else shapes.mean(axis=-1) ** 2
         return self._over_channel(arriving) / self.config.experiment.link.values_per_symbol
 
     def _over_channel(self, arriving: Array) -> Array:

@@ -4,7 +4,6 @@ It has no notion of "now". Its owner says when things happen, in virtual or in w
 is a radio's own clock reading times its sample rate, so tick 0 is at true time 0.
 """
 
-import cmath
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from sim_backend.channels.echoes import Echoes
 from sim_backend.front_end import Chain, Tuning
 from sim_backend.noise import NoiseStream
 from sim_backend.oscillator import Oscillator
@@ -19,11 +19,15 @@ from sim_backend.propagation import Arrival, Frames, Link, Superposition, Taps, 
 from testbed.core.config.simulation import Simulation
 from testbed.core.radio import Clock
 from testbed.core.seeds import generator
-from testbed.core.units import Array, amplitude, from_db, phasors, watts
+from testbed.core.units import Array, phasors, watts
 
 Coupling = Callable[[int, int, int | None], complex | Array]
 """The amplitude gain from a sender to a listener in a round, for all its antennas or for each.
 A round of ``None`` means without fading."""
+
+Air = Callable[[Array, int], tuple[Array, int]]
+"""In place of the coupling to radio 0: from a radiated burst and the number of its first sample in
+true time, to its fields ``[antennas, samples]`` there and how many samples sooner they begin."""
 
 _RATE_MISMATCH = 1e-3
 
@@ -58,6 +62,8 @@ class _Burst:
     tuning: Tuning
     phase_turns: float
     round: int | None
+    antenna: int | None = None
+    """If it has been through the air already: the one antenna of radio 0 that it reaches."""
     arrivals: dict[tuple[int, Tuning], Arrival] = field(default_factory=dict)
 
     @property
@@ -79,8 +85,8 @@ class Medium:
     ) -> None:
         self.stations = [Station(seed, index, clock, simulation) for index in range(radios)]
         self._seed = seed
-        self._echoes = simulation.echoes
-        self._longest_echo_s = max((echo.delay_s for echo in self._echoes), default=0.0)
+        self._echoes = Echoes(seed, radios - 1, simulation.echoes)
+        self._longest_echo_s = float(self._echoes.delays_s.max())
         self._coupling = coupling
         self._noise_psd_w_per_hz = noise_psd_w_per_hz
         self._bursts: list[_Burst] = []
@@ -88,17 +94,28 @@ class Medium:
         self._echo_taps: dict[tuple[int, int, float], Taps] = {}
 
     def emit(
-        self, sender: int, tick: float, samples: Array, round_index: int | None = None
+        self,
+        sender: int,
+        tick: float,
+        samples: Array,
+        round_index: int | None = None,
+        air: Air | None = None,
     ) -> bool:
         """Put ``[samples]`` on the air from a transmit tick. Returns whether the DAC clipped."""
         station = self.stations[sender]
         chain = station.tx
         radiated, clipped = chain.radiate(samples, tick)
-        start_s = station.time_of(chain, tick + chain.delay_samples)
-        end_s = station.time_of(chain, tick + chain.delay_samples + len(samples))
-        self._bursts.append(
-            _Burst(sender, start_s, end_s, radiated, chain.tuning, chain.phase_turns, round_index)
-        )
+        tick += chain.delay_samples
+        fields: dict[int | None, Array] = {None: radiated}
+        if air:
+            start = round(station.time_of(chain, tick) * chain.tuning.sample_rate_hz)
+            arrived, lead = air(radiated, start)
+            fields, tick = dict(enumerate(arrived)), tick - lead
+        for antenna, own in fields.items():
+            span_s = station.time_of(chain, tick), station.time_of(chain, tick + len(own))
+            self._bursts.append(
+                _Burst(sender, *span_s, own, chain.tuning, chain.phase_turns, round_index, antenna)
+            )
         return clipped
 
     def cancel(self, sender: int, after_s: float) -> None:
@@ -139,17 +156,24 @@ class Medium:
             arrivals = propagate(grid, links, partial(self._carriers, listener, fresh))
             for burst, arrival in zip(fresh, arrivals, strict=True):
                 burst.arrivals[key] = arrival
-        gains = [(rotations * self._coupling(b.sender, listener, b.round)).tolist() for b in heard]
+        gains = [(rotations * self._gains(listener, burst)).tolist() for burst in heard]
         converted = []
         for channel, chain in enumerate(station.receivers):
             antenna = Superposition(grid, tick, count)
             for burst, gain in zip(heard, gains, strict=True):
-                antenna.add(burst.arrivals[key], gain[channel])
+                if gain[channel]:
+                    antenna.add(burst.arrivals[key], gain[channel])
             field = antenna.onto(self._noise(listener, channel, tick, count))
             if interference is not None:
                 field += interference[channel]
             converted.append(chain.digitize(field, tick + station.rx.late_samples))
         return np.array([row for row, _ in converted]), any(clipped for _, clipped in converted)
+
+    def _gains(self, listener: int, burst: _Burst) -> complex | Array:
+        if burst.antenna is None:
+            return self._coupling(burst.sender, listener, burst.round)
+        antennas = len(self.stations[listener].receivers)
+        return (np.arange(antennas) == burst.antenna) * (listener == 0)
 
     def _hears(self, listener: int, burst: _Burst) -> bool:
         """Radios hear each other only at one sample rate, and within half of it in frequency."""
@@ -184,22 +208,10 @@ class Medium:
         return turns
 
     def _taps(self, listener: int, burst: _Burst) -> Taps:
-        """The direct path and the echoes, which share the link's power and have fixed phases."""
-        if not self._echoes:
-            return ((0.0, 1.0),)
-        link = min(burst.sender, listener), max(burst.sender, listener)
         rate_hz = burst.tuning.sample_rate_hz
-        if (key := (*link, rate_hz)) not in self._echo_taps:
-            direct = 1 / math.sqrt(1 + sum(from_db(echo.power_db) for echo in self._echoes))
-            rng = generator(self._seed, "echoes", *link)
-            echoes = (
-                (
-                    echo.delay_s * rate_hz,
-                    cmath.rect(direct * amplitude(echo.power_db), math.tau * rng.random()),
-                )
-                for echo in self._echoes
-            )
-            self._echo_taps[key] = ((0.0, direct), *echoes)
+        if (key := (burst.sender, listener, rate_hz)) not in self._echo_taps:
+            delays, gains = self._echoes.delays_s * rate_hz, self._echoes.between(*key[:2])
+            self._echo_taps[key] = tuple(zip(delays.tolist(), gains.tolist(), strict=True))
         return self._echo_taps[key]
 
     def _noise(self, listener: int, channel: int, tick: int, count: int) -> Array:

@@ -4,7 +4,7 @@ It is part of the simulated world, beneath the modem. Above it there are still o
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from sim_backend import link_budget
 from sim_backend.analog import compress
 from sim_backend.channels.links import Channels
+from testbed.channels.opening import with_channel_law
 from testbed.core.errors import BenchError
 from testbed.core.radio import (
     Capabilities,
@@ -40,9 +41,9 @@ class OverlayRadio(RadioWrapper):
 
     def __init__(self, radio: Radio, config: RunConfig, devices: Sequence[int]) -> None:
         super().__init__(radio)
-        self._config = config
+        self._config = config = with_channel_law(config)
         self._devices = list(devices)
-        self._channels = Channels(config.experiment, config.bench.carrier_hz)
+        self._channels = Channels(config.channel_context)
         self._full_scale_dbm = link_budget.rx_full_scale_dbm(config)
         self._digital_gain = amplitude(link_budget.tx_full_scale_dbm(config) - self._full_scale_dbm)
         self._full_power = amplitude(-config.bench.modem.backoff_db)
@@ -76,16 +77,38 @@ class OverlayRadio(RadioWrapper):
         if shot.overlaid:
             if (compression_db := self._config.experiment.link.compression_db) is not None:
                 samples = compress(samples, self._full_power * amplitude(compression_db))
-            gains = self._channels.coefficients(shot.round if shot.faded else None)[self._devices]
-            if not shot.antenna_turns:
-                gains = gains[:, :1] if shot.beam is None else gains @ shot.beam.conj()[:, None]
             scale = self._digital_gain * self._common_gain(shot) / self._measured().link_gain
-            gains = (gains * scale).astype(np.complex64)
-            turns = shot.antenna_turns or (0,)
-            parts = np.split(samples, shot.antenna_samples * np.arange(1, len(turns)), axis=1)
-            sums = [np.einsum("m,mn->n", gains[:, k], x) for k, x in zip(turns, parts, strict=True)]
-            samples = np.concatenate(sums)[None]
+            if tap_filter := self._channels.filter:
+                samples = self._filtered(shot, tick, samples) * np.float32(scale)
+                tick -= tap_filter.lead
+            else:
+                samples = self._scaled(shot, samples, scale)
         self._radio.transmit(shot, tick, samples)
+
+    def _scaled(self, shot: Shot, samples: Array, scale: float) -> Array:
+        gains = self._channels.coefficients(shot.round if shot.faded else None)[self._devices]
+        if not shot.antenna_turns:
+            gains = gains[:, :1] if shot.beam is None else gains @ shot.beam.conj()[:, None]
+        gains = (gains * scale).astype(np.complex64)
+        sums = [np.einsum("m,mn->n", gains[:, k], x) for k, x in _turns(shot, samples)]
+        return np.concatenate(sums)[None]
+
+    def _filtered(self, shot: Shot, tick: int, samples: Array) -> Array:
+        """The channel's time is this radio's own count."""
+        assert self._channels.filter
+        round_index, antennas = (
+            shot.round if shot.faded else None,
+            self._config.channel_context.antennas,
+        )
+        total = np.zeros((1, samples.shape[1] + self._channels.filter.spread), np.complex64)
+        for turn, (antenna, part) in enumerate(_turns(shot, samples)):
+            begin, beam = turn * shot.antenna_samples, shot.beam
+            beam = np.eye(antennas)[antenna] if beam is None else beam
+            for device, own in zip(self._devices, part, strict=True):
+                if own.any():
+                    field = self._channels.through(own, tick + begin, device, round_index, beam)
+                    total[:, begin : begin + field.shape[1]] += field
+        return total
 
     def receive(self, shot: Shot, tick: int, count: int) -> None:
         self._awaited = shot, tick
@@ -112,7 +135,11 @@ class OverlayRadio(RadioWrapper):
         return Capture(samples, capture.flags)
 
     def _common_gain(self, shot: Shot) -> float:
-        strongest = np.abs(self._channels.coefficients(None)).max() if not shot.level else 0.0
+        strongest = 0.0
+        if not shot.level:
+            channel = self._channels.channel
+            powers = np.abs(channel.responses(self._channels.taps(None))) ** 2
+            strongest = math.sqrt(powers.mean(axis=-1).max())
         strongest *= self._digital_gain * self._full_power
         return self._measured().headroom(self._full_power) / (shot.level or float(strongest))
 
@@ -120,3 +147,10 @@ class OverlayRadio(RadioWrapper):
         if self._levels is None:
             raise BenchError("the overlay carries only ranging shots until it has been levelled")
         return self._levels
+
+
+def _turns(shot: Shot, samples: Array) -> Iterator[tuple[int, Array]]:
+    """Each antenna, and the part of the burst that is its turn."""
+    turns = shot.antenna_turns or (0,)
+    parts = np.split(samples, shot.antenna_samples * np.arange(1, len(turns)), axis=1)
+    return zip(turns, parts, strict=True)

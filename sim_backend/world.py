@@ -7,6 +7,7 @@ A burst that would leave its antenna less than a loop after the last capture's e
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,8 @@ class World:
             bench.has_pps or (simulation.pps is None and not profile.filter_samples)
         )
         self._loop_s = simulation.loop_latency_s
+        self.channels = Channels(RunConfig(experiment, bench, 1).channel_context)
+        head_start_s = _head_start_s(experiment, bench, self.channels.channel.delays_s)
         self._capabilities = Capabilities(
             timing=bench.timing,
             clock="free" if steered else bench.clock,
@@ -74,11 +77,10 @@ class World:
             rx_gain_db=profile.rx_gain_db,
             rx_full_scale_dbm=profile.rx_full_scale_dbm,
             converter_bits=simulation.converter_bits,
-            min_lead_s=max(self._loop_s + _head_start_s(experiment, bench), 2.5 * uncertainty_s),
+            min_lead_s=max(self._loop_s + head_start_s, 2.5 * uncertainty_s),
             tick_uncertainty_s=uncertainty_s,
             pps=in_step,
         )
-        self.channels = Channels(experiment, bench.carrier_hz)
         self.medium = Medium(
             experiment.seed,
             experiment.devices + 1,
@@ -161,9 +163,10 @@ class World:
             sent = compress(sent, amplitude(limit_dbm - station.tx.tuning.full_scale_dbm))
         if port.edges:
             sent = port.edges[0].sent(sent, station.tx.tuning, tick)
-        clipped = not effect.silent and self.medium.emit(
-            radio, tick, sent, shot.round if shot.faded else None
-        )
+        round_index = shot.round if shot.faded else None
+        filtered = radio != SERVER and self.channels.filter
+        air = partial(self._air, radio - 1, round_index) if filtered else None
+        clipped = not effect.silent and self.medium.emit(radio, tick, sent, round_index, air)
         port.sent = (Flags(clipped=clipped), station.time_of(station.tx, tick + samples.shape[1]))
 
     def wait_transmitted(self, radio: int) -> Flags:
@@ -229,18 +232,27 @@ class World:
             horizon_s = min(horizon_s, station.time_of(station.rx, tick))
         self.medium.forget(horizon_s)
 
+    def _air(
+        self, device: int, round_index: int | None, samples: Array, start: int
+    ) -> tuple[Array, int]:
+        assert self.channels.filter
+        fields = self.channels.through(samples, start, device, round_index, None)
+        antennas = len(self.medium.stations[SERVER].receivers)
+        return np.broadcast_to(fields, (antennas, fields.shape[1])), self.channels.filter.lead
+
     def _coupling(self, sender: int, listener: int, round_index: int | None) -> complex | Array:
         """Each device has a link with the server, the same both ways, and none with its peers."""
         if SERVER not in (sender, listener):
             return 0
-        antennas = self.channels.coefficients(round_index)[max(sender, listener) - 1]
+        antennas = self.channels.taps(round_index)[max(sender, listener) - 1].sum(axis=-1)
         return antennas if listener == SERVER else antennas[0]
 
 
-def _head_start_s(experiment: Experiment, bench: Bench) -> float:
+def _head_start_s(experiment: Experiment, bench: Bench, delays_s: Array) -> float:
     """How long before a shot's tick a burst may have to leave: for delays, echoes and a guard."""
     simulation, rate_hz = bench.simulation, RunConfig(experiment, bench, 1).sample_rate_hz
     held = profile_of(experiment, bench).filter_samples
     guard = Framing.of(rate_hz, (0, 0)).guard + 2 * held if held else 0
     echo_s = max((echo.delay_s for echo in simulation.echoes), default=0.0)
+    echo_s += max(float(delays_s.max()), 0.0)
     return (2 * simulation.max_delay_samples + bench.modem.cyclic_prefix + guard) / rate_hz + echo_s

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from testbed.core.channel import Moment
 from testbed.core.config import deployment
 from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
@@ -23,6 +24,8 @@ class ArrayChannel:
     ``carrier_hz`` is the bench's, where that replaces the experiment's.
     """
 
+    delays_s, doppler_hz = np.zeros(1), 0.0
+
     def __init__(
         self, experiment: Experiment, carrier_hz: float | None = None, trial: int = 0
     ) -> None:
@@ -38,6 +41,9 @@ class ArrayChannel:
         shares = draws / (np.abs(draws) if shape[1] == 1 else math.sqrt(shape[1]))
         self._unfaded = np.sqrt(self.path_gains)[:, None] * shares
         self._latest: tuple[float | None, Array] = (None, self._unfaded)
+
+    def taps(self, moment: Moment) -> Array:
+        return self.coefficients(moment.round + moment.travel_rounds, moment.positions_m)[..., None]
 
     def coefficients(self, time: float | None, positions_m: Array) -> Array:
         """h, complex ``[devices, antennas]``; ``None`` switches the fading off."""

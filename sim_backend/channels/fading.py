@@ -1,9 +1,10 @@
-"""The experiment's channel: path loss and block fading, the same on every bench."""
+"""Path loss and flat block fading, the same on every bench."""
 
 import math
 
 import numpy as np
 
+from testbed.core.channel import Moment
 from testbed.core.config import deployment
 from testbed.core.config.experiment import Experiment
 from testbed.core.scheme import Trials
@@ -17,23 +18,25 @@ class BlockFading:
     w is CN(0, 1), drawn anew for each round; phi is fixed for each device.
     """
 
-    def __init__(self, experiment: Experiment) -> None:
-        self._seed = experiment.seed
+    delays_s, doppler_hz = np.zeros(1), 0.0
+
+    def __init__(self, experiment: Experiment, trial: int = 0) -> None:
+        self._seed, self._trials = experiment.seed, Trials.up_to(trial)
         self.path_gains = deployment.path_gains(experiment)
         scattered = 1 / (experiment.channel.rician_k + 1)
         angles = 2 * np.pi * generator(self._seed, "line of sight").random(experiment.devices)
         self._unfaded = np.sqrt(self.path_gains) * np.exp(1j * angles)
         self._steady = self._unfaded * math.sqrt(1 - scattered)
         self._spread = np.sqrt(self.path_gains * scattered)
-        self._latest: tuple[int | None, Array] = (None, self._unfaded)
+
+    def taps(self, moment: Moment) -> Array:
+        return self.coefficients(moment.round)[:, None, None]
 
     def coefficients(self, round_index: int | None) -> Array:
         """h for each device, complex ``[devices]``; ``None`` switches the fading off."""
         if round_index is None:
             return self._unfaded
-        if self._latest[0] != round_index:
-            self._latest = (round_index, self.of_trials(round_index, Trials())[0])
-        return self._latest[1]
+        return self.of_trials(round_index, self._trials)[-1]
 
     def of_trials(self, round_index: int, trials: Trials) -> Array:
         """complex ``[trials, devices]``."""

@@ -1,39 +1,105 @@
-"""The experiment's channel, to one antenna or to an array wherever its stage has put it."""
+"""The experiment's channel on a bench: at a moment, and wherever a stage has put the antennas."""
+
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import numpy as np
 
 from sim_backend.channels.array import ArrayChannel
+from sim_backend.channels.doppler import Departure
 from sim_backend.channels.fading import BlockFading
+from sim_backend.channels.filtering import TapFilter
 from sim_backend.channels.interferer import Bursts
 from testbed.antenna.mounting import fixed_positions
+from testbed.channels.guarded import GuardedChannel
+from testbed.channels.law import Law, law_of
+from testbed.core.channel import ChannelContext, Moment
 from testbed.core.config.array import wavelength_m
-from testbed.core.config.experiment import Experiment
 from testbed.core.units import Array
+
+_KNOTS_KEPT = 4096
 
 
 class Channels:
-    def __init__(self, experiment: Experiment, carrier_hz: float | None) -> None:
-        self._fading = BlockFading(experiment)
-        self._array = ArrayChannel(experiment, carrier_hz) if experiment.array else None
+    """A round of ``None`` switches the fading off."""
+
+    def __init__(self, context: ChannelContext) -> None:
+        experiment = context.experiment
+        self._context, self.channel = context, GuardedChannel.of(context)
         self._bursts = Bursts(experiment) if experiment.interferer else None
-        self.path_gains = self._fading.path_gains
-        self.antennas = experiment.array.antennas if experiment.array else 1
-        metres = wavelength_m(carrier_hz or experiment.link.carrier_hz)
-        self._positions_m, self._age_rounds = fixed_positions(self.antennas, metres), 0.0
-        self._latest: dict[int | None, Array] = {}
+        self._positions_m = fixed_positions(context.antennas, wavelength_m(context.carrier_hz))
+        self._age_rounds = 0.0
+        self._began: tuple[int | None, int] = (None, 0)
+        """The latest round, and the sample at which its first burst left."""
+        self._taps = lru_cache(maxsize=_KNOTS_KEPT // experiment.devices + 64)(self._taps_at)
+        doppler_hz = self.channel.doppler_hz or context.doppler_hz
+        self._departure = None
+        if doppler_hz and not self.channel.doppler_hz:
+            self._departure = Departure(context, self.law.tap_powers)
+        self.filter: TapFilter | None = None
+        """Unless each link is one gain for a whole round."""
+        if doppler_hz or self.channel.selective or experiment.link.rolloff_db:
+            rate_hz = context.sample_rate_hz
+            edge = context.frequencies_hz[-1] / rate_hz, experiment.link.rolloff_db
+            self.filter = TapFilter(self.channel.delays_s * rate_hz, doppler_hz / rate_hz, edge)
+
+    @cached_property
+    def law(self) -> Law:
+        """The deployment's, which all trials share."""
+        first = replace(self._context, trial=0)
+        return law_of(GuardedChannel.of(first) if self._context.trial else self.channel)
 
     def place(self, positions_m: Array) -> None:
-        self._positions_m, self._latest = positions_m, {}
+        self._positions_m = positions_m
+        self._taps.cache_clear()
 
     def age(self, rounds: float) -> None:
-        self._age_rounds, self._latest = rounds, {}
+        self._age_rounds = rounds
+        self._taps.cache_clear()
+
+    def taps(self, round_index: int | None, sample: int = 0) -> Array:
+        """complex ``[devices, antennas, taps]``, at a sample of the bench's own time."""
+        if round_index is None:
+            return self._taps(None, 0)
+        return self._taps(round_index, sample if self.channel.doppler_hz else 0)
 
     def coefficients(self, round_index: int | None) -> Array:
-        """complex ``[devices, antennas]``; ``None`` switches the fading off."""
-        if self._array is None:
-            return self._fading.coefficients(round_index)[:, None]
-        if round_index not in self._latest:
-            time = None if round_index is None else round_index + self._age_rounds
-            self._latest = {round_index: self._array.coefficients(time, self._positions_m)}
-        return self._latest[round_index]
+        """At the carrier, complex ``[devices, antennas]``."""
+        return self.taps(round_index).sum(axis=-1)
+
+    def through(
+        self, samples: Array, start: int, device: int, round_index: int | None, beam: Array | None
+    ) -> Array:
+        """A device's burst at each antenna, or behind a beam; as ``TapFilter.through``."""
+        assert self.filter
+        if round_index is not None and round_index != self._began[0]:
+            self._began = round_index, start
+        rate_hz = self._context.sample_rate_hz
+
+        def taps_at(sample: int) -> Array:
+            taps = self.taps(round_index, sample)[device]
+            if self._departure and round_index is not None:
+                taps = self._departure.of(taps, device, self._began[1] / rate_hz, sample / rate_hz)
+            return taps if beam is None else (beam.conj() @ taps)[None]
+
+        return self.filter.through(samples, start, taps_at)
 
     def interference(self, tick: int, count: int, rate_hz: float, antennas: int) -> Array | None:
         return self._bursts.at(tick, count, rate_hz, antennas) if self._bursts else None
+
+    def _taps_at(self, round_index: int | None, sample: int) -> Array:
+        if round_index is not None:
+            time_s = sample / self._context.sample_rate_hz
+            return self.channel.taps(
+                Moment(round_index, time_s, self._positions_m, self._age_rounds)
+            )
+        if not self._context.experiment.channel.by_formula:
+            return self.law.typical
+        if isinstance(unfaded := self._unfaded, ArrayChannel):
+            return unfaded.coefficients(None, self._positions_m)[..., None]
+        return np.reshape(unfaded.coefficients(None), (-1, 1, 1))
+
+    @cached_property
+    def _unfaded(self) -> ArrayChannel | BlockFading:
+        experiment, carrier_hz = self._context.experiment, self._context.carrier_hz
+        return ArrayChannel(experiment, carrier_hz) if experiment.array else BlockFading(experiment)

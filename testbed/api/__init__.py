@@ -3,6 +3,7 @@
 from testbed.api.air import Air, open_air
 from testbed.api.runs import Result, load_run, run
 from testbed.api.settings import load_bench, load_experiment
+from testbed.core.channel import Channel, ChannelContext, Moment
 from testbed.core.coding import Coding, CodingContext, Encoded, Sender
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment

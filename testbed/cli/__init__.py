@@ -13,6 +13,7 @@ import typer
 from testbed import __version__
 from testbed.cli import (
     calibrate,
+    channels,
     design,
     design_array,
     doctor,
@@ -45,6 +46,7 @@ app.command("run")(run.run)
 app.command("resume")(resume.resume)
 app.command("sweep")(sweep.sweep)
 app.command("report")(report.report)
+app.command("channels")(channels.channels)
 app.command("link-test")(link_test.link_test)
 app.command("calibrate")(calibrate.calibrate)
 app.command("doctor")(doctor.doctor)

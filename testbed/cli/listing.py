@@ -6,11 +6,18 @@ from testbed.cli.options import Json
 
 
 def list_names(as_json: Json = False) -> None:
-    """Name the experiments, benches, schemes, backends, drivers and stages that are installed."""
+    """Name the installed experiments, benches, schemes, channels, backends, drivers and stages."""
     from testbed import plugins
     from testbed.settings.catalog import builtin_experiments, example_benches
 
-    groups: tuple[plugins.Group, ...] = ("benches", "schemes", "backends", "drivers", "stages")
+    groups: tuple[plugins.Group, ...] = (
+        "benches",
+        "schemes",
+        "channels",
+        "backends",
+        "drivers",
+        "stages",
+    )
     names = {"experiments": list(builtin_experiments())}
     names |= {group: plugins.names(group) for group in groups}
     if as_json:

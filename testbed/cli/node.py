@@ -20,6 +20,10 @@ def node(
         Path | None,
         typer.Option(metavar="DIR", help="This node's own data, in place of data.folder."),
     ] = None,
+    channel_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="This node's copy of channel.file, for an overlay."),
+    ] = None,
     allow: Annotated[
         list[str] | None,
         typer.Option(metavar="REFERENCE", help="Code that an experiment may have this node load."),
@@ -67,6 +71,8 @@ def node(
     address = Address.checked(controller, ClientKeys.read(keys, name) if keys else None)
     if data_folder and not data_folder.is_dir():
         raise InputError(f"--data-folder {data_folder}: there is no such folder")
+    if channel_file and not channel_file.is_file():
+        raise InputError(f"--channel-file {channel_file}: there is no such file")
     restrict(allow or ())
 
     from testbed.node.agent import Agent
@@ -75,6 +81,7 @@ def node(
     from testbed.node.process import serve
 
     limits = Limits.read(safety) if safety else None
-    grants = Grants(allow_radio or (), allow_stage or (), allow_download or (), allow_gradients)
+    allowed = allow_radio or (), allow_stage or (), allow_download or ()
+    grants = Grants(*allowed, allow_gradients, channel_file and channel_file.resolve())
     make_agent = partial(Agent, data_folder.resolve() if data_folder else None, grants)
     serve(name, address, make_agent, NO_TRANSMIT if no_transmit else limits, stay)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from testbed.core.channel import ChannelContext
 from testbed.core.coding import CodingContext
 from testbed.core.config import deployment
 from testbed.core.config.bench import Bench
@@ -35,6 +36,8 @@ class RunConfig:
     """For a node that was started by hand: its controller is not its owner."""
     trial: int = 0
     """Which of the seed's independent draws of fading and noise the ideal bench takes."""
+    drawn_channel: tuple[Array, float] | None = field(default=None, compare=False)
+    """The path gains and the Rician factor of a channel that has no formula for them."""
     vendor_logs: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Filled as the bench closes or fails to open: what each radio's library wrote."""
 
@@ -65,7 +68,14 @@ class RunConfig:
     @property
     def assumed_rician_k(self) -> float:
         """What schemes and an array's design are told. A room is taken to be still."""
-        return math.inf if self.in_a_room else self.experiment.channel.rician_k
+        if self.in_a_room:
+            return math.inf
+        return self.drawn_channel[1] if self.drawn_channel else self.experiment.channel.rician_k
+
+    @property
+    def channel_context(self) -> ChannelContext:
+        modem, band = self.bench.modem, (self.carrier_hz, self.sample_rate_hz)
+        return ChannelContext(self.experiment, *band, modem.fft_size, modem.subcarriers, self.trial)
 
     def assumptions(self) -> dict[str, Any]:
         """What they are told that no pilot measures, for the run's record."""

@@ -29,6 +29,8 @@ class Sum:
     """The squared error that the measured noise explains, where there are other causes too."""
     energies_j: Array | None = None
     """What each device sent in that airtime; ``None`` if the sum did not use the air."""
+    responses: Array | None = None
+    """The channel on which it was planned, complex ``[devices, subcarriers or 1]``."""
 
 
 def weighted_sum(weights: Array, rows: Array) -> Array:

@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 _FREE = (
     *("name", "rounds", "thresholds.*", "data.folder", "data.file", "data.mirror"),
-    *("learning.accuracy_every", "learning.threads", "learning.torch_device"),
+    *("channel.file", "learning.accuracy_every", "learning.threads", "learning.torch_device"),
     *("bench.name", "bench.dropouts", "bench.modem.max_repeats", "bench.stage.faults*"),
     *("bench.safety.*", "bench.control.*", "bench.calibration.*"),
     *("bench.emulation.*slowdown", "bench.emulation.options.*"),

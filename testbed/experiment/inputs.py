@@ -1,12 +1,17 @@
-"""Checksums of what an experiment names and does not hold: the user's code, and the data."""
+"""Checksums of what an experiment names and does not hold: the user's code, data and channels."""
 
+import hashlib
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.references import is_reference
 from testbed.learning.datasets import Dataset
 from testbed.plugins import imports
 
 Digests = dict[str, str]
+CHANNEL_FILE = "channel.file"
 
 
 def code_of(experiment: Experiment) -> dict[str, str]:
@@ -15,6 +20,7 @@ def code_of(experiment: Experiment) -> dict[str, str]:
         "scheme": experiment.scheme,
         "learning.model": experiment.learning.model,
         "data.source": experiment.data.source,
+        "channel.fading": experiment.channel.fading,
     }
 
 
@@ -23,8 +29,18 @@ def data_digests(dataset: Dataset) -> Digests:
     return (dataset.train.digests if dataset.has_train else {}) | dataset.test.digests
 
 
+def channel_digests(experiment: Experiment) -> Digests:
+    """A file that cannot be read has none, and is refused where it is opened."""
+    channel = experiment.channel
+    if channel.file is not None and (channel.fading == "measured" or is_reference(channel.fading)):
+        with suppress(OSError), Path(channel.file).open("rb") as file:
+            return {CHANNEL_FILE: hashlib.file_digest(file, "sha256").hexdigest()}
+    return {}
+
+
 def input_digests(experiment: Experiment, dataset: Dataset) -> Digests:
-    return imports.fingerprints(code_of(experiment)) | data_digests(dataset)
+    code = imports.fingerprints(code_of(experiment))
+    return code | data_digests(dataset) | channel_digests(experiment)
 
 
 def recorded_digests(description: dict[str, Any]) -> Digests:
@@ -34,11 +50,11 @@ def recorded_digests(description: dict[str, Any]) -> Digests:
 
 def changed_inputs(experiment: Experiment, earlier: Digests, now: Digests) -> list[str]:
     """In words, with where each is."""
-    code, data = code_of(experiment), experiment.data
-    changed = [name for name in now if earlier.get(name, now[name]) != now[name]]
+    data = experiment.data
+    known = {name: f"the code of {name} ({place})" for name, place in code_of(experiment).items()}
+    known[CHANNEL_FILE] = f"the channels in {experiment.channel.file}"
     return [
-        f"the code of {name} ({code[name]})"
-        if name in code
-        else f"the data {name} ({data.file or data.folder or data.source})"
-        for name in changed
+        known.get(name, f"the data {name} ({data.file or data.folder or data.source})")
+        for name in now
+        if earlier.get(name, now[name]) != now[name]
     ]

@@ -52,6 +52,8 @@ class Training:
         self.model = task.initial_model
         self.totals = Totals(experiment.devices)
         self.travel_s = uplink.travel_s
+        self.responses: Array | None = None
+        """The channel of the latest round, if that used the air."""
         self.loss: Record = {}
         """At the model that was last prepared, as a round's record gives it."""
 
@@ -68,7 +70,7 @@ class Training:
                 self._cohort.events.append(f"round {index} was started again")
         else:
             raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
-        weights = result.plan.weights
+        weights, self.responses = result.plan.weights, result.responses
         estimate = self._coding.decode(result.received, weights, self._config.context(index))
         self.model = self._optimizer.step(self.model, estimate, self._coding.signs_only)
         fields = self._count(index, reports, result, estimate)

@@ -33,6 +33,7 @@ from testbed.records.run_folder import (
     write_json,
 )
 from testbed.records.run_plot import plot_run
+from testbed.records.soundings import SoundingLog
 from testbed.settings.catalog import load_bench, load_experiment
 from testbed.tools.calibration.startup import start_up
 
@@ -61,7 +62,7 @@ def describe_run(
         "input_kind": task.input_kind,
         "inputs_sha256": inputs,
         "link": uplink.describe(),
-        "assumptions": RunConfig(experiment, bench, len(task.initial_model)).assumptions(),
+        "assumptions": uplink.config.assumptions(),
         "settings": continuity.settings_of(experiment, bench),
     }
 
@@ -182,7 +183,12 @@ def _train(
             if (steering := uplink.steering) and steering.scan and steering.fit:
                 plot_scan(steering.scan, steering.fit, folder.path)
         captures.begin()
+        soundings, link = SoundingLog(folder.path), uplink.statistics
+        frequencies_hz = config.channel_context.frequencies_hz
+        soundings.go_on(training.totals.rounds, frequencies_hz, (link.path_gains, link.rician_k))
         for checkpoint in training.checkpoints():
+            if training.responses is not None:
+                soundings.add(checkpoint.round, training.responses)
             folder.commit(checkpoint)
             if checkpoint.round % _SAMPLE_EVERY == 1 or checkpoint.round == experiment.rounds:
                 _keep_sample(folder, training)

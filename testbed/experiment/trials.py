@@ -73,7 +73,8 @@ def _open_ensemble(task: Task, bench: Bench, trials: int) -> Iterator[tuple[Ense
     with ExitStack() as stack:
         ensemble: Ensemble = PlainEnsemble(task, bench, trials)
         declared = declared_by(experiment.scheme)
-        if experiment.learning.departures() or why_not_batched(declared, bool(experiment.array)):
+        unusual = experiment.learning.departures() or not experiment.channel.in_blocks
+        if unusual or why_not_batched(declared, bool(experiment.array)):
             config = RunConfig(experiment, bench, len(task.initial_model))
             uplink = stack.enter_context(open_uplink(config))
         else:

@@ -164,7 +164,8 @@ class RadioUplink:
         details = details | result.details | {"shots": tally.shots, "repeats": tally.repeats}
         self._modelled_s += details.get("modelled_airtime_s", 0.0)
         energies_j = tally.energies * self.config.experiment.link.symbol_energy_j
-        return replace(result, airtime_s=tally.airtime_s, details=details, energies_j=energies_j)
+        result = replace(result, energies_j=energies_j, responses=self.sounder.told_responses)
+        return replace(result, airtime_s=tally.airtime_s, details=details)
 
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"last_shot": self.shots.last_id, "travel_s": self.travel_s}
@@ -225,7 +226,7 @@ def _open_nodes(
     experiment, bench = config.experiment, config.bench
     allow = experiment.data.references() + experiment.learning.references() + bench.references()
     allow += [permit for spec in (wiring.server, *bench.radios) for permit in permits(spec)]
-    allow += [experiment.scheme] * is_reference(experiment.scheme)
+    allow += filter(is_reference, (experiment.scheme, experiment.channel.fading))
     key = bench_key(bench, *bench.given.sources)
     return open_hub(bench.control, wiring.nodes, sorted(set(allow)), key, watch, config.vendor_logs)
 

@@ -59,6 +59,7 @@ class Sounder:
         self.pilot_level = 0.0
         """The amplitude at which pilots should arrive."""
         self.latest: Sounding | None = None
+        self._told: Sounding | None = None
         self._amplitudes: Array = np.ones(devices)
         self._faded: tuple[int, Array] = (0, np.zeros(devices, bool))
         """The latest round, and who has been silent in it."""
@@ -114,6 +115,7 @@ class Sounder:
 
     def knowledge(self, round_index: int, sounding: Sounding, reports: Reports) -> ChannelKnowledge:
         """What a scheme is told."""
+        self._told = sounding
         estimates, per_gain = sounding.estimates, Scale.of(self._link).per_gain
         return ChannelKnowledge(
             round_index,
@@ -122,6 +124,14 @@ class Sounder:
             reports.planning_norms,
             subcarrier_gains=np.abs(estimates.responses) * (estimates.heard / per_gain)[:, None],
         )
+
+    @property
+    def told_responses(self) -> Array:
+        """The channel of which a scheme was last told, less each radio's error in timing."""
+        assert self._told is not None
+        estimates, link = self._told.estimates, self._link
+        aligned = estimates.responses * link.ofdm.delay_ramp(-estimates.delays_samples)
+        return aligned * (estimates.heard / Scale.of(link).per_gain)[:, None]
 
     def shaped(self, sounding: Sounding, shapes: Array | None) -> Sounding:
         """With the reach that these factors for the subcarriers leave."""

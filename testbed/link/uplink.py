@@ -9,6 +9,8 @@ from typing import Any, Protocol
 
 from testbed import plugins
 from testbed.antenna.steering import Steering
+from testbed.channels.opening import with_channel_law
+from testbed.core.errors import InputError
 from testbed.core.reports import Assignment, Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, PlanFor, Trials
@@ -76,9 +78,14 @@ class BatchedUplink(Uplink, Protocol):
 
 
 def open_uplink(config: RunConfig) -> AbstractContextManager[Uplink]:
-    return plugins.load("backends", config.bench.backend)(config)
+    return plugins.load("backends", config.bench.backend)(with_channel_law(config))
 
 
 def open_batched(config: RunConfig) -> AbstractContextManager[BatchedUplink]:
     assert not config.bench.has_radios
+    if not config.experiment.channel.in_blocks:
+        raise InputError(
+            "this command draws many trials at once, which takes channel.fading 'rayleigh', "
+            "'rician' or 'none' and no speed; for another channel use `testbed run --trials`"
+        )
     return plugins.load("backends", config.bench.backend)(config)

@@ -128,6 +128,9 @@ class Agent:
         if grants := self._grants:
             foreign_data = experiment.data if learns and not self._data_folder else None
             grants.require(foreign_data, specs, bench.stage if rail else None)
+            if setup.overlay:
+                own = grants.channel(experiment.channel)
+                experiment = experiment.model_copy(update={"channel": own})
         private = bool(self._data_folder or (grants and experiment.data.references()))
         self._withholds = learns and private and not (grants and grants.gradients)
         experiment = experiment.model_copy(update={"data": self._own(experiment.data)})

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from testbed.core.config.bench import RadioSpec
+from testbed.core.config.channel import ChannelSettings
 from testbed.core.config.learning import Data
 from testbed.core.config.references import is_reference
 from testbed.core.config.stage import StageSpec
@@ -24,6 +25,7 @@ class Grants:
     stages: Sequence[str] = ()
     mirrors: Sequence[str] = ()
     gradients: bool = False
+    channel_file: Path | None = None
 
     def require(
         self, data: Data | None, radios: Sequence[RadioSpec], stage: StageSpec | None
@@ -42,6 +44,17 @@ class Grants:
                 "this node uses only the data, radios and stage that it was started with; "
                 f"if it may use these, start it with {flags}"
             )
+
+    def channel(self, channel: ChannelSettings) -> ChannelSettings:
+        """For an overlay: the node reads its operator's copy of a file, and no other."""
+        if channel.file is None or channel.by_formula or channel.fading.startswith("tdl-"):
+            return channel
+        if self.channel_file is None:
+            raise InputError(
+                "this node reads only the files that it was started with; copy "
+                f"{channel.file} to it, and start it with --channel-file COPY"
+            )
+        return channel.model_copy(update={"file": str(self.channel_file)})
 
     def download(self, data: Data) -> Data:
         """A download goes to the node's own cache, with any login that its operator gave."""

@@ -1,4 +1,4 @@
-"""Backends, benches, drivers and schemes are found by name, through entry points."""
+"""Backends, benches, channels, drivers and schemes are found by name, through entry points."""
 
 from functools import cache
 from importlib.metadata import entry_points
@@ -8,7 +8,9 @@ from testbed.core.config.references import is_reference
 from testbed.core.errors import InputError, suggest
 from testbed.plugins import imports
 
-Group = Literal["backends", "benches", "drivers", "emulators", "overlays", "schemes", "stages"]
+Group = Literal[
+    "backends", "benches", "channels", "drivers", "emulators", "overlays", "schemes", "stages"
+]
 
 
 def names(group: Group) -> list[str]:

@@ -1,10 +1,12 @@
-"""What a scheme or a coding may declare beside its protocol. The defaults are here alone."""
+"""What a scheme, coding or channel may declare beside its protocol. The defaults are here alone."""
 
 from dataclasses import dataclass
 
 from testbed import plugins
+from testbed.core.channel import Channel
 from testbed.core.coding import Coding
 from testbed.core.scheme import Transport
+from testbed.core.units import Array
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,17 @@ def declared_on(scheme: object) -> Declared:
 def gives_signs_only(coding: Coding) -> bool:
     """Its estimate is a vote, whose size says nothing."""
     return bool(getattr(coding, "signs_only", False))
+
+
+@dataclass(frozen=True)
+class DeclaredOfChannel:
+    snapshots: int | None
+    """It has only so many rounds."""
+    surveyed: tuple[Array, float] | None
+    """The average power gains and the Rician factor that schemes are to be told."""
+
+
+def declared_of_channel(channel: Channel) -> DeclaredOfChannel:
+    return DeclaredOfChannel(
+        getattr(channel, "snapshots", None), getattr(channel, "surveyed", None)
+    )

@@ -54,14 +54,14 @@ def write_whole(path: Path, content: bytes) -> None:
     """After a crash or a power cut the file has its old content or its new."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        _write_through(partial, "wb", content)
+        write_through(partial, "wb", content)
     except OSError:
         partial.unlink(missing_ok=True)
         raise
     partial.replace(path)
 
 
-def _write_through(path: Path, mode: str, content: bytes) -> None:
+def write_through(path: Path, mode: str, content: bytes) -> None:
     try:
         with path.open(mode) as file:
             file.write(content)
@@ -189,7 +189,7 @@ class RunFolder:
                 with suppress(OSError):
                     (self.path / "logs").mkdir(exist_ok=True)
                     for name, text in log_files(logs).items():
-                        _write_through(self.path / name, "ab", text.encode(errors="replace"))
+                        write_through(self.path / name, "ab", text.encode(errors="replace"))
 
     def describe(self, description: dict[str, Any]) -> None:
         """Say what is running. Any summary or error is then out of date."""
@@ -204,7 +204,7 @@ class RunFolder:
         self.add_round(checkpoint.record)
 
     def add_round(self, record: dict[str, Any]) -> None:
-        _write_through(self.rounds_path, "ab", json.dumps(record, allow_nan=False).encode() + b"\n")
+        write_through(self.rounds_path, "ab", json.dumps(record, allow_nan=False).encode() + b"\n")
 
     def rounds(self) -> Iterator[dict[str, Any]]:
         return (record for record, _ in self._lines())

@@ -83,10 +83,12 @@ def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> 
     experiment = _resolve(Experiment, layers)
     experiment.note(_given(experiment, source, own, changes))
     _require_plugin(layers, "scheme", "schemes", experiment.scheme)
+    _require_plugin(layers, "channel.fading", "channels", experiment.channel.fading)
     folder_of = partial(_folder_of, source, layers)
     anchored = {
         "scheme": references.anchored(experiment.scheme, folder_of("scheme")),
         "data": experiment.data.resolved(partial(folder_of, "data")),
+        "channel": experiment.channel.resolved(partial(folder_of, "channel")),
         "learning": experiment.learning.resolved(partial(folder_of, "learning")),
     }
     beneath = [layer for layer in own if layer.built_in or not isinstance(source, str)]
@@ -226,4 +228,4 @@ def _origin(layers: Sequence[Layer], location: Sequence[Any]) -> str:
 def _require_plugin(layers: Sequence[Layer], key: str, group: plugins.Group, name: str) -> None:
     if not is_reference(name) and not plugins.exists(group, name):
         remedy = suggest(name, plugins.names(group))
-        raise InputError(f"{_origin(layers, [key])}: {key}: '{name}' is unknown; {remedy}")
+        raise InputError(f"{_origin(layers, key.split('.'))}: {key}: '{name}' is unknown; {remedy}")

@@ -1,11 +1,14 @@
 """The experiment's channel: where the devices stand, how their links fade, and who interferes."""
 
 import math
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from testbed.core.config.fields import AnyCase, Number, Section, setting
+from testbed.core.config import references
+from testbed.core.config.fields import Keywords, Number, Plugin, Section, setting
 from testbed.core.units import from_db
 
 
@@ -33,10 +36,17 @@ class ChannelSettings(Section):
     path_loss_db: tuple[Annotated[Number, Field(ge=0, le=300)], ...] = setting(
         (), "One path loss for each device, in place of the log-distance model."
     )
-    fading: Annotated[Literal["rayleigh", "rician", "none"], AnyCase] = setting(
-        "rayleigh", "'rayleigh', 'rician' or 'none'; a new fade is drawn for every round."
+    fading: Plugin = setting(
+        "rayleigh",
+        "'rayleigh', 'rician', 'none', 'tdl-a' to 'tdl-e', 'measured', or 'path/file.py:name'.",
     )
     rician_k_db: Number = setting(6.0, "Line of sight over scatter, for 'rician'.", ge=-30, le=40)
+    delay_spread_s: Number = setting(1e-7, "The rms delay spread, for 'tdl-'.", gt=0, le=1e-4)
+    speed_m_per_s: Number = setting(
+        0.0, "Of the devices. At 0 each round has a new fade, which holds through it.", ge=0, le=150
+    )
+    file: str | None = setting(None, "For 'measured': an .npz or .mat file.", min_length=1)
+    options: Keywords = setting({}, "Keyword arguments for your own channel.")
 
     @model_validator(mode="after")
     def _nearest_is_inside(self) -> Self:
@@ -44,6 +54,30 @@ class ChannelSettings(Section):
             raise ValueError(f"nearest_m must be at most radius_m, which is {self.radius_m:g}")
         return self
 
+    @model_validator(mode="after")
+    def _a_replay_has_a_file(self) -> Self:
+        if self.fading == "measured" and self.file is None:
+            raise ValueError("fading = 'measured' needs a file; set channel.file")
+        return self
+
+    def resolved(self, folder_of: Callable[[str], Path]) -> Self:
+        """With every path absolute."""
+        changes = {"fading": references.anchored(self.fading, folder_of("fading"))}
+        if self.file is not None:
+            changes["file"] = str((folder_of("file") / Path(self.file).expanduser()).resolve())
+        return self.model_copy(update=changes)
+
+    @property
+    def by_formula(self) -> bool:
+        """Whether the fading is flat, with a Rician law. Another's law is found by drawing it."""
+        return self.fading in ("rayleigh", "rician", "none")
+
+    @property
+    def in_blocks(self) -> bool:
+        """Whether a link is one gain, drawn anew for each round, as the papers have it."""
+        return self.by_formula and not self.speed_m_per_s
+
     @property
     def rician_k(self) -> float:
-        return {"rayleigh": 0.0, "rician": from_db(self.rician_k_db), "none": math.inf}[self.fading]
+        """Of a fading that is given by formula."""
+        return {"rician": from_db(self.rician_k_db), "none": math.inf}.get(self.fading, 0.0)

@@ -12,8 +12,10 @@ from testbed.core.config.reading import flattened
 from testbed.core.config.references import is_reference
 from testbed.core.errors import InputError, UserFacingError
 from testbed.experiment.inputs import (
+    CHANNEL_FILE,
     Digests,
     changed_inputs,
+    channel_digests,
     code_of,
     data_digests,
     recorded_digests,
@@ -98,13 +100,14 @@ class Sameness:
 
 
 def _place(experiment: Experiment, name: str) -> tuple[str, ...]:
-    code, data = code_of(experiment), experiment.data
+    code = code_of(experiment) | {CHANNEL_FILE: experiment.channel.file or ""}
+    data = experiment.data
     return (code[name],) if name in code else (name, data.source, data.file or data.folder or "")
 
 
 def _present(experiment: Experiment) -> Digests:
     """No model or scheme is run for this. What only a cluster's workers have is left out."""
-    found = {}
+    found = channel_digests(experiment)
     for name, reference in code_of(experiment).items():
         if is_reference(reference):
             file = reference.rpartition(":")[0]

@@ -21,7 +21,7 @@ def of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
     listed, losses = bool(channel.distances_m), bool(channel.path_loss_db)
     lists = keys_of("channel", "distances_m path_loss_db")
     beside = f"beside {lists[losses]}"
-    yield needs(channel.fading == "rician", ["channel.rician_k_db"], "channel.fading", "'rician'")
+    yield from _of_the_fading(experiment, bench, by_distance)
     yield needs(by_distance, ["channel.interior_share"], "scheme", "one of the bb- schemes")
     yield Condition(not (listed or losses), ["channel.nearest_m"], lists, beside)
     yield Condition(by_distance or not (listed or losses), ["channel.radius_m"], lists, beside)
@@ -35,7 +35,11 @@ def of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
         f"on the scheme '{scheme}', which has a layout of its own",
     )
     on_radios = bench.backend == "radios" or bench.backend.startswith("emulated-")
-    modelled = [*law, lists[1], *keys_of("channel", "fading rician_k_db")]
+    modelled = [
+        *law,
+        lists[1],
+        *keys_of("channel", "fading rician_k_db delay_spread_s speed_m_per_s file options"),
+    ]
     modelled += ["link.noise_psd_dbm_per_hz", *keys_of("array", "paths coherence_rounds round_s")]
     waveform = ["interferer", *keys_of("link", "compression_db rolloff_db")]
     modelled += waveform
@@ -49,3 +53,28 @@ def of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
         "on a bench whose channel is 'physical'",
     )
     yield needs(not bench.carrier_hz, ["link.carrier_hz"], "bench.carrier_hz", "left out")
+
+
+def _of_the_fading(experiment: Experiment, bench: Bench, by_distance: bool) -> Iterator[Condition]:
+    """The user's own channel is given the whole experiment, and may read any of it."""
+    channel, switch = experiment.channel, "channel.fading"
+    fading = channel.fading
+    replayed, tdl = fading == "measured", fading.startswith("tdl-")
+    if not (channel.by_formula or replayed or tdl):
+        return
+    yield needs(False, ["channel.options"], switch, "your own")
+    yield needs(fading == "rician", ["channel.rician_k_db"], switch, "'rician'")
+    yield needs(tdl, ["channel.delay_spread_s"], switch, "one of 'tdl-a' to 'tdl-e'")
+    yield needs(replayed, ["channel.file"], switch, "'measured'")
+    losses = "reference_loss_db path_loss_exponent path_loss_db"
+    places = keys_of("channel", losses + " radius_m nearest_m distances_m" * (not by_distance))
+    yield Condition(
+        not replayed, places, [switch], "on measured channels, which hold the path loss"
+    )
+    in_rounds = replayed or (bool(experiment.array) and not tdl)
+    yield Condition(
+        not (in_rounds and bench.backend == "ideal"),
+        ["channel.speed_m_per_s"],
+        [BACKEND],
+        "on 'ideal' for a replay or an array, since no estimate ages there",
+    )

@@ -1,0 +1,74 @@
+"""What a long survey through the fading would find, for a channel that has no formula for it.
+
+Schemes know a channel by one gain for each device, its reach: the amplitude at which it arrives
+once equalised. They design with the mean power of that, and with a Rician factor for its spread.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.antenna.mounting import fixed_positions
+from testbed.channels.guarded import GuardedChannel
+from testbed.core.channel import Moment
+from testbed.core.config.array import wavelength_m
+from testbed.core.units import Array
+from testbed.modem.equalizer import LEAST_FLOOR, reach_at
+
+_DRAWS = 2560
+"""Of all devices together."""
+_MOMENTS = (16, 256)
+_PERIODS_APART = 10.37
+_STILL = 1e-3
+
+
+@dataclass(frozen=True)
+class Law:
+    reach_gains: Array
+    """The mean of each device's squared reach."""
+    rician_k: float
+    floors: Array
+    """Of the equalisers at full power, as the link chooses them."""
+    typical: Array
+    """Taps with that reach and about the mean power: the channel without its fading."""
+    tap_powers: Array
+    """Their means, ``[devices, 1, taps]``."""
+
+
+def law_of(channel: GuardedChannel) -> Law:
+    link, gains = channel.context.experiment.link, channel.path_gains
+    floors = np.maximum(link.noise_psd_w_per_hz / link.symbol_energy_j / gains, LEAST_FLOOR)
+    draws = np.array([channel.taps(moment) for moment in _moments(channel)])
+    each = (channel.responses(taps[:, 0]) for taps in draws)
+    powers, reaches = np.array(
+        [(np.mean(np.abs(one) ** 2, axis=-1), reach_at(one, floors) ** 2) for one in each]
+    ).swapaxes(0, 1)
+    # What equalising costs is known far better from these few draws than their mean is.
+    kept = reaches.sum(axis=0) / np.maximum(powers.sum(axis=0), 1e-60)
+    reach_gains, rician_k = channel.declared.surveyed or (kept * gains, _fitted_k(reaches))
+    heard = powers > 1e-6 * gains
+    misfits = np.abs(reaches / np.where(heard, powers, 1) - reach_gains / gains)
+    chosen = np.where(heard, misfits, np.inf).argmin(axis=0), np.arange(len(gains))
+    typical = draws[chosen] / np.sqrt(reaches[chosen])[:, None, None]
+    typical[~heard.any(axis=0)] = np.arange(draws.shape[-1]) == np.abs(channel.delays_s).argmin()
+    typical *= np.sqrt(reach_gains)[:, None, None]
+    tap_powers = np.mean(np.abs(draws) ** 2, axis=(0, 2))[:, None]
+    return Law(reach_gains, rician_k, floors, typical, tap_powers)
+
+
+def _moments(channel: GuardedChannel) -> list[Moment]:
+    context = channel.context
+    count = int(np.clip(_DRAWS // len(channel.path_gains), *_MOMENTS))
+    last = channel.declared.snapshots or count
+    rounds = np.unique(np.linspace(1, last, count).astype(int)).tolist()
+    apart_s = _PERIODS_APART / channel.doppler_hz if channel.doppler_hz else 0.0
+    positions_m = fixed_positions(context.antennas, wavelength_m(context.carrier_hz))
+    return [Moment(index, index * apart_s, positions_m) for index in rounds]
+
+
+def _fitted_k(reaches: Array) -> float:
+    """By moments: a Rician power of mean 1 has the variance 1 - (K / (K + 1))^2."""
+    variance = float(np.mean(np.var(reaches / reaches.mean(axis=0), axis=0)))
+    steady = math.sqrt(max(1 - variance, 0))
+    return math.inf if variance < _STILL else steady / (1 - steady)

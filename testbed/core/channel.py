@@ -1,0 +1,86 @@
+"""The Channel interface: what the air does between each device and the server's antennas."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from testbed.core.config import deployment
+from testbed.core.config.array import wavelength_m
+from testbed.core.config.experiment import Experiment
+from testbed.core.seeds import generator
+from testbed.core.units import Array
+
+
+@dataclass(frozen=True)
+class ChannelContext:
+    """What a channel is made from."""
+
+    experiment: Experiment
+    carrier_hz: float
+    sample_rate_hz: float
+    fft_size: int
+    subcarriers: int
+    trial: int = 0
+
+    @property
+    def path_gains(self) -> Array:
+        """The average power gains of the experiment's deployment, ``[devices]``."""
+        return deployment.path_gains(self.experiment)
+
+    @property
+    def antennas(self) -> int:
+        return self.experiment.array.antennas if self.experiment.array else 1
+
+    @property
+    def doppler_hz(self) -> float:
+        """The greatest shift at ``channel.speed_m_per_s``."""
+        return self.experiment.channel.speed_m_per_s / wavelength_m(self.carrier_hz)
+
+    @property
+    def frequencies_hz(self) -> Array:
+        """Of the used subcarriers, from the carrier and in rising order."""
+        half = self.subcarriers // 2
+        return np.r_[-half:0, 1 : half + 1] * (self.sample_rate_hz / self.fft_size)
+
+    def generator(self, purpose: str, *indices: int) -> np.random.Generator:
+        """All the chance that a channel may use. Each trial of a seed has its own."""
+        return generator(self.experiment.seed, f"channel: {purpose}", self.trial, *indices)
+
+
+@dataclass(frozen=True)
+class Moment:
+    round: int
+    """From 1. An array that is aimed from statistics also asks for rounds before that."""
+    time_s: float = 0.0
+    """On the bench's own clock, whose origin is arbitrary."""
+    positions_m: Array = field(default_factory=lambda: np.zeros(1))
+    """Of the server's antennas along their line."""
+    travel_rounds: float = 0.0
+    """How far a stage's travel has put the channel ahead of the round's number."""
+
+
+class Channel(Protocol):
+    """A function of its context and the moment alone: each process of a run makes its own, and
+    asks in any order. An entry point makes one from a ``ChannelContext``, and any
+    ``channel.options`` by keyword."""
+
+    @property
+    def delays_s(self) -> Array:
+        """``[taps]``, the same for all devices and moments."""
+
+    @property
+    def path_gains(self) -> Array:
+        """The average of each device's power gain at one antenna, ``[devices]``."""
+
+    @property
+    def doppler_hz(self) -> float:
+        """How fast the taps change with ``time_s``; 0 if they depend on the round alone."""
+
+    def taps(self, moment: Moment) -> Array:
+        """Amplitude gains with the path loss, complex ``[devices, antennas, taps]``."""
+
+
+def responses_of(taps: Array, delays_s: Array, frequencies_hz: Array) -> Array:
+    """H(f) = sum of taps exp(-j 2 pi f delay), ``[..., frequencies]``."""
+    return taps @ np.exp(-2j * np.pi * np.outer(delays_s, frequencies_hz))
