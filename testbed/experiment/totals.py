@@ -32,7 +32,7 @@ class Totals:
         self.gradient_bound = 0.0
         self.withheld = False
         """Whether a node has kept its gradients from the audit."""
-        self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING, 0.0)
+        self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING + ("aged",), 0.0)
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
         self._energies_j: Array | None = np.zeros(devices)
@@ -54,6 +54,7 @@ class Totals:
         self._weights += weights
         self._absences += ~present
         sums["copied"] += result.details.get("copies", 1) > 1
+        sums["aged"] += "aged" in result.details and not result.details["verified"]
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
         record["clipped_share"] = clipped_share
         sums["modelled_s"] += result.details.get("modelled_airtime_s", 0.0)
@@ -96,6 +97,11 @@ class Totals:
             warnings.append(
                 f"{copied} sums were too strong for the server's converter and went out as several "
                 "weaker copies, which airtime_s counts; raise simulation.converter_bits."
+            )
+        if aged := int(sums["aged"]):
+            warnings.append(
+                f"In {aged} rounds the channel changed so much after its sounding that even all "
+                "repeats together missed modem.check_tolerance; a shorter loop lessens that."
             )
         if self._absences.any():
             warnings.append(

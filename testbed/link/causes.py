@@ -47,10 +47,12 @@ def loop_setting(link: LinkState) -> str:
     return "a faster or idler computer, and no options.lead_s or kernel_buffers"
 
 
-def interference(link: LinkState) -> float:
-    """The most that any link's echoes spill past the prefix, as a share of its power."""
-    profiles = link.echoes.profiles.values()
-    return max((profile.interference(link.ofdm) for profile in profiles), default=0.0)
+def of_motion(link: LinkState) -> str:
+    return (
+        "the channel changes between a sounding and its data; use a shorter loop "
+        f"({loop_setting(link)}), or more modem.max_repeats, or one value a symbol, or "
+        "--scheme non-coherent"
+    )
 
 
 def of_distortion(link: LinkState, leak: float) -> str:
@@ -109,7 +111,7 @@ def of_noise(link: LinkState, excess: float) -> str:
 
 def _flaw(link: LinkState, leak: float, least: float) -> str | None:
     """A folded band, or the largest of interference, image and leak, if it reaches ``least``."""
-    echoes, spilled = link.echoes, interference(link)
+    echoes, spilled = link.echoes, link.echoes.interference
     if echoes.folded > least / 2:
         return (
             f"a radio's carrier is so far off that {echoes.folded:.0%} of its band lies past half "

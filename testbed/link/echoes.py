@@ -1,4 +1,4 @@
-"""What ranging has shown of each link, and the cyclic prefix that holds its echoes."""
+"""What pilots have shown of each link, and the cyclic prefix that holds its echoes."""
 
 import math
 from collections.abc import Mapping
@@ -14,14 +14,30 @@ _PREFIX_STEP = 8
 class Echoes:
     """A radio may be aligned on any of its paths, so the prefix holds the spread on both sides."""
 
-    def __init__(self, modem: Modem, profiles: Mapping[int, Profile] | None = None) -> None:
+    def __init__(
+        self,
+        modem: Modem,
+        profiles: Mapping[int, Profile] | None = None,
+        sounded: Profile | None = None,
+    ) -> None:
+        """Ranging does not pass through an overlay's channel, nor through any fade. ``sounded``
+        is the widest that a sounding has shown beyond it."""
         self._modem = modem
-        self.profiles = profiles or {}
-        self.spread_samples = max((one.spread_samples for one in self.profiles.values()), default=0)
-        self.paths = max((len(one.shares) for one in self.profiles.values()), default=1)
-        self.folded = max((one.folded for one in self.profiles.values()), default=0.0)
+        self.profiles, self.sounded = profiles or {}, sounded
+        self._all = [*self.profiles.values(), *filter(None, [sounded])]
+        self.spread_samples = max((one.spread_samples for one in self._all), default=0)
+        self.paths = max((len(one.shares) for one in self._all), default=1)
+        self.folded = max((one.folded for one in self._all), default=0.0)
         longest = min(self.needed_prefix, modem.max_cyclic_prefix or modem.fft_size)
         self.ofdm = Ofdm(modem).with_prefix(max(longest, modem.cyclic_prefix) if profiles else None)
+
+    def lacks(self, profile: Profile) -> bool:
+        return profile.spread_samples > self.spread_samples + _MARGIN_SAMPLES
+
+    @property
+    def interference(self) -> float:
+        """The most that any link's echoes spill past the prefix, as a share of its power."""
+        return max((one.interference(self.ofdm) for one in self._all), default=0.0)
 
     @property
     def needed_prefix(self) -> int:

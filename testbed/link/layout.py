@@ -80,7 +80,9 @@ def lay_out(
     equalizers = equalizers_for(
         estimates.responses[devices], needed, sounder.floors[devices], shapes
     )
-    boosts = estimates.gains[devices] / equalizers.reach
+    # A channel that moves may have come out of its fade by the time of the shot.
+    gains = np.maximum(estimates.gains, sounder.mean_gains * sounder.motion.moves)
+    boosts = gains[devices] / equalizers.reach
     check = min(check, loudest / float(np.linalg.norm(boosts)))
     level = max(float(arriving @ boosts), check * float(np.linalg.norm(boosts)))
 

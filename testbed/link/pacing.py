@@ -25,6 +25,8 @@ _ALIASED = 10.0
 _WITHIN = np.array([0.113, 0.5, 0.887])
 _QUADRATURE = np.array([5, 8, 5]) / 18
 """Gauss's places and weights for a mean over a shot."""
+_MOST_CHANGE = 0.75
+"""Squared, over a shot. The line between its ends then errs by -21 dB."""
 _NEGLIGIBLE = 1 / 32
 """Of the error that the checks tolerate. Less than this is not worth airtime."""
 
@@ -67,9 +69,7 @@ def pace_for(
 ) -> Pace:
     """``overhead`` is a shot's sounding and checks. Without ``least_pilots``, none are sent."""
     symbol_s, belief = outlook.symbol_s, outlook.belief
-    fewest = fewest_shots(modem, symbols, symbol_s)
-    counts = np.unique(np.ceil(fewest * _CUTS).astype(int))
-    counts = counts[(counts == fewest) | (symbols >= counts * _LEAST_SYMBOLS)]
+    counts = _counts(fewest_shots(modem, symbols, symbol_s), symbols)
     pilots, wait_s = np.zeros(1, int), np.zeros(1)
     if least_pilots:
         pilots = np.unique(np.maximum(_PILOT_SYMBOLS, least_pilots))
@@ -90,3 +90,24 @@ def pace_for(
     costs = (errors + _NEGLIGIBLE * modem.check_tolerance**2) * airtimes
     count, pilot = np.unravel_index(costs.argmin(), costs.shape)
     return Pace(spans_of(symbols, int(counts[count])), int(pilots[pilot]))
+
+
+def pace_in_motion(
+    modem: Modem, rate: float, loop_s: float, symbol_s: float, symbols: int, overhead: int
+) -> Pace:
+    """For a channel whose squared change is ``rate`` times the time squared, until it is all new.
+
+    Within a shot it has to run about straight from the head's checks to the tail's.
+    """
+    straight = math.ceil(symbols * symbol_s * math.sqrt(rate / _MOST_CHANGE))
+    fewest = max(fewest_shots(modem, symbols, symbol_s), min(straight, symbols))
+    counts = _counts(fewest, symbols)
+    ages_s = loop_s + (overhead / 2 + np.multiply.outer(_WITHIN, symbols / counts)) * symbol_s
+    errors = _QUADRATURE @ np.minimum(rate * ages_s**2, 1)
+    costs = (errors + modem.check_tolerance**2) * (symbols + counts * overhead)
+    return Pace(spans_of(symbols, int(counts[costs.argmin()])))
+
+
+def _counts(fewest: int, symbols: int) -> Array:
+    counts = np.unique(np.ceil(fewest * _CUTS).astype(int))
+    return counts[(counts == fewest) | (symbols >= counts * _LEAST_SYMBOLS)]

@@ -1,23 +1,28 @@
 """One segment of a payload: send it pre-equalised, judge its check pilots, and mix its repeats."""
 
 import math
+from collections.abc import Sized
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from testbed.core.units import Array, energy
+from testbed.core.units import Array, db, energy
 from testbed.link import causes, levels
 from testbed.link.access import AirAccess
+from testbed.link.aged import AgedCombination
 from testbed.link.combining import Combination
 from testbed.link.kalman import FREQUENCY, PHASE
 from testbed.link.layout import Layout
-from testbed.link.pacing import Outlook, Pace, fewest_shots, pace_for, spans_of
+from testbed.link.pacing import Outlook, Pace, fewest_shots, pace_for, pace_in_motion, spans_of
 from testbed.link.rephasing import Pilots, rephase, rephases
 from testbed.link.shots import LATE_REMEDY, SERVER_LABEL, Fired, Shots
 from testbed.link.sounder import Sounder
 from testbed.modem.checks import judge, symbols_needed
 from testbed.modem.mixing import Mixer, expected_error
 from testbed.net import messages as m
+
+_BENEATH_NOISE = 0.25
+"""An error of this share of the noise adds 1 dB to it, and is not worth a repeat."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Segment:
     """What mixing has multiplied the noise by; ``noise`` has it."""
     loop_s: float = 0.0
     """Before its last shot."""
+    aged: bool = False
+    """It is a mix over a channel that moves, and any problem is that alone."""
 
 
 class Sender:
@@ -69,6 +76,11 @@ class Sender:
         noise = min(layout.noise.power / (layout.power or 1.0), self._tolerance**2)
         mixer = Mixer(layout.shares, noise, access.real)
         self._together = Combination(mixer, self._tolerance, 1 / layout.check_snrs, layout.unsure)
+        self._aged: AgedCombination | None = None
+        if sounder.motion.moves and access.coherent:
+            estimates = layout.sounding.estimates
+            centred = estimates.responses * link.ofdm.delay_ramp(-estimates.delays_samples)
+            self._aged = AgedCombination(mixer, 1 / layout.check_snrs, centred[layout.devices])
         self._grids: list[Array] = []
         self._predicted = 0.0
         self.may_repeat = False
@@ -76,9 +88,13 @@ class Sender:
     def pace(self) -> Pace:
         link, layout, tracker = self._link, self._layout, self._sounder.tracker
         symbols = self._access.symbols
+        loop_s = float(np.median(tracker.likely_loops_s))
+        overhead = self._sounder.combs.length + 2 * layout.check_symbols
+        if self._aged:
+            timing = loop_s, link.symbol_s, symbols, overhead
+            return pace_in_motion(link.modem, self._sounder.motion.rate, *timing)
         if not self._access.coherent or len(self._radios) == 1:
             return Pace(spans_of(symbols, fewest_shots(link.modem, symbols, link.symbol_s)))
-        loop_s = float(np.median(tracker.likely_loops_s))
         next_tick = layout.sounding.ticks.max() + loop_s * link.sample_rate_hz
         outlook = Outlook(
             tracker.expected(next_tick)[self._radios],
@@ -89,7 +105,6 @@ class Sender:
             link.symbol_s,
             self._access.real,
         )
-        overhead = self._sounder.combs.length + 2 * layout.check_symbols
         least = symbols_needed(link.ofdm, len(layout.devices), math.inf)
         least *= rephases(self._shots, self._sounder)
         return pace_for(link.modem, outlook, symbols, overhead, least)
@@ -133,6 +148,8 @@ class Sender:
             segment = replace(
                 segment, problems=[f"{x} clipped" for x in fired.clipped], remedy=remedy
             )
+        elif sounder.motion.moves or self._aged:
+            return self._in_motion(fired, frame, checks, replace(segment, aged=True), sizes.faults)
         elif sizes.faults:
             segment = self._blamed(segment, sizes.faults)
         return self._mixed(fired, frame, checks, segment) if coherent else (grid, segment)
@@ -173,6 +190,34 @@ class Sender:
             )
             segment = self._blamed(segment, dict.fromkeys(slots, "out of phase"))
             self.may_repeat = bool(foreseen) and self._sounder.tracker.steers
+        return grid, segment
+
+    def _in_motion(
+        self, fired: Fired, frame: m.DataFrame, checks: Array, segment: Segment, faults: Sized
+    ) -> tuple[Array, Segment]:
+        """Gains that are off are then no fault. Energies add with them, as they do in the air."""
+        layout, sounder, together = self._layout, self._sounder, self._aged
+        fades = (layout.sounding.estimates.gains / sounder.mean_gains)[layout.devices] ** 2
+        span = frame.symbols + frame.check_symbols
+        sounder.motion.note_checks(checks, fades, span * self._link.symbol_s, calm=not faults)
+        if together is None:
+            return fired.heard.grid, segment
+        together.add(checks)
+        self._grids.append(fired.heard.grid)
+        weights = together.weights(
+            (np.arange(frame.symbols) + (frame.check_symbols + 1) / 2) / span
+        )
+        grid = np.einsum("sj,jsk->sk", weights.astype(np.complex64), self._grids)
+        error, gain = together.judged()
+        noise = levels.Noise(gain * layout.noise.power, layout.noise.excess)
+        segment = replace(
+            segment, noise=noise, misalignment=error, mix_gain=gain, predicted=error, checked=error
+        )
+        hidden = _BENEATH_NOISE * min(layout.noise.power / (layout.power or 1.0), 1.0)
+        if error > max(self._tolerance**2, hidden):
+            self.may_repeat = True
+            problem = f"the channel's ageing left an error of {db(error):.0f} dB"
+            segment = replace(segment, problems=[problem], remedy=causes.of_motion(self._link))
         return grid, segment
 
     def _expect(self, fired: Fired, frame: m.DataFrame, segment: Segment) -> tuple[Array, Array]:

@@ -14,12 +14,14 @@ from testbed.core.units import Array, amplitude, from_db
 from testbed.link import gains
 from testbed.link.fading import FadingEvidence
 from testbed.link.levels import Scale
+from testbed.link.motion import Motion
 from testbed.link.ranging import Ranger
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.tracking import Sounding, Tracker
 from testbed.link.unheard import Missing
 from testbed.modem.combs import Combs, most_combs
 from testbed.modem.equalizer import LEAST_FLOOR, reach_at
+from testbed.modem.profile import widest_profile
 from testbed.modem.sounding import HEARD_SNR, Estimates
 from testbed.net import messages as m
 from testbed.schemes.fading_law import exceedance
@@ -47,6 +49,7 @@ class Sounder:
         """An overlay lifts weaker pilots as much higher, so each clip widens their margin too."""
         self._array = link.config.experiment.array
         self.tracker = Tracker(shots)
+        self.motion = Motion()
         self.ranger = Ranger(shots, self.tracker)
         self._most_combs = devices = len(link.radio_of)
         self.mean_reach = np.zeros(devices)
@@ -107,9 +110,15 @@ class Sounder:
     def sound(self, round_index: int | None, each_antenna: bool = False) -> Sounding:
         """``None`` is a survey, for which a simulated channel does not fade."""
         purpose: Purpose = "survey" if round_index is None else "sounding"
+        shape = self.combs, self._link.ofdm.prefix
         sounding = self._measure(purpose, round_index or 0, self.combs, each_antenna)
-        if self._blurred(sounding):
+        blurred = self._blurred(sounding)
+        while blurred or shape != (self.combs, self._link.ofdm.prefix):
+            shape = self.combs, self._link.ofdm.prefix
             sounding = self._measure(purpose, round_index or 0, self.combs, each_antenna)
+            blurred = self._too_coarse(sounding.estimates)
+        if round_index and not each_antenna:
+            self.motion.note_sounding(round_index, self._link.beam, sounding.estimates)
         self.latest = sounding
         return sounding
 
@@ -145,12 +154,14 @@ class Sounder:
             "ranging_amplitudes": self.ranger.amplitudes,
             "fading": self._fading.state(),
             "most_combs": self._most_combs,
+            "motion": self.motion.state(),
         } | self.tracker.state()
 
     def restore(self, state: dict[str, Any]) -> None:
         self._amplitudes = np.array(state["pilot_amplitudes"])
         self.ranger.restore(state["ranging_amplitudes"])
         self.tracker.restore(state)
+        self.motion.restore(state.get("motion", self.motion.state()))
         self._most_combs = state.get("most_combs", self._most_combs)
         self._fading.restore(state.get("fading", self._fading.state()))
 
@@ -183,6 +194,8 @@ class Sounder:
                 estimates = replace(estimates, noise_power=self.noise_power)
             ticks = fired.tick + link.ofdm.symbol_samples * combs.middles
             sounding = Sounding(estimates, ticks, self._reach(estimates))
+            if not (fired.trouble or fired.clipped or each_antenna):
+                self._note_paths(estimates, found_again)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif fired.clipped:
@@ -206,15 +219,32 @@ class Sounder:
 
     def _blurred(self, sounding: Sounding) -> bool:
         """Whether the combs leaked or were too coarse. The next sounding has that mended."""
-        estimates, combs = sounding.estimates, self.combs.combs
-        if combs == 1:
-            return False
-        if ((estimates.unexplained > _FINE_DETAIL * estimates.gains**2) * estimates.heard).any():
-            self._most_combs = combs // 2
+        estimates = sounding.estimates
+        if self._too_coarse(estimates):
             return True
+        if self.combs.combs == 1:
+            return False
         offsets = np.abs(estimates.turns_per_sample) * estimates.heard
         least = np.maximum(_LEAKING / self._link.ofdm.fft_size, 5 * estimates.turns_errors)
         return self.tracker.free and bool((offsets > least).any())
+
+    def _too_coarse(self, estimates: Estimates) -> bool:
+        combs, missed = self.combs.combs, estimates.unexplained > _FINE_DETAIL * estimates.gains**2
+        if coarse := combs > 1 and bool((missed * estimates.heard).any()):
+            self._most_combs = combs // 2
+        return coarse
+
+    def _note_paths(self, estimates: Estimates, just_ranged: set[int]) -> None:
+        link = self._link
+        own = (estimates.heard > 0) & (np.abs(estimates.delays_samples) < link.ofdm.fft_size / 2)
+        if own.any():
+            known = (
+                estimates.responses,
+                estimates.error_powers,
+                np.isin(link.radio_of, [*just_ranged]),
+            )
+            if link.echoes.lacks(widest := widest_profile(link.ofdm, *(x[own] for x in known))):
+                link.note_echoes({}, widest)
 
     def _margin(self, purpose: Purpose) -> float:
         """How far above its survey a pilot may arrive."""

@@ -142,8 +142,9 @@ class LinkState:
 
     # What ranging and tracking find.
 
-    def note_echoes(self, profiles: dict[int, Profile]) -> None:
-        self.echoes = Echoes(self.modem, {**self.echoes.profiles, **profiles})
+    def note_echoes(self, profiles: dict[int, Profile], sounded: Profile | None = None) -> None:
+        known = self.echoes
+        self.echoes = Echoes(self.modem, {**known.profiles, **profiles}, sounded or known.sounded)
 
     def align(self, radio: int, alignment: Alignment) -> None:
         self._alignments[radio] = alignment
@@ -178,13 +179,14 @@ class LinkState:
             "absent": sorted(self.absent),
             "tx_gains_db": [self.states[radio].settings.tx_gain_db for radio in radios],
             "profiles": msgspec.to_builtins(list(self.echoes.profiles.items())),
+            "sounded": msgspec.to_builtins(self.echoes.sounded),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._alignments = [Alignment(**fields) for fields in state["alignments"]]
         self.absent = frozenset(state["absent"])
         profiles = msgspec.convert(state.get("profiles", []), list[tuple[int, Profile]])
-        self.note_echoes(dict(profiles))
+        self.note_echoes(dict(profiles), msgspec.convert(state.get("sounded"), Profile | None))
         self.configure(
             {
                 radio: replace(self.states[radio].settings, tx_gain_db=gain_db)

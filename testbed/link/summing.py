@@ -118,20 +118,25 @@ class Summing:
                         return self._silence(order, sounding, access)
                     if self._suit_gains(order.amplitudes * access.rms, sounding, order.plan):
                         sounding = sounder.sound(round_index)
-                if faded := _unaffordable(order, access, sounding, link.trims):
+                shapes, gain = order.plan.subcarriers, order.noise_gain
+                shaped, amplitudes = sounder.shaped(sounding, shapes), order.amplitudes
+                faded = _unaffordable(order, access, sounding, link.trims)
+                if sounder.motion.moves and not afresh:  # Who has faded sends what it can.
+                    most = shaped.reach * link.trims / np.maximum(access.rms, 1e-30)
+                    amplitudes = np.minimum(amplitudes, most)
+                    faded = [] if amplitudes.any() else faded
+                if faded:
                     replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
                     done = _Progress()
                     continue
-                shapes, gain = order.plan.subcarriers, order.noise_gain
-                shaped = sounder.shaped(sounding, shapes)
-                layout = lay_out(link, sounder, shaped, order.amplitudes, access, gain, shapes)
+                layout = lay_out(link, sounder, shaped, amplitudes, access, gain, shapes)
                 sender = Sender(shots, sounder, round_index, layout, access)
                 pace = sender.pace() if afresh else pace
 
             # Send the next segment, and check its pilots.
             insist = resends.exhausted and config.keep_failed_shots
             grid, segment = sender.send(pace, len(done.segments), insist)
-            if segment.problems and not insist:
+            if segment.problems and not (insist or (segment.aged and resends.exhausted)):
                 resends.failed(segment.problems, segment.remedy)
                 if segment.overdriven and link.wiring.spare_gains_db is not None:
                     self.build_up = max(2 * self.build_up, _build_up([segment]))
@@ -210,7 +215,7 @@ class Summing:
         tolerance = self._link.modem.check_tolerance**2
         surplus = max((suffered or 0.0) - noise, 0.0) / power
         if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
-            spilled, leak = causes.interference(self._link), segments[-1].leak / (power + noise)
+            spilled, leak = self._link.echoes.interference, segments[-1].leak / (power + noise)
             distortion, spoiled = spilled + leak, max(spilled, leak / _LEAK_SLACK) > tolerance
         else:
             power = max(power, energy(grid) / grid.size - suffered)
@@ -218,6 +223,9 @@ class Summing:
             allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
             spread = max(one.spread for one in segments)
             spoiled = suffered > allowed + _FORESEEN_SLACK * max(foreseen, spread)
+            if any(one.aged for one in segments):  # No repeat would suffer less of that.
+                spoiled = self._link.echoes.interference > max(tolerance, noise / power)
+                distortion = max(distortion - max(one.misalignment for one in segments), 0.0)
         if not spoiled:
             return received, _Copy(segments, distortion, surplus)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
@@ -243,6 +251,7 @@ class Summing:
             "copies": order.copies,
             "cyclic_prefix": link.ofdm.prefix,
         } | ({"cause": remedies[0]} if remedies else {})
+        details |= {"aged": True} if any(segment.aged for segment in segments) else {}
         noise_psd = Scale.of(link).noise_psd_w_per_hz(order.noise_gain * float(power))
         noise = len(received) * noise_psd * config.experiment.link.values_per_symbol / 2
         noise /= float(order.plan.postscaler) ** 2

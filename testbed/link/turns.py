@@ -70,6 +70,7 @@ def _details_of(slots: Sequence[Sum]) -> dict[str, Any]:
         for key in _WORST_OF
     }
     details["cause"] = next((one["cause"] for one in each if "cause" in one), None)
+    details["aged"] = any("aged" in one for one in each) or None
     return {key: value for key, value in details.items() if value is not None} | {
         "verified": all(one["verified"] for one in each),
         "below_one_step": [device for one in each for device in one["below_one_step"]],

@@ -1,4 +1,4 @@
-"""What a preamble shows of its link besides a delay: the echoes, and the image."""
+"""What pilots show of a link besides a delay: the echoes, and a preamble the image too."""
 
 import math
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _ABOVE_FLOOR = 22.0
 """Noise reaches this at one of a preamble's delays about once in 10^6 preambles."""
 _FAINTEST_ECHO = from_db(-25)
 _CLEAR = 12.0
+_ABOVE_ERROR = 8.0
+"""Of a sounding's response, of which each path takes a third or less."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,28 @@ def profile_of(ofdm: Ofdm, samples: Array, template: Array, found: Detection) ->
     return Profile(
         tuple(map(float, delays)), tuple(shares.tolist()), float(image / total), leak, folded
     )
+
+
+def widest_profile(ofdm: Ofdm, responses: Array, error_powers: Array, anchored: Array) -> Profile:
+    """Of responses ``[rows, subcarriers]``, which show delays within half a transform each way.
+
+    Where a row is ``anchored``, its radio is known to be on time, so all its delay is the path's.
+    """
+    size, half = ofdm.fft_size, ofdm.width // 2
+    taper = np.blackman(ofdm.width + 1)
+    bins = np.zeros((len(responses), size), complex)
+    bins[:, ofdm.subcarriers] = responses * taper[ofdm.subcarriers + half]
+    bins[:, 0] = (bins[:, 1] + bins[:, -1]) / 2
+    powers = np.abs(np.fft.fftshift(np.fft.ifft(bins), axes=-1) * size / taper.sum()) ** 2
+    strongest = powers.max(axis=-1)
+    least = np.maximum(_FAINTEST_ECHO * strongest, _ABOVE_ERROR * error_powers)
+    paths = (powers >= np.roll(powers, 1, -1)) & (powers >= np.roll(powers, -1, -1))
+    paths &= powers >= np.minimum(least, strongest)[:, None]
+    paths[anchored, size // 2] = True
+    row = int(np.argmin(paths.argmax(axis=-1) + paths[:, ::-1].argmax(axis=-1)))
+    places = np.flatnonzero(paths[row])
+    shares = powers[row, places] / powers[row, places].sum()
+    return Profile(tuple(map(float, places - powers[row].argmax())), tuple(shares.tolist()))
 
 
 def _leak(ofdm: Ofdm, steady: Array, found: Detection) -> float:
