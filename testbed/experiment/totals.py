@@ -100,8 +100,8 @@ class Totals:
             )
         if aged := int(sums["aged"]):
             warnings.append(
-                f"In {aged} rounds the channel changed so much after its sounding that even all "
-                "repeats together missed modem.check_tolerance; a shorter loop lessens that."
+                f"In {aged} of {self.rounds} rounds the channel changed so much after its sounding "
+                "that all repeats together missed modem.check_tolerance; a shorter loop helps."
             )
         if self._absences.any():
             warnings.append(

@@ -13,21 +13,30 @@ from testbed.core.units import Array
 from testbed.modem.mixing import Mixer
 
 _PLACES = np.array([0.113, 0.5, 0.887])
-_MOST_UNEVEN = 0.9
+_MOST_UNEVEN = 0.7
+_BEND = 1 / 80
+"""Times the fourth power of its change: how far Clarke's process bends from a line, squared."""
 
 
 class AgedCombination:
     def __init__(self, mixer: Mixer, noises: Array, responses: Array) -> None:
-        """``noises`` are a check's squared error. ``responses`` show how uneven a channel is."""
-        self._mixer, self._noises = mixer, noises
-        powers = np.mean(np.abs(responses) ** 2, axis=-1)
-        uneven = min(float(np.median(np.var(responses, axis=-1) / powers)), _MOST_UNEVEN)
-        self._uneven = uneven / (1 - uneven)
-        self._checks: list[Array] = []
+        """``noises`` are a check's squared error. ``responses`` are the sounding's, less delays.
 
-    def add(self, checks: Array) -> None:
-        """``[2, devices]``, scaled to be 1."""
+        A change of the channel is as uneven over the band as the channel is, and so is the
+        equaliser that it meets. Removing the delays has hidden half of both.
+        """
+        self._mixer, self._noises = mixer, noises
+        shares = 2 * np.var(responses, axis=-1) / np.mean(np.abs(responses) ** 2, axis=-1)
+        shares = np.minimum(shares + shares.mean(), _MOST_UNEVEN)
+        self._uneven = shares / (1 - shares)
+        self._checks: list[Array] = []
+        self._bend = 0.0
+
+    def add(self, checks: Array, change: float) -> None:
+        """``[2, devices]``, scaled to be 1; and a channel's squared change between them, as a
+        share of its mean power."""
         self._checks.append(checks)
+        self._bend = _BEND * change
 
     def weights(self, along: Array) -> Array:
         """``[places, shots]``, at places from 0 at the head to 1 at the tail."""
@@ -43,12 +52,14 @@ class AgedCombination:
 
     @property
     def _ripple(self) -> float:
-        """What no mix can follow, in one shot: the checks' noise, and the uneven part of the
-        change, which is in proportion to its mean."""
+        """What no mix can follow, in one shot: the checks' noise, the bend between them, and the
+        uneven part of the change since the sounding."""
         checks = np.array(self._checks)
         common = np.exp(1j * np.angle(checks.sum(axis=-1, keepdims=True)))
         changes = np.minimum(np.abs(checks / common - 1), np.abs(checks)) ** 2
-        return float((self._uneven * changes.mean(axis=(0, 1)) + self._noises) @ self._mixer.shares)
+        within = np.mean(np.abs(checks[:, 1] - checks[:, 0]) ** 2, axis=0)
+        each = self._uneven * changes.mean(axis=(0, 1)) + self._bend * within + self._noises
+        return float(each @ self._mixer.shares)
 
     def _gains(self, along: Array) -> Array:
         """``[places, shots, devices]``, less the common phase that the server has removed."""

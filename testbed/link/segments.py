@@ -23,6 +23,8 @@ from testbed.net import messages as m
 
 _BENEATH_NOISE = 0.25
 """An error of this share of the noise adds 1 dB to it, and is not worth a repeat."""
+_MOST_NOISE = 0.3
+"""Of the sum's power. A mix that weighed more would shrink the sum, and with it the step."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,9 @@ class Sender:
         if sounder.motion.moves and access.coherent:
             estimates = layout.sounding.estimates
             centred = estimates.responses * link.ofdm.delay_ramp(-estimates.delays_samples)
+            mixer = replace(
+                mixer, noise=min(layout.noise.power / (layout.power or 1.0), _MOST_NOISE)
+            )
             self._aged = AgedCombination(mixer, 1 / layout.check_snrs, centred[layout.devices])
         self._grids: list[Array] = []
         self._predicted = 0.0
@@ -202,7 +207,7 @@ class Sender:
         sounder.motion.note_checks(checks, fades, span * self._link.symbol_s, calm=not faults)
         if together is None:
             return fired.heard.grid, segment
-        together.add(checks)
+        together.add(checks, sounder.motion.rate * (span * self._link.symbol_s) ** 2)
         self._grids.append(fired.heard.grid)
         weights = together.weights(
             (np.arange(frame.symbols) + (frame.check_symbols + 1) / 2) / span
@@ -213,10 +218,11 @@ class Sender:
         segment = replace(
             segment, noise=noise, misalignment=error, mix_gain=gain, predicted=error, checked=error
         )
-        hidden = _BENEATH_NOISE * min(layout.noise.power / (layout.power or 1.0), 1.0)
-        if error > max(self._tolerance**2, hidden):
+        share = layout.noise.power / (layout.power or 1.0)
+        raised = max(gain - 1, 0) * min(share, 1.0) / (1 + self._access.real)
+        if error + raised > max(self._tolerance**2, _BENEATH_NOISE * min(share, 1.0)):
             self.may_repeat = True
-            problem = f"the channel's ageing left an error of {db(error):.0f} dB"
+            problem = f"the channel's ageing added an error of {db(error + raised):.0f} dB"
             segment = replace(segment, problems=[problem], remedy=causes.of_motion(self._link))
         return grid, segment
 
