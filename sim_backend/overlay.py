@@ -53,8 +53,11 @@ class OverlayRadio(RadioWrapper):
 
     @property
     def capabilities(self) -> Capabilities:
+        own, tap_filter = self._radio.capabilities, self._channels.filter
+        head_start_s = tap_filter.spread / self._config.sample_rate_hz if tap_filter else 0.0
         return replace(
-            self._radio.capabilities,
+            own,
+            min_lead_s=own.min_lead_s + head_start_s,
             tx_channels=max(len(self._devices), 1),
             rx_full_scale_dbm=self._full_scale_dbm + self._rx_gain_db,
         )

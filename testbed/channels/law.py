@@ -29,7 +29,7 @@ class Law:
     """The mean of each device's squared reach."""
     rician_k: float
     floors: Array
-    """Of the equalisers at full power, as the link chooses them."""
+    """Of the equalisers at full power, one over the SNR."""
     typical: Array
     """Taps with that reach and about the mean power: the channel without its fading."""
     tap_powers: Array
@@ -38,23 +38,31 @@ class Law:
 
 def law_of(channel: GuardedChannel) -> Law:
     link, gains = channel.context.experiment.link, channel.path_gains
-    floors = np.maximum(link.noise_psd_w_per_hz / link.symbol_energy_j / gains, LEAST_FLOOR)
+    noise = link.noise_psd_w_per_hz / link.symbol_energy_j
     draws = np.array([channel.taps(moment) for moment in _moments(channel)])
-    each = (channel.responses(taps[:, 0]) for taps in draws)
-    powers, reaches = np.array(
-        [(np.mean(np.abs(one) ** 2, axis=-1), reach_at(one, floors) ** 2) for one in each]
-    ).swapaxes(0, 1)
-    # What equalising costs is known far better from these few draws than their mean is.
-    kept = reaches.sum(axis=0) / np.maximum(powers.sum(axis=0), 1e-60)
-    reach_gains, rician_k = channel.declared.surveyed or (kept * gains, _fitted_k(reaches))
+    if channel.declared.surveyed:
+        reach_gains, rician_k = channel.declared.surveyed
+    else:  # What equalising costs is known far better from these few draws than their mean is.
+        powers, reaches = _figures(channel, draws, np.maximum(noise / gains, LEAST_FLOOR))
+        reach_gains = gains * reaches.sum(axis=0) / powers.sum(axis=0)
+        rician_k = _fitted_k(reaches)
+    floors = np.maximum(noise / reach_gains, LEAST_FLOOR)
+    powers, reaches = _figures(channel, draws, floors)
     heard = powers > 1e-6 * gains
-    misfits = np.abs(reaches / np.where(heard, powers, 1) - reach_gains / gains)
+    misfits = np.abs(reaches / powers - reach_gains / gains)
     chosen = np.where(heard, misfits, np.inf).argmin(axis=0), np.arange(len(gains))
     typical = draws[chosen] / np.sqrt(reaches[chosen])[:, None, None]
     typical[~heard.any(axis=0)] = np.arange(draws.shape[-1]) == np.abs(channel.delays_s).argmin()
     typical *= np.sqrt(reach_gains)[:, None, None]
     tap_powers = np.mean(np.abs(draws) ** 2, axis=(0, 2))[:, None]
     return Law(reach_gains, rician_k, floors, typical, tap_powers)
+
+
+def _figures(channel: GuardedChannel, draws: Array, floors: Array) -> Array:
+    """The power and the squared reach at the first antenna, ``[2, draws, devices]``."""
+    each = (channel.responses(taps[:, 0]) for taps in draws)
+    figures = [(np.mean(np.abs(one) ** 2, axis=-1), reach_at(one, floors) ** 2) for one in each]
+    return np.maximum(np.swapaxes(figures, 0, 1), 1e-60)
 
 
 def _moments(channel: GuardedChannel) -> list[Moment]:

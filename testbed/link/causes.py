@@ -55,10 +55,23 @@ def of_motion(link: LinkState) -> str:
     )
 
 
+def of_missing(link: LinkState, smeared: bool) -> str:
+    """``smeared`` pilots are loud and match at no delay, though ranging has just found them."""
+    if link.echoes.needed_prefix > link.ofdm.prefix:
+        return _too_short_a_prefix(link)
+    remedy = "check that radio's stream and clock, and that the link is not too weak"
+    if smeared:
+        symbol_us = 1e6 * link.ofdm.fft_size / link.sample_rate_hz
+        remedy += f"; under a delay spread near {symbol_us:.0f} us, raise modem.fft_size"
+    return remedy
+
+
 def of_distortion(link: LinkState, leak: float) -> str:
     """``leak`` is the senders' DC, as a share of the signal."""
     if flaw := _flaw(link, leak, _EXPLAINED * link.modem.check_tolerance**2):
         return flaw
+    if link.echoes.needed_prefix > 1.5 * link.ofdm.fft_size:  # Its later paths cannot be seen.
+        return _too_short_a_prefix(link)
     return (
         "ranging shows no echo, image or DC that explains it; look for another transmitter in the "
         f"band, and with `{calibrate_command(link, 'linearity,drift')}` for compression or phase "
@@ -126,6 +139,11 @@ def _flaw(link: LinkState, leak: float, least: float) -> str | None:
         if leak > image:
             finding = f"the senders' DC lands among the subcarriers, at {db(leak):.0f} dBc"
         return f"{finding}; {calibration_remedy(link)}, or {_ACCEPT}"
+    return _too_short_a_prefix(link)
+
+
+def _too_short_a_prefix(link: LinkState) -> str:
+    echoes = link.echoes
     fits = echoes.needed_prefix <= link.ofdm.fft_size
     longer = "modem.max_cyclic_prefix" if fits else "modem.fft_size, or lower the sample rate"
     return (

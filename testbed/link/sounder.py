@@ -11,7 +11,7 @@ from testbed.core.radio import OverlayLevels, Purpose
 from testbed.core.reports import Reports
 from testbed.core.scheme import ChannelKnowledge, round_draw
 from testbed.core.units import Array, amplitude, from_db
-from testbed.link import gains
+from testbed.link import causes, gains
 from testbed.link.fading import FadingEvidence
 from testbed.link.levels import Scale
 from testbed.link.motion import Motion
@@ -194,7 +194,7 @@ class Sounder:
                 estimates = replace(estimates, noise_power=self.noise_power)
             ticks = fired.tick + link.ofdm.symbol_samples * combs.middles
             sounding = Sounding(estimates, ticks, self._reach(estimates))
-            if not (fired.trouble or fired.clipped or each_antenna):
+            if not (fired.trouble or fired.clipped):
                 self._note_paths(estimates, found_again)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
@@ -203,9 +203,10 @@ class Sounder:
                 self._clipped *= 2
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
             elif lost := self._lost_radios(estimates, purpose, round_index, found_again, combs):
+                smeared = estimates.delays_samples == link.ofdm.fft_size / 2
                 attempts.failed(
                     [f"{link.wiring.radios[radio].label} went missing" for radio in lost],
-                    "check that radio's stream and clock, and that the link is not too weak",
+                    causes.of_missing(link, bool(smeared.any())),
                     partial(Missing, lost[0]),
                 )
                 # Another radio's offset may be what has buried them.
@@ -237,13 +238,10 @@ class Sounder:
     def _note_paths(self, estimates: Estimates, just_ranged: set[int]) -> None:
         link = self._link
         own = (estimates.heard > 0) & (np.abs(estimates.delays_samples) < link.ofdm.fft_size / 2)
-        if own.any():
-            known = (
-                estimates.responses,
-                estimates.error_powers,
-                np.isin(link.radio_of, [*just_ranged]),
-            )
-            if link.echoes.lacks(widest := widest_profile(link.ofdm, *(x[own] for x in known))):
+        if own.any() and estimates.path_errors is not None:
+            anchored = np.isin(link.radio_of, [*just_ranged])
+            known = estimates.responses[own], estimates.path_errors[own], anchored[own]
+            if link.echoes.lacks(widest := widest_profile(link.ofdm, *known)):
                 link.note_echoes({}, widest)
 
     def _margin(self, purpose: Purpose) -> float:

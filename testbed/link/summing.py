@@ -224,8 +224,10 @@ class Summing:
             spread = max(one.spread for one in segments)
             spoiled = suffered > allowed + _FORESEEN_SLACK * max(foreseen, spread)
             if any(one.aged for one in segments):  # No repeat would suffer less of that.
-                spoiled = self._link.echoes.interference > max(tolerance, noise / power)
+                spoiled = False
                 distortion = max(distortion - max(one.misalignment for one in segments), 0.0)
+            # What spills past the prefix blurs the sounding too, and so passes for foreseen.
+            spoiled |= self._link.echoes.interference > max(tolerance, noise / power)
         if not spoiled:
             return received, _Copy(segments, distortion, surplus)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"

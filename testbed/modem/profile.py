@@ -14,8 +14,8 @@ _ABOVE_FLOOR = 22.0
 """Noise reaches this at one of a preamble's delays about once in 10^6 preambles."""
 _FAINTEST_ECHO = from_db(-25)
 _CLEAR = 12.0
-_ABOVE_ERROR = 8.0
-"""Of a sounding's response, of which each path takes a third or less."""
+_TAPER_NOISE = 1.73
+"""What Blackman's window multiplies the noise at one delay by."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def profile_of(ofdm: Ofdm, samples: Array, template: Array, found: Detection) ->
     )
 
 
-def widest_profile(ofdm: Ofdm, responses: Array, error_powers: Array, anchored: Array) -> Profile:
+def widest_profile(ofdm: Ofdm, responses: Array, path_errors: Array, anchored: Array) -> Profile:
     """Of responses ``[rows, subcarriers]``, which show delays within half a transform each way.
 
     Where a row is ``anchored``, its radio is known to be on time, so all its delay is the path's.
@@ -90,7 +90,7 @@ def widest_profile(ofdm: Ofdm, responses: Array, error_powers: Array, anchored: 
     bins[:, 0] = (bins[:, 1] + bins[:, -1]) / 2
     powers = np.abs(np.fft.fftshift(np.fft.ifft(bins), axes=-1) * size / taper.sum()) ** 2
     strongest = powers.max(axis=-1)
-    least = np.maximum(_FAINTEST_ECHO * strongest, _ABOVE_ERROR * error_powers)
+    least = np.maximum(_FAINTEST_ECHO * strongest, _ABOVE_FLOOR * _TAPER_NOISE * path_errors)
     paths = (powers >= np.roll(powers, 1, -1)) & (powers >= np.roll(powers, -1, -1))
     paths &= powers >= np.minimum(least, strongest)[:, None]
     paths[anchored, size // 2] = True

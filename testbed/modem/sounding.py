@@ -49,6 +49,8 @@ class Estimates:
     """Its standard deviation."""
     antennas: Array | None = None
     """complex ``[slots, antennas]``, if each was sounded; the responses are then their rms."""
+    path_errors: Array | None = None
+    """Otherwise, the expected squared error of the gain at any one delay."""
 
     @property
     def gains(self) -> Array:
@@ -82,6 +84,7 @@ def estimate(
         noise_power=slots.noise_power,
         turns_per_sample=turns,
         turns_errors=turns_errors,
+        path_errors=(slots.errors / slots.centred.shape[-1] + unexplained) / amplitudes**2,
     )
 
 

@@ -1,13 +1,14 @@
-"""Contract suites for your own schemes, codings and drivers. They need pytest."""
+"""Contract suites for your own schemes, codings, channels and drivers. They need pytest."""
 
 import pytest
 
-_SUITES = "coding", "radio", "scheme", "stage"
+_SUITES = "channel", "coding", "radio", "scheme", "stage"
 pytest.register_assert_rewrite(*(f"{__name__}.{suite}" for suite in _SUITES))
 
+from testbed.testing.channel import ChannelContract  # noqa: E402
 from testbed.testing.coding import CodingContract  # noqa: E402
 from testbed.testing.radio import RadioContract  # noqa: E402
 from testbed.testing.scheme import SchemeContract  # noqa: E402
 from testbed.testing.stage import StageContract  # noqa: E402
 
-__all__ = ["CodingContract", "RadioContract", "SchemeContract", "StageContract"]
+__all__ = ["ChannelContract", "CodingContract", "RadioContract", "SchemeContract", "StageContract"]
