@@ -7,8 +7,9 @@ import numpy as np
 from sim_backend.channels.array import ArrayChannel
 from sim_backend.stage import SimStage
 from testbed.antenna.ageing import Ageing
-from testbed.antenna.mounting import fixed_positions
+from testbed.antenna.each_round import aims_each_round
 from testbed.antenna.problem import Field
+from testbed.antenna.steering import Steering
 from testbed.core.array_rig import ArraySounding
 from testbed.core.config.array import wavelength_m
 from testbed.core.errors import InputError
@@ -28,11 +29,12 @@ class IdealRig:
                 "carry; use driver = 'sim'"
             )
         # An array that is aimed once is part of the deployment, which all trials share.
-        trial = config.trial if declared_by(experiment.scheme).steers else 0
-        self.channel = ArrayChannel(experiment, config.carrier_hz, trial)
+        self._deployment = ArrayChannel(experiment, config.carrier_hz)
+        follows = declared_by(experiment.scheme).steers or aims_each_round(experiment)
+        self.channel = ArrayChannel(experiment, config.carrier_hz, config.trial * follows)
         self._ageing = Ageing(experiment)
         self._wavelength_m = wavelength_m(config.carrier_hz)
-        self._fixed_m = fixed_positions(experiment.array.antennas, self._wavelength_m)
+        self._fixed_m = experiment.array.standing_m(config.carrier_hz)
         self.stage: SimStage | None = None
         if experiment.array.moves:
             self.stage = SimStage(spec, experiment.array.rail(config.carrier_hz), experiment.seed)
@@ -62,10 +64,10 @@ class IdealRig:
         return self.stage.travel_s(start_m, end_m)
 
     def sound(self, round_index: int | None) -> ArraySounding:
-        return self._sound_at(self._time(round_index))
+        return self._sounded(self.channel, self._time(round_index))
 
     def sound_fade(self, index: int) -> ArraySounding:
-        return self._sound_at(self._ageing.at_fade(index))
+        return self._sounded(self._deployment, self._ageing.at_fade(index))
 
     def field(self, round_index: int | None) -> Field:
         amplitudes = self.channel.amplitudes(self._time(round_index))[:, None]
@@ -77,6 +79,15 @@ class IdealRig:
         time = round_index + self._ageing.after(self.travelled_s)
         return np.sum(self.channel.of_trials(time, trials) * by_path, axis=-1)
 
+    def aimed(self, steering: Steering, round_index: int, trials: Trials) -> Array:
+        """Likewise, through the beam that each trial's own round would have."""
+        if not (beams := steering.each_round):
+            return self.through(steering.beam, round_index, trials)
+        time = round_index + self._ageing.after(self.travelled_s)
+        responses = self.channel.responses(self._true_positions_m)
+        channels = np.einsum("tul,uln->tun", self.channel.of_trials(time, trials), responses)
+        return np.einsum("tun,tn->tu", channels, beams.of(channels, round_index).conj())
+
     @property
     def _true_positions_m(self) -> Array:
         return self.stage.true_positions_m if self.stage else self._fixed_m
@@ -84,6 +95,6 @@ class IdealRig:
     def _time(self, round_index: int | None) -> float | None:
         return None if round_index is None else round_index + self._ageing.after(self.travelled_s)
 
-    def _sound_at(self, time: float | None) -> ArraySounding:
-        channels = self.channel.coefficients(time, self._true_positions_m)
+    def _sounded(self, channel: ArrayChannel, time: float | None) -> ArraySounding:
+        channels = channel.coefficients(time, self._true_positions_m)
         return ArraySounding(channels, np.zeros(len(channels)))

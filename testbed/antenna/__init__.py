@@ -1,1 +1,1 @@
-"""Movable antennas: the field response, solvers for positions and beam, and channel fitting."""
+"""The server's antennas: the field response, solvers for positions and beam, and fitting."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from testbed.antenna.problem import beam_gains
-from testbed.core.array_rig import ArrayRig
+from testbed.core.array_rig import ArrayRig, ArraySounding
 from testbed.core.units import Array
 
 _FADES = 256
@@ -18,6 +18,10 @@ class Fades:
     """complex ``[devices, fades, antennas]``."""
     error_powers: Array
     """``[devices]``."""
+
+    @classmethod
+    def still(cls, sounding: ArraySounding) -> "Fades":
+        return cls(sounding.channels[:, None], sounding.error_powers)
 
     @property
     def modes(self) -> Array:

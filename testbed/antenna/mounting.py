@@ -10,7 +10,7 @@ from testbed.core.stage import Rail
 from testbed.core.units import Array
 
 _GAP_TOLERANCE = 0.01
-"""Of half a wavelength."""
+"""Of the gap that is wanted."""
 
 
 def fixed_positions(antennas: int, wavelength_m: float) -> Array:
@@ -37,11 +37,13 @@ def stage_rail(config: RunConfig) -> Rail | None:
 
 def fixed_on_stage(config: RunConfig, rail: Rail) -> Array:
     """Where that stage must put fixed antennas, or a refusal if it cannot."""
-    stage, metres = config.bench.stage, wavelength_m(config.carrier_hz)
-    drive = Drive(stage, rail)
-    wanted_m = drive.packed[0] * stage.step_m + fixed_positions(rail.carriages, metres)
+    stage, array = config.bench.stage, config.experiment.array
+    assert array is not None
+    drive, standing_m = Drive(stage, rail), array.standing_m(config.carrier_hz)
+    gaps_m = np.diff(standing_m)
+    wanted_m = standing_m + max(drive.packed[0] * stage.step_m - standing_m[0], 0.0)
     least_m = (drive.packed[1] - drive.packed[0]) * stage.step_m
-    if least_m > (1 + _GAP_TOLERANCE) * metres / 2:
+    if least_m > (1 + _GAP_TOLERANCE) * gaps_m.min():
         cause = (
             f"they come no closer than {least_m:.4g} m, by stage.home_pitch_m (or without it "
             "array.spacing_wavelengths), backlash_m and max_slip_m"
@@ -54,10 +56,13 @@ def fixed_on_stage(config: RunConfig, rail: Rail) -> Array:
     else:
         wanted_m = np.maximum(wanted_m, drive.packed * stage.step_m)
         reached_m = drive.steps_for(wanted_m) * stage.step_m
-        if np.allclose(np.diff(reached_m), metres / 2, rtol=_GAP_TOLERANCE, atol=0):
+        if np.allclose(np.diff(reached_m), gaps_m, rtol=_GAP_TOLERANCE, atol=0):
             return reached_m
         cause = f"stage.step_m = {stage.step_m:g} is too coarse"
+    where, remedy = f"half a wavelength ({gaps_m[0]:.4g} m) apart", "another carrier"
+    if array.positions_wavelengths:
+        where, remedy = "at array.positions_wavelengths", "other positions"
     raise InputError(
-        f"the stage cannot hold fixed antennas half a wavelength ({metres / 2:.4g} m) apart: "
-        f"{cause}; choose another carrier, or mount them by hand and remove the bench's [stage]"
+        f"the stage cannot hold fixed antennas {where}: {cause}; choose {remedy}, or mount them "
+        "by hand and remove the bench's [stage]"
     )

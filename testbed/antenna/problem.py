@@ -5,7 +5,7 @@ r = 4 (1 - S_sel / S)^2 + sigma^2 / (P S_sel^2) max over selected u of S_u^2 / |
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -96,6 +96,11 @@ class DesignCost:
         return (costs <= limit) & (gains > 0), values.min(axis=-1)
 
 
+def for_all(users: int) -> DesignCost:
+    """r is then in proportion to one over the least gain."""
+    return DesignCost(np.ones(users), 1.0, everyone=True)
+
+
 def _r(kept: Array, worst: Array) -> Array:
     return 4 * (1 - kept) ** 2 + worst / kept**2
 
@@ -123,6 +128,8 @@ class Problem:
     channels: Array
     """There, ``[users, modes, antennas]``."""
     field: Field | None = None
+    beam: Array | None = None
+    """Of unit norm, if it is given and so is not to be designed."""
 
     @property
     def mean_gains(self) -> Array:
@@ -135,7 +142,8 @@ class Problem:
         return self.channels if self.field is None else self.field.at(positions_m)
 
     def held_at(self, positions_m: Array) -> "Problem":
-        return Problem(self.objective, self.rail, positions_m, self.channels_at(positions_m))
+        channels = self.channels_at(positions_m)
+        return replace(self, positions_m=positions_m, channels=channels, field=None)
 
     def judged(self, positions_m: Array, beam: Array) -> Design:
         """Positions and a beam, with their best selection."""
@@ -145,7 +153,8 @@ class Problem:
 
     def adopted(self, design: Design) -> Design:
         """An earlier design, judged on this problem."""
-        return self.judged(design.positions_m if self.field else self.positions_m, design.beam)
+        positions_m = design.positions_m if self.field else self.positions_m
+        return self.judged(positions_m, design.beam if self.beam is None else self.beam)
 
 
 def movable(objective: DesignCost, rail: Rail, field: Field) -> Problem:

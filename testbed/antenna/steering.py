@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from testbed.antenna.averaging import averaged
-from testbed.antenna.fades import sound_fades
+from testbed.antenna.each_round import RoundBeams, aims_each_round
+from testbed.antenna.fades import Fades, sound_fades
 from testbed.antenna.fitting import Fit, fit_scan
-from testbed.antenna.problem import Design, DesignCost, Field, Problem, beam_gains
+from testbed.antenna.problem import Design, DesignCost, Field, Problem, beam_gains, for_all
 from testbed.antenna.scan import Scan, scan, stops_m
 from testbed.antenna.solvers import Solver
+from testbed.antenna.weighing import worth_moving
 from testbed.core.array_rig import ArrayRig, ArraySounding
 from testbed.core.config.array import wavelength_m
 from testbed.core.run_config import RunConfig
@@ -43,8 +45,9 @@ class Aim:
 
 
 class Steering:
-    """For a scheme that ``steers``, the array is aimed in every round. For any other it is aimed
-    once, so that the weakest device's average gain is as high as it can be.
+    """For a scheme that ``steers``, the array is aimed in every round. For any other the antennas
+    are placed once, so that the weakest device's average gain is as high as it can be. Its beam is
+    chosen with them, or anew in each round. Positions or a beam that are given stay as they are.
 
     ``known`` gives a round's field outright, in place of scans and fits: that is for a bench with
     perfect knowledge.
@@ -63,8 +66,13 @@ class Steering:
         self._rician_k = config.assumed_rician_k
         self._rail = array.rail(config.carrier_hz)
         self._wavelength_m = wavelength_m(config.carrier_hz)
-        self._solver = Solver(array.solver, array.effort, array.dc_threshold)
-        self._moves = array.moves
+        self._solver = Solver.named(array.solver, array.effort, array.dc_threshold)
+        self._roams, self._given_beam = array.roams, array.unit_beam
+        self._standing_m = array.standing_m(config.carrier_hz)
+        self._plain = experiment.link.server_antennas is not None
+        self._aims_each_round = aims_each_round(experiment)
+        self.each_round: RoundBeams | None = None
+        """After ``start``, if a scheme that does not steer gets a beam for each round."""
         self.steers = declared_by(experiment.scheme).steers
         self.scan: Scan | None = None
         self.fit: Fit | None = None
@@ -77,20 +85,22 @@ class Steering:
     def start(self) -> tuple[Array, float]:
         """Learn the channel, and return the average power gains ``[devices]`` and the Rician K.
 
-        They are those through the beam, or of one antenna if the beam is to change.
+        They are those through the beam, or of one antenna for a scheme that steers.
         """
+        if self._array.moves and not self._roams:
+            self._move(self._standing_m)
         if self._known:
             self.fit = Fit(self._known(None), np.ones(len(self.beam), complex))
-        elif self._moves:
+        elif self._roams:
             stops = stops_m(self._rail, self._array.scan_step_wavelengths * self._wavelength_m)
             self.scan = scan(self._rig, stops, self._array.scan_soundings)
             self.fit = fit_scan(self.scan, self._wavelength_m)
         self.positions_m = self._rig.positions_m
         if self.steers:
-            heard = self.scan.channels if self.scan else self._sound(None).channels[:, None]
-            gains, rician_k = np.mean(np.abs(heard) ** 2, axis=(1, 2)), self._rician_k
+            gains, rician_k = np.mean(np.abs(self._heard()) ** 2, axis=(1, 2)), self._rician_k
         else:
-            gains, rician_k = self._aim_from_statistics()
+            warm = self._place_once()
+            gains, rician_k = self._follow() if self._aims_each_round else self._aim_once(warm)
         self._statistics = (np.maximum(gains, _LEAST_GAIN).astype(float), rician_k)
         return self._statistics
 
@@ -100,12 +110,14 @@ class Steering:
         ``counts`` are the devices' samples, and 0 for one that is left out; equal if not given.
         """
         travel_s, selected = 0.0, None
-        if self._moves and not np.array_equal(self._rig.positions_m, self.positions_m):
+        if self._array.moves and not np.array_equal(self._rig.positions_m, self.positions_m):
             travel_s += self._move(self.positions_m)
         details: dict[str, Any] = {}
+        counts = np.ones(len(link.path_gains)) if counts is None else counts
+        present = counts > 0
+        if self.each_round:
+            self.beam = self.each_round.next(self._sound(round_index), present, round_index)
         if self.steers:
-            counts = np.ones(len(link.path_gains)) if counts is None else counts
-            present = counts > 0
             objective = DesignCost(counts[present].astype(float), link.noise_to_power)
             design, moved_s = self._redesign(round_index, objective, present)
             selected = present.copy()
@@ -114,6 +126,7 @@ class Steering:
             self.beam, travel_s = design.beam, travel_s + moved_s
             details = {"selected": int(selected.sum()), "r": design.r}
         details |= {"positions_m": self.positions_m.tolist(), "travel_s": travel_s}
+        details["beam"] = _pairs(self.beam)
         return Aim(self.beam, selected if self._solver.selects else None, details)
 
     def state(self) -> dict[str, Any]:
@@ -139,7 +152,7 @@ class Steering:
 
         For fixed antennas, a state from other positions is void, and what ``start`` found stays.
         """
-        if not (self._moves or np.array_equal(state["positions_m"], self.positions_m)):
+        if not (self._array.moves or np.array_equal(state["positions_m"], self.positions_m)):
             return self._statistics
         self.positions_m, self.beam = np.array(state["positions_m"]), _complex(state["beam"])
         self._design = self._belief = self.fit = None
@@ -171,7 +184,7 @@ class Steering:
         if last:
             solver = replace(solver, effort=solver.effort * _WARM_EFFORT)
         stay = last and solver.solve(here, self._seed, round_index, 0, warm=[last])
-        if not self._moves or (stay and (still or solver.name == "rma")):
+        if not self._roams or (stay and (still or solver.name == "rma")):
             return stay or solver.solve(here, self._seed, round_index, 0), 0.0
 
         assert self.fit is not None
@@ -180,14 +193,16 @@ class Steering:
             weighed = solver.solve(here, self._seed, round_index, 0)
         turns = self.fit.chains / np.abs(self.fit.chains)
         field = self._field(round_index, sounding).of(present)
-        anywhere = replace(here, channels=field.at(self.positions_m), field=field)
+        anywhere = self._anywhere(objective, field)
         warm = [replace(stay, beam=stay.beam / turns)] if stay else []
         target = solver.solve(anywhere, self._seed, round_index, 1, warm=warm)
         if weighed:
             steady = replace(anywhere, field=self.fit.field.of(present))
             before = steady.adopted(replace(weighed, beam=weighed.beam / turns))
             lasting = before.r / steady.adopted(target).r
-            if not self._worth_moving(target.positions_m, weighed.r / target.r, lasting):
+            travel_s = self._rig.travel_s(self.positions_m, target.positions_m)
+            gain = weighed.r / target.r
+            if not worth_moving(self._array, self._rician_k, travel_s, gain, lasting):
                 return weighed, 0.0
         travel_s = self._move(target.positions_m)
         there = self._held(objective, self._sound(round_index).channels[present, None])
@@ -206,21 +221,6 @@ class Steering:
         self._belief = averaged(belief, sounding)
         return self._belief
 
-    def _worth_moving(self, target_m: Array, gain: float, lasting: float) -> bool:
-        """The move divides r by ``gain`` in this fade, and by ``lasting`` without fading.
-
-        Spent on repeating the sums, the travel time would cut their noise in proportion. So a
-        move must cut r by the share that it adds to the time for which it stays good. Of a gain
-        from this fade, it keeps as much as the channel on arrival is like this one. A gain from
-        the steady part of a Rician channel is kept whole, and counts for K times as long.
-        """
-        rounds, round_s = self._array.coherence_rounds, self._array.round_s
-        travel_s = self._rig.travel_s(self.positions_m, target_m)
-        share = travel_s / (max(rounds / 2, 1) * round_s)
-        turn = math.pi / 2 * min(travel_s / (rounds * round_s), 1)
-        likeness = ((self._rician_k + math.cos(turn)) / (self._rician_k + 1)) ** 2
-        return gain**likeness > 1 + share or self._rician_k * (min(gain, lasting) - 1) > share
-
     def _field(self, round_index: int, sounding: ArraySounding) -> Field:
         assert self.fit is not None
         if self._known:
@@ -229,15 +229,39 @@ class Steering:
             return self.fit.field
         return self.fit.tracked(self._rician_k, self.positions_m, sounding)
 
-    def _aim_from_statistics(self) -> tuple[Array, float]:
-        solver, warm = Solver("select-all", self._solver.effort), []
+    def _heard(self) -> Array:
+        """``[devices, soundings, antennas]``, whose mean power is the path gain."""
+        if self.scan:
+            return self.scan.channels
+        if self._plain and not math.isinf(self._rician_k):
+            return sound_fades(self._rig).channels
+        return self._sound(None).channels[:, None]
+
+    @property
+    def _solver_for_all(self) -> Solver:
+        return self._solver if self._solver.own else Solver("default", self._solver.effort)
+
+    def _place_once(self) -> list[Design]:
+        """Move to where the average gains are best, and return the design for there, if any."""
+        if not (self.fit and self._roams):
+            return []
+        field = self.fit.faded(self._rician_k)
+        anywhere = self._anywhere(for_all(len(field.cosines)), field)
+        target = self._solver_for_all.solve(anywhere, self._seed, 0, 1)
+        self._move(target.positions_m)
+        return [replace(target, beam=target.beam / self.fit.chains.conj())]
+
+    def _follow(self) -> tuple[Array, float]:
+        still = math.isinf(self._rician_k)
+        fades = Fades.still(self._sound(None)) if still else sound_fades(self._rig)
+        here = self._held(for_all(len(fades.channels)), fades.channels)
+        favours_all = self._array.favours == "all"
+        self.each_round = RoundBeams(self._solver_for_all, self._seed, here, favours_all)
+        self.beam, gains, rician_k = self.each_round.statistics(fades)
+        return gains, rician_k
+
+    def _aim_once(self, warm: list[Design]) -> tuple[Array, float]:
         rician_k, fades = self._rician_k, None
-        if self.fit and self._moves:
-            field = self.fit.faded(self._rician_k)
-            anywhere = replace(self._for_all(field.at(self.positions_m)), field=field)
-            target = solver.solve(anywhere, self._seed, 0, 1)
-            self._move(target.positions_m)
-            warm = [replace(target, beam=target.beam / self.fit.chains.conj())]
         if math.isinf(rician_k):
             modes = self._sound(None).channels[:, None]
         elif self.fit:
@@ -245,7 +269,8 @@ class Steering:
         else:
             fades = sound_fades(self._rig)
             modes = fades.modes
-        self.beam = solver.solve(self._for_all(modes), self._seed, 0, 2, warm=warm).beam
+        here = self._held(for_all(len(modes)), modes)
+        self.beam = self._solver_for_all.solve(here, self._seed, 0, 2, warm=warm).beam
         gains = beam_gains(modes, self.beam)
         if math.isinf(rician_k):
             return gains, math.inf
@@ -259,11 +284,16 @@ class Steering:
         # A beam weighs steady and scattered power differently for each device; schemes take one K.
         return gains, float(np.median(steady / (scattered + _LEAST_GAIN)))
 
-    def _for_all(self, modes: Array) -> Problem:
-        return self._held(DesignCost(np.ones(len(modes)), 1.0), modes)
+    def _anywhere(self, objective: DesignCost, field: Field) -> Problem:
+        """The field is the air's, so a beam that is given meets it through the receive chains."""
+        assert self.fit is not None
+        beam = self._given_beam
+        if beam is not None:
+            beam = beam * self.fit.chains.conj() / np.linalg.norm(beam * self.fit.chains)
+        return replace(self._held(objective, field.at(self.positions_m)), field=field, beam=beam)
 
     def _held(self, objective: DesignCost, modes: Array) -> Problem:
-        return Problem(objective, self._rail, self.positions_m, modes)
+        return Problem(objective, self._rail, self.positions_m, modes, beam=self._given_beam)
 
     def _move(self, positions_m: Array) -> float:
         start_m = self._rig.positions_m

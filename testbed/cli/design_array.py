@@ -4,7 +4,7 @@ import cmath
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any
 
 import typer
 
@@ -17,7 +17,10 @@ def array(
         Path, typer.Argument(help="A JSON file of the geometry, the powers and the users' paths.")
     ],
     solver: Annotated[
-        str, typer.Option(help="default, pdd, select-all, dc, fpa, rma, aps or mrt.")
+        str,
+        typer.Option(
+            help="default, pdd, select-all, dc, fpa, rma, aps, mrt, or your file.py:name."
+        ),
     ] = "default",
     fixed: Annotated[
         bool, typer.Option("--fixed", help="Keep the antennas half a wavelength apart.")
@@ -31,18 +34,18 @@ def array(
 ) -> None:
     """Design antenna positions, a beam and a selection of users."""
     from testbed.antenna.solvers import Solver
-    from testbed.core.config.array import MAX_EFFORT, MIN_EFFORT, SolverName
-    from testbed.core.errors import suggest
+    from testbed.core.config.array import MAX_EFFORT, MIN_EFFORT, solver_name
     from testbed.tools.design.array import design_array
 
-    name, names = solver.strip().lower(), get_args(SolverName)
-    if name not in names:
-        raise InputError(f"--solver: '{solver}' is unknown; {suggest(name, names)}")
+    try:
+        name = solver_name(solver)
+    except ValueError as error:
+        raise InputError(f"--solver: {error}") from error
     if not MIN_EFFORT <= effort <= MAX_EFFORT:
         raise InputError(f"--effort must be from {MIN_EFFORT} to {MAX_EFFORT}, not {effort}")
     if threshold is not None and not (name == "dc" and 0 < threshold < math.inf):
         raise InputError("--threshold must be above zero, and goes with --solver dc")
-    result = design_array(file, Solver(cast(SolverName, name), effort, threshold), fixed, seed)
+    result = design_array(file, Solver.named(name, effort, threshold), fixed, seed)
     print(json.dumps(result) if as_json else _describe(result))
 
 

@@ -5,9 +5,8 @@ import time
 import numpy as np
 
 from testbed.antenna.ageing import Ageing
-from testbed.antenna.mounting import fixed_on_stage, fixed_positions, stage_rail
+from testbed.antenna.mounting import fixed_on_stage, stage_rail
 from testbed.core.array_rig import ArraySounding
-from testbed.core.config.array import wavelength_m
 from testbed.core.drive import Drive
 from testbed.core.errors import BenchError, InputError
 from testbed.core.run_config import RunConfig
@@ -40,9 +39,11 @@ class RadioRig:
         antennas = array.antennas
         channels = link.states[m.SERVER_RADIO].capabilities.rx_channels
         if link.wiring.channel != "overlay" and channels != antennas:
+            plain = config.experiment.link.server_antennas
             raise InputError(
-                f"array.antennas = {antennas}, but the server's radio has {channels} receive "
-                "channels; make them agree, or set the bench's channel = 'overlay'"
+                f"{'link.server_antennas' if plain else 'array.antennas'} = {antennas}, but the "
+                f"server's radio has {channels} receive channels; make them agree (a USRP takes "
+                "server.options.rx_channels), or set the bench's channel = 'overlay'"
             )
         self._link = link
         self._sounder = sounder
@@ -53,7 +54,7 @@ class RadioRig:
         )
         self._rail = stage_rail(config)
         self.driver = config.bench.stage.driver if self._rail else None
-        self.positions_m = fixed_positions(antennas, wavelength_m(config.carrier_hz))
+        self.positions_m = array.standing_m(config.carrier_hz)
         self.sealed: str | None = None
         """A simulated stage's state, which the link stores and passes on, and never reads."""
         self.travelled_s = 0.0

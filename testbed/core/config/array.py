@@ -1,20 +1,59 @@
-"""Movable antennas at the server: their geometry, their channel, and how they are steered."""
+"""The server's antennas, fixed or movable: their geometry, their channel, and their aim."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from testbed.core.config import live, references
 from testbed.core.config.fields import AnyCase, Number, Section, Switch, Whole, setting
+from testbed.core.errors import suggest
 from testbed.core.stage import Rail
+from testbed.core.units import Array
 
 MAX_ANTENNAS = 64
 MAX_REGION_WAVELENGTHS = 128
 MAX_PATHS = 64
 MIN_EFFORT, MAX_EFFORT = 0.01, 1000
+_LEAST_GAP_WAVELENGTHS = 0.05
+_ROUNDING = 1e-9
 _LIGHT_M_S = 299_792_458.0
 
-SolverName = Literal["default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt"]
+SOLVERS = ("default", "pdd", "select-all", "dc", "fpa", "rma", "aps", "mrt")
 FIXED_SOLVERS = ("fpa", "dc")
+
+
+def solver_name(text: str) -> str:
+    """A built-in solver, or a reference to the user's own; otherwise a ``ValueError``."""
+    if references.is_reference(text):
+        return references.checked(text)
+    if (name := text.strip().lower()) not in SOLVERS:
+        raise ValueError(
+            f"{text!r:.80} is unknown, and not 'file.py:name'; {suggest(name, SOLVERS)}"
+        )
+    return name
+
+
+def _by_reference(solver: Any) -> Any:
+    return live.reference_to(solver) if callable(solver) else solver
+
+
+def _as_pair(weight: Any) -> Any:
+    if isinstance(weight, complex):
+        return weight.real, weight.imag
+    if isinstance(weight, int | float):
+        return weight, 0.0
+    if not isinstance(weight, list | tuple) or len(weight) != 2:
+        raise ValueError(f"write a weight as a number or as [real, imaginary], not {weight!r:.40}")
+    return weight
+
+
+_Part = Annotated[Number, Field(ge=-1e15, le=1e15)]
+_Weight = Annotated[tuple[_Part, _Part], BeforeValidator(_as_pair)]
+_Position = Annotated[Number, Field(ge=0, le=MAX_REGION_WAVELENGTHS)]
 
 
 class AntennaArray(Section):
@@ -24,16 +63,32 @@ class AntennaArray(Section):
     region_wavelengths: Number = setting(
         8.0, "The length over which they move.", gt=0, le=MAX_REGION_WAVELENGTHS
     )
-    spacing_wavelengths: Number = setting(0.5, "Their least gap, if they move.", ge=0.05, le=16)
+    spacing_wavelengths: Number = setting(
+        0.5, "Their least gap, if they move.", ge=_LEAST_GAP_WAVELENGTHS, le=16
+    )
     paths: Whole = setting(
         3, "Simulated: paths from each device; 1 is line of sight.", ge=1, le=MAX_PATHS
     )
     coherence_rounds: Whole = setting(
         1, "Under channel.fading, the rounds from one fade to an independent one.", ge=1, le=10**7
     )
-    movable: Switch = setting(True, "If false, they stay half a wavelength apart.")
-    solver: Annotated[SolverName, AnyCase] = setting(
-        "default", "For 'joint': 'default', 'pdd', 'select-all', 'dc', 'fpa', 'rma', 'aps', 'mrt'."
+    movable: Switch = setting(True, "If false, they are fixed, and not on the stage.")
+    positions_wavelengths: tuple[_Position, ...] = setting(
+        (), "Where each stands, ascending; else the solver decides, or half a wavelength apart."
+    )
+    beam: tuple[_Weight, ...] = setting(
+        (), "A weight for each, such as [[1, 0], [0, -1]] for 1 and -j; else the solver decides."
+    )
+    aim: Annotated[Literal["once", "each-round"], AnyCase] | None = setting(
+        None, "'once' or 'each-round'; if not given, in each round with link.server_antennas."
+    )
+    favours: Annotated[Literal["all", "weakest"], AnyCase] = setting(
+        "all", "Whom each round's beam lifts: 'all', each over its path gain, or the 'weakest'."
+    )
+    solver: Annotated[str, BeforeValidator(_by_reference), AfterValidator(solver_name)] = setting(
+        "default",
+        "Your 'path/file.py:name', or for 'joint': 'default', 'pdd', 'select-all', 'dc', 'fpa', "
+        "'rma', 'aps', 'mrt'.",
     )
     effort: Number = setting(
         1.0, "Scales the default solver's search.", ge=MIN_EFFORT, le=MAX_EFFORT
@@ -49,6 +104,15 @@ class AntennaArray(Section):
     )
     scan_soundings: Whole = setting(1, "Soundings at each stop of a scan.", ge=1, le=64)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _counted_from_the_lists(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "antennas" not in given:
+            listed = given.get("positions_wavelengths") or given.get("beam")
+            if isinstance(listed, list | tuple) and 2 <= len(listed) <= MAX_ANTENNAS:
+                return given | {"antennas": len(listed)}
+        return given
+
     @model_validator(mode="after")
     def _antennas_fit(self) -> Self:
         needed = (self.antennas - 1) * self.spacing_wavelengths
@@ -60,18 +124,80 @@ class AntennaArray(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _lists_suit_the_antennas(self) -> Self:
+        positions = self.positions_wavelengths
+        for key, count in (("positions_wavelengths", len(positions)), ("beam", len(self.beam))):
+            if count not in (0, self.antennas):
+                raise ValueError(
+                    f"{key} has {count} values for {self.antennas} antennas; give one for each"
+                )
+        if self.beam and np.abs(self.beam).max() < 1e-15:
+            raise ValueError("beam is zero on every antenna, so nobody is heard; give a weight")
+        least = self.spacing_wavelengths if self.moves else _LEAST_GAP_WAVELENGTHS
+        for left, right in pairwise(positions):
+            if right - left < least - _ROUNDING:
+                raise ValueError(
+                    f"positions_wavelengths has {right:g} after {left:g}; keep them ascending, and "
+                    f"{'spacing_wavelengths = ' * self.moves}{least:g} or more apart"
+                )
+        if self.moves and positions and positions[-1] > self.region_wavelengths:
+            raise ValueError(
+                f"positions_wavelengths ends at {positions[-1]:g}, off the rail; keep them within "
+                f"region_wavelengths = {self.region_wavelengths:g}, or lengthen that"
+            )
+        return self
+
     @property
     def moves(self) -> bool:
+        """They are on the stage, if only to go once to the positions that are given."""
         return self.movable and self.solver not in FIXED_SOLVERS
+
+    @property
+    def roams(self) -> bool:
+        """The solver chooses their positions."""
+        return self.moves and not self.positions_wavelengths
+
+    @property
+    def unit_beam(self) -> Array | None:
+        """The beam that is given, complex ``[antennas]``."""
+        weights = np.array([complex(*pair) for pair in self.beam])
+        return weights / np.linalg.norm(weights) if self.beam else None
+
+    def follows_fades(self, by_default: bool) -> bool:
+        return self.aim == "each-round" if self.aim else by_default
+
+    def standing_m(self, carrier_hz: float) -> Array:
+        """Where they are, unless the solver moves them: as given, or half a wavelength apart."""
+        wavelengths = self.positions_wavelengths or np.arange(self.antennas) / 2
+        return wavelength_m(carrier_hz) * np.array(wavelengths)
+
+    def resolved(self, folder_of: Callable[[str], Path]) -> Self:
+        solver = references.anchored(self.solver, folder_of("solver"))
+        return self.model_copy(update={"solver": solver})
 
     def rail(self, carrier_hz: float) -> Rail:
         """Fixed antennas have a rail of their own, whatever the region and the spacing."""
         metres = wavelength_m(carrier_hz)
         if not self.moves:
-            return Rail(self.antennas, self.antennas * metres, metres / 2)
+            wavelengths = self.positions_wavelengths or (0.0, 0.5)
+            length, gap = max(self.antennas, wavelengths[-1]), float(np.diff(wavelengths).min())
+            return Rail(self.antennas, length * metres, gap * metres)
         return Rail(
             self.antennas, self.region_wavelengths * metres, self.spacing_wavelengths * metres
         )
+
+
+def fixed_array(antennas: int, rayleigh: bool, table: dict[str, Any]) -> dict[str, Any] | None:
+    """The ``[array]`` that ``link.server_antennas`` stands for, around what ``table`` sets.
+
+    Each antenna keeps the law of a single one: many paths make its Rayleigh fade, and a channel
+    with a steady part has one line of sight.
+    """
+    if antennas == 1:
+        return None
+    paths = MAX_PATHS if rayleigh else 1
+    return {"paths": paths} | table | {"antennas": antennas, "movable": False}
 
 
 def wavelength_m(carrier_hz: float) -> float:

@@ -29,12 +29,12 @@ def is_live(reference: str) -> bool:
     return bool(_REFERENCE.fullmatch(reference))
 
 
-def load(reference: str) -> Any:
+def load(reference: str, setting: str = "scheme") -> Any:
     if reference not in _objects:
         name = reference.rpartition(":")[2]
         raise InputError(
-            f"scheme: {name} was given as a Python object, in another process; save it in a "
-            f'file, and write scheme = "path/file.py:{name}" in the experiment, or keep '
+            f"{setting}: {name} was given as a Python object, in another process; save it in a "
+            f'file, and write {setting} = "path/file.py:{name}" in the experiment, or keep '
             "simulated nodes in one process with control.processes = 0"
         )
     return _objects[reference]

@@ -76,5 +76,5 @@ def of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Itera
             use in ("capture", "measure"),
             channels,
             [],
-            "on a sum, which takes the first channel unless the experiment has an [array]",
+            "on a sum, which takes the first channel unless link.server_antennas asks for more",
         )
