@@ -15,7 +15,7 @@ def code_of(experiment: Experiment) -> dict[str, str]:
         "scheme": experiment.scheme,
         "learning.model": experiment.learning.model,
         "data.source": experiment.data.source,
-    }
+    } | ({"array.solver": experiment.array.solver} if experiment.array else {})
 
 
 def data_digests(dataset: Dataset) -> Digests:

@@ -10,6 +10,7 @@ from typing import Any
 import firmware_configs
 from testbed import plugins
 from testbed.core.config import references
+from testbed.core.config.array import AntennaArray
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.fields import Section
@@ -81,13 +82,16 @@ def assignments(texts: Sequence[str]) -> tuple[list[Layer], list[Layer]]:
 def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> Experiment:
     layers = [*(own := _layers("experiment", source, builtin_experiments())), *changes]
     experiment = _resolve(Experiment, layers)
-    experiment.note(_given(experiment, source, own, changes))
+    _require_one_array(experiment, layers)
+    with_array = experiment.model_copy(update={"array": experiment.array or AntennaArray()})
+    experiment.note(_given(with_array, source, own, changes))
     _require_plugin(layers, "scheme", "schemes", experiment.scheme)
     folder_of = partial(_folder_of, source, layers)
     anchored = {
         "scheme": references.anchored(experiment.scheme, folder_of("scheme")),
         "data": experiment.data.resolved(partial(folder_of, "data")),
         "learning": experiment.learning.resolved(partial(folder_of, "learning")),
+        "array": experiment.array and experiment.array.resolved(partial(folder_of, "array")),
     }
     beneath = [layer for layer in own if layer.built_in or not isinstance(source, str)]
     models = (layer.table.get("learning", {}).get("model") for layer in reversed(beneath))
@@ -95,6 +99,22 @@ def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> 
     experiment = for_its_own_task(experiment.model_copy(update=anchored), model)
     scheme = _scheme_of(source, own) if changes else experiment.scheme
     return with_options(experiment, scheme, _merged(changes), partial(_origin, layers))
+
+
+def _require_one_array(experiment: Experiment, layers: Sequence[Layer]) -> None:
+    """``link.server_antennas`` replaces what an earlier layer says, and no later one may differ."""
+    if not (count := experiment.link.server_antennas):
+        return
+    for layer in reversed(layers):
+        array = layer.table.get("array")
+        for key, value in (("antennas", count), ("movable", False)):
+            if isinstance(array, dict) and array.get(key, value) != value:
+                raise InputError(
+                    f"{layer.origin}: array.{key} contradicts link.server_antennas = {count}, "
+                    "which stands for that many fixed antennas; remove one of the two"
+                )
+        if "server_antennas" in layer.table.get("link", {}):
+            return
 
 
 def _scheme_of(source: str | Experiment, own: Sequence[Layer]) -> str:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
 
 from testbed.core.config import live
-from testbed.core.config.array import AntennaArray
+from testbed.core.config.array import MAX_ANTENNAS, AntennaArray, fixed_array
 from testbed.core.config.channel import ChannelSettings, Interferer
 from testbed.core.config.fields import (
     FORMAT_VERSION,
@@ -39,6 +39,9 @@ class Link(Section):
     noise_psd_dbm_per_hz: Number = setting(-174.0, "N0 at the server.", ge=-250, le=-60)
     values_per_symbol: Whole = setting(
         1, "Gradient entries per complex symbol; 2 halves the airtime.", ge=1, le=2
+    )
+    server_antennas: Whole | None = setting(
+        None, "Fixed antennas at the server, with a beam for each round.", ge=1, le=MAX_ANTENNAS
     )
     compression_db: Number | None = setting(
         None,
@@ -91,11 +94,23 @@ class Experiment(Section):
     learning: Learning = Learning()
     link: Link = Link()
     channel: ChannelSettings = ChannelSettings()
-    array: AntennaArray | None = setting(None, "Movable antennas at the server; none if not given.")
+    array: AntennaArray | None = setting(
+        None, "Movable antennas, or more about link.server_antennas.", validate_default=True
+    )
     interferer: Interferer | None = setting(
         None, "A bursty neighbour such as Wi-Fi, wider than the band; none if not given."
     )
     thresholds: Thresholds = Thresholds()
+
+    @field_validator("array", mode="before")
+    @classmethod
+    def _of_the_server_antennas(cls, table: Any, info: ValidationInfo) -> Any:
+        link, channel = info.data.get("link"), info.data.get("channel")
+        if isinstance(table, AntennaArray) and link and link.server_antennas:
+            table = table.model_dump(exclude_unset=True)
+        if link and link.server_antennas and channel and isinstance(table, dict | None):
+            return fixed_array(link.server_antennas, channel.rician_k == 0, table or {})
+        return table
 
     @model_validator(mode="after")
     def _one_value_for_each_device(self) -> Self:
