@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 __version__ = version("ota-testbed")
 __all__ = [  # noqa: F405
     "Air",
+    "ArrayDesign",
+    "ArrayProblem",
+    "ArraySolver",
     "Bench",
     "BenchError",
     "Capabilities",

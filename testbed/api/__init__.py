@@ -1,5 +1,6 @@
 """The public Python API, which ``testbed`` itself exports."""
 
+from testbed.antenna.interface import ArrayDesign, ArrayProblem, ArraySolver
 from testbed.api.air import Air, open_air
 from testbed.api.runs import Result, load_run, run
 from testbed.api.settings import load_bench, load_experiment
