@@ -89,7 +89,10 @@ class IdealUplink:
         return replace(result, details=result.details | details)
 
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
-        gains = np.abs(self._coefficients(round_index, trials))
+        if self._rig and self.steering:
+            gains = np.abs(self._rig.aimed(self.steering, round_index, trials))
+        else:
+            gains = np.abs(self._coefficients(round_index, trials))
         draws = round_draws(self.config.experiment.seed, round_index, trials)
         rng = trials.generator(self.config.experiment.seed, "ideal noise", round_index)
         noise = value_noise(self.config, rng, trials.count, self.config.dimension)

@@ -1,10 +1,10 @@
 """The experiment's channel, to one antenna or to an array wherever its stage has put it."""
 
+import numpy as np
+
 from sim_backend.channels.array import ArrayChannel
 from sim_backend.channels.fading import BlockFading
 from sim_backend.channels.interferer import Bursts
-from testbed.antenna.mounting import fixed_positions
-from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
 from testbed.core.units import Array
 
@@ -16,8 +16,9 @@ class Channels:
         self._bursts = Bursts(experiment) if experiment.interferer else None
         self.path_gains = self._fading.path_gains
         self.antennas = experiment.array.antennas if experiment.array else 1
-        metres = wavelength_m(carrier_hz or experiment.link.carrier_hz)
-        self._positions_m, self._age_rounds = fixed_positions(self.antennas, metres), 0.0
+        array, carrier_hz = experiment.array, carrier_hz or experiment.link.carrier_hz
+        self._positions_m = array.standing_m(carrier_hz) if array else np.zeros(1)
+        self._age_rounds = 0.0
         self._latest: dict[int | None, Array] = {}
 
     def place(self, positions_m: Array) -> None:
