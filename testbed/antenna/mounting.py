@@ -3,6 +3,7 @@
 import numpy as np
 
 from testbed.core.config.array import wavelength_m
+from testbed.core.config.experiment import Experiment
 from testbed.core.drive import Drive
 from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
@@ -15,6 +16,11 @@ _GAP_TOLERANCE = 0.01
 
 def fixed_positions(antennas: int, wavelength_m: float) -> Array:
     return wavelength_m / 2 * np.arange(antennas)
+
+
+def standing_m(experiment: Experiment, carrier_hz: float) -> Array:
+    """Where the server's antennas are, until a stage moves them."""
+    return experiment.array.standing_m(carrier_hz) if experiment.array else np.zeros(1)
 
 
 def stage_rail(config: RunConfig) -> Rail | None:
@@ -39,9 +45,9 @@ def fixed_on_stage(config: RunConfig, rail: Rail) -> Array:
     """Where that stage must put fixed antennas, or a refusal if it cannot."""
     stage, array = config.bench.stage, config.experiment.array
     assert array is not None
-    drive, standing_m = Drive(stage, rail), array.standing_m(config.carrier_hz)
-    gaps_m = np.diff(standing_m)
-    wanted_m = standing_m + max(drive.packed[0] * stage.step_m - standing_m[0], 0.0)
+    drive, given_m = Drive(stage, rail), array.standing_m(config.carrier_hz)
+    gaps_m = np.diff(given_m)
+    wanted_m = given_m + max(drive.packed[0] * stage.step_m - given_m[0], 0.0)
     least_m = (drive.packed[1] - drive.packed[0]) * stage.step_m
     if least_m > (1 + _GAP_TOLERANCE) * gaps_m.min():
         cause = (

@@ -86,10 +86,12 @@ def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> 
     with_array = experiment.model_copy(update={"array": experiment.array or AntennaArray()})
     experiment.note(_given(with_array, source, own, changes))
     _require_plugin(layers, "scheme", "schemes", experiment.scheme)
+    _require_plugin(layers, "channel.fading", "channels", experiment.channel.fading)
     folder_of = partial(_folder_of, source, layers)
     anchored = {
         "scheme": references.anchored(experiment.scheme, folder_of("scheme")),
         "data": experiment.data.resolved(partial(folder_of, "data")),
+        "channel": experiment.channel.resolved(partial(folder_of, "channel")),
         "learning": experiment.learning.resolved(partial(folder_of, "learning")),
         "array": experiment.array and experiment.array.resolved(partial(folder_of, "array")),
     }
@@ -246,4 +248,4 @@ def _origin(layers: Sequence[Layer], location: Sequence[Any]) -> str:
 def _require_plugin(layers: Sequence[Layer], key: str, group: plugins.Group, name: str) -> None:
     if not is_reference(name) and not plugins.exists(group, name):
         remedy = suggest(name, plugins.names(group))
-        raise InputError(f"{_origin(layers, [key])}: {key}: '{name}' is unknown; {remedy}")
+        raise InputError(f"{_origin(layers, key.split('.'))}: {key}: '{name}' is unknown; {remedy}")
