@@ -31,6 +31,10 @@ def link_test(
     non_coherent: Annotated[
         bool, typer.Option("--non-coherent", help="Add energies, which needs no steady phase.")
     ] = False,
+    server_antennas: Annotated[
+        int | None,
+        typer.Option(min=1, max=64, help="Fixed antennas; the SNR is behind their beam."),
+    ] = None,
     seed: Seed = 0,
     settings: Settings = None,
     capture: CaptureShots = None,
@@ -40,7 +44,7 @@ def link_test(
     as_json: Json = False,
 ) -> None:
     """Measure how well a bench adds Gaussian vectors."""
-    from testbed.core.config.experiment import Experiment
+    from testbed.core.config.experiment import Experiment, Link
     from testbed.link.capture_choice import choose_captures
     from testbed.records.run_folder import require_unused
     from testbed.settings.unread import require_read
@@ -51,16 +55,16 @@ def link_test(
     if non_coherent and values_per_symbol:
         raise InputError("--values-per-symbol has no effect with --non-coherent; remove it")
     chosen = bench_alone(bench, settings)
-    require_read([(Experiment(), chosen)], "capture" if capture else "run")
+    served = Experiment(link=Link(server_antennas=server_antennas))
+    require_read([(served, chosen)], "capture" if capture else "run")
     choice = choose_captures(capture, chosen)
     if (choice is None) != (out is None):
         raise InputError("--capture and --out go together, as in --capture data --out captures")
     if out:
         require_unused(out)
     captures = (choice, out) if choice and out else None
-    result = measure(
-        chosen, devices, snr_db, shots, seed, captures, values_per_symbol or 2, not non_coherent
-    )
+    sums = values_per_symbol or 2, not non_coherent, server_antennas
+    result = measure(chosen, devices, snr_db, shots, seed, captures, *sums)
     for warning in result["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if as_json:

@@ -102,7 +102,8 @@ def _of_the_experiment(config: RunConfig, sets_gains: bool) -> Settings:
             keys += [*law, "channel.distances_m"]
         else:
             keys += [*law, "channel.radius_m", "channel.nearest_m"]
-        if experiment.array:
+        keys += ["link.server_antennas"]
+        if experiment.array and not experiment.link.server_antennas:
             yield from {"array.antennas": experiment.array.antennas, "array.movable": False}.items()
     for key in keys:
         if _value(experiment, key) != _value(Experiment(), key):

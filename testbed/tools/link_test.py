@@ -56,10 +56,15 @@ def energy_floor_db(devices: int, snr_db: float) -> float:
 
 
 def link_test_config(
-    bench: Bench, devices: int, snr_db: float, seed: int, values_per_symbol: int = 2
+    bench: Bench,
+    devices: int,
+    snr_db: float,
+    seed: int,
+    values_per_symbol: int = 2,
+    antennas: int | None = None,
 ) -> RunConfig:
     """Unfaded links with some power to spare, and pilots no stronger than the data."""
-    link = Link(values_per_symbol=values_per_symbol)
+    link = Link(values_per_symbol=values_per_symbol, server_antennas=antennas)
     loss_db = db(link.symbol_energy_j / link.noise_psd_w_per_hz) - snr_db - LINK_TEST_SPARES_DB
     channel = ChannelSettings(fading="none", path_loss_db=(loss_db,) * devices)
     experiment = Experiment(
@@ -103,6 +108,7 @@ def measure_link(
         "nmse_db": db(error / signal),
         "floor_db": floor,
         "gain": overlap / signal,
+        "least_path_gain_db": db(link.path_gains.min()),
         "coherent": coherent,
         "values_per_symbol": per_symbol if coherent else None,
         "devices": devices,
@@ -125,10 +131,11 @@ def link_test(
     captures: tuple[CaptureChoice, Path] | None = None,
     values_per_symbol: int = 2,
     coherent: bool = True,
+    antennas: int | None = None,
 ) -> dict[str, Any]:
     """Stored calibration is applied, as in a run; but no bench is refused for its drift."""
     choice, folder = captures or (None, Path())
-    config = link_test_config(bench, devices, snr_db, seed, values_per_symbol)
+    config = link_test_config(bench, devices, snr_db, seed, values_per_symbol, antennas)
     with (
         open_uplink(config) as uplink,
         capturing(uplink, choice, folder) as kept,
