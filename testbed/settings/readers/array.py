@@ -28,8 +28,8 @@ def of_the_array(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Con
     if array is None:
         return
     if use == "reproduce":
-        chosen = keys_of("array", "positions_wavelengths beam aim favours")
-        yield Condition(False, chosen, [], "on a reproduction, which compares the solvers' designs")
+        chosen = [_PLAIN, *keys_of("array", "positions_wavelengths beam aim favours")]
+        yield Condition(False, chosen, [], "on a reproduction, which has its paper's array")
     else:
         yield from _of_the_solver(experiment, array)
         if array.aim or array.favours != "all":
