@@ -27,6 +27,14 @@ class TestTheExample(ArraySolverContract):
         return imports.load(EXAMPLE)
 
 
+class TestTheManualsSolver(ArraySolverContract):
+    @pytest.fixture
+    def solver(self, tmp_path):
+        section = (EXAMPLES.parent / "extending.md").read_text().partition("## An array solver")[2]
+        (file := tmp_path / "mine.py").write_text(section.split("```")[1].removeprefix("python"))
+        return imports.load(f"{file}:matched_to_weakest")
+
+
 class TestTheBuiltInSolvers(ArraySolverContract):
     @pytest.fixture(params=SOLVERS)
     def solver(self, request):

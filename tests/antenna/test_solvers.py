@@ -4,21 +4,18 @@ import itertools
 import json
 import sys
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
 
 from testbed.antenna.problem import DesignCost, Field, beam_gains, made_feasible, movable
 from testbed.antenna.solvers import Solver
-from testbed.core.config.array import SolverName
+from testbed.core.config.array import SOLVERS
 from testbed.core.errors import InputError
 from testbed.core.stage import Rail
 from testbed.tools.design.array import design_array
 from tests.antenna.rigs import INSTANCES, WAVELENGTH_M, random_problem, score
 from tests.support import cli, cli_json
-
-SOLVERS = get_args(SolverName)
 
 
 def known(name, key="best_known_r"):

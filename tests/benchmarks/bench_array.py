@@ -3,12 +3,11 @@
 import itertools
 import json
 import time
-from typing import get_args
 
 import numpy as np
 
 from testbed.antenna.solvers import Solver
-from testbed.core.config.array import SolverName
+from testbed.core.config.array import SOLVERS
 from testbed.tools.design.array import design_array
 from tests.antenna.rigs import INSTANCES, random_problem, score
 
@@ -30,7 +29,7 @@ def measured(label, solver, fixed=False):
 
 def test_the_default_is_near_the_best_known_and_beats_every_other_solver():
     print()
-    results = {name: measured(name, Solver(name)) for name in get_args(SolverName)}
+    results = {name: measured(name, Solver(name)) for name in SOLVERS}
     means = {name: mean for name, (mean, _) in results.items()}
     measured("default, effort 0.1", Solver(effort=0.1))
     assert means["default"] <= 1.05 and means["default"] == min(means.values())
