@@ -30,7 +30,7 @@ class TestTheExample(ArraySolverContract):
 class TestTheManualsSolver(ArraySolverContract):
     @pytest.fixture
     def solver(self, tmp_path):
-        section = (EXAMPLES.parent / "extending.md").read_text().partition("## An array solver")[2]
+        section = (EXAMPLES.parent / "antennas.md").read_text().partition("## Your own solver")[2]
         (file := tmp_path / "mine.py").write_text(section.split("```")[1].removeprefix("python"))
         return imports.load(f"{file}:matched_to_weakest")
 
