@@ -10,11 +10,10 @@ from sim_backend.channels.doppler import Departure
 from sim_backend.channels.fading import BlockFading
 from sim_backend.channels.filtering import TapFilter
 from sim_backend.channels.interferer import Bursts
-from testbed.antenna.mounting import fixed_positions
+from testbed.antenna.mounting import standing_m
 from testbed.channels.guarded import GuardedChannel
-from testbed.channels.law import Law, law_of
+from testbed.channels.law import PERIODS_APART, Law, law_of
 from testbed.core.channel import ChannelContext, Moment
-from testbed.core.config.array import wavelength_m
 from testbed.core.units import Array
 
 _KNOTS_KEPT = 4096
@@ -27,7 +26,7 @@ class Channels:
         experiment = context.experiment
         self._context, self.channel = context, GuardedChannel.of(context)
         self._bursts = Bursts(experiment) if experiment.interferer else None
-        self._positions_m = fixed_positions(context.antennas, wavelength_m(context.carrier_hz))
+        self._positions_m = standing_m(context.experiment, context.carrier_hz)
         self._age_rounds = 0.0
         self._began: tuple[int | None, int] = (None, 0)
         """The latest round, and the sample at which its first burst left."""
@@ -90,9 +89,10 @@ class Channels:
     def _taps_at(self, round_index: int | None, sample: int) -> Array:
         if round_index is not None:
             time_s = sample / self._context.sample_rate_hz
-            return self.channel.taps(
-                Moment(round_index, time_s, self._positions_m, self._age_rounds)
-            )
+            if self._age_rounds < 0 and (doppler_hz := self.channel.doppler_hz):
+                time_s += self._age_rounds * PERIODS_APART / doppler_hz  # An independent fade.
+            whole, part = divmod(round_index + self._age_rounds, 1)
+            return self.channel.taps(Moment(int(whole), time_s, self._positions_m, part))
         if not self._context.experiment.channel.by_formula:
             return self.law.typical
         if isinstance(unfaded := self._unfaded, ArrayChannel):

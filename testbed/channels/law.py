@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.antenna.mounting import fixed_positions
+from testbed.antenna.mounting import standing_m
 from testbed.channels.guarded import GuardedChannel
 from testbed.core.channel import Moment
-from testbed.core.config.array import wavelength_m
 from testbed.core.units import Array
 from testbed.modem.equalizer import LEAST_FLOOR, reach_at
 
 _DRAWS = 2560
 """Of all devices together."""
 _MOMENTS = (16, 256)
-_PERIODS_APART = 10.37
+PERIODS_APART = 10.37
+"""Of the Doppler shift: after so many, a fade has nothing left of the one before."""
 _STILL = 1e-3
 
 
@@ -70,8 +70,8 @@ def _moments(channel: GuardedChannel) -> list[Moment]:
     count = int(np.clip(_DRAWS // len(channel.path_gains), *_MOMENTS))
     last = channel.declared.snapshots or count
     rounds = np.unique(np.linspace(1, last, count).astype(int)).tolist()
-    apart_s = _PERIODS_APART / channel.doppler_hz if channel.doppler_hz else 0.0
-    positions_m = fixed_positions(context.antennas, wavelength_m(context.carrier_hz))
+    apart_s = PERIODS_APART / channel.doppler_hz if channel.doppler_hz else 0.0
+    positions_m = standing_m(context.experiment, context.carrier_hz)
     return [Moment(index, index * apart_s, positions_m) for index in rounds]
 
 

@@ -51,13 +51,13 @@ class ChannelContext:
 @dataclass(frozen=True)
 class Moment:
     round: int
-    """From 1. An array that is aimed from statistics also asks for rounds before that."""
+    """From 1. A server with several antennas learns the fading from rounds below 0."""
     time_s: float = 0.0
     """On the bench's own clock, whose origin is arbitrary."""
     positions_m: Array = field(default_factory=lambda: np.zeros(1))
     """Of the server's antennas along their line."""
     travel_rounds: float = 0.0
-    """How far a stage's travel has put the channel ahead of the round's number."""
+    """The part of a round that a stage's travel has added; whole ones are in ``round``."""
 
 
 class Channel(Protocol):

@@ -1,14 +1,22 @@
-"""Contract suites for your own schemes, codings, channels and drivers. They need pytest."""
+"""Contract suites for your own schemes, codings, channels, solvers and drivers. They need pytest."""
 
 import pytest
 
-_SUITES = "channel", "coding", "radio", "scheme", "stage"
+_SUITES = "channel", "coding", "radio", "scheme", "solver", "stage"
 pytest.register_assert_rewrite(*(f"{__name__}.{suite}" for suite in _SUITES))
 
 from testbed.testing.channel import ChannelContract  # noqa: E402
 from testbed.testing.coding import CodingContract  # noqa: E402
 from testbed.testing.radio import RadioContract  # noqa: E402
 from testbed.testing.scheme import SchemeContract  # noqa: E402
+from testbed.testing.solver import ArraySolverContract  # noqa: E402
 from testbed.testing.stage import StageContract  # noqa: E402
 
-__all__ = ["ChannelContract", "CodingContract", "RadioContract", "SchemeContract", "StageContract"]
+__all__ = [
+    "ArraySolverContract",
+    "ChannelContract",
+    "CodingContract",
+    "RadioContract",
+    "SchemeContract",
+    "StageContract",
+]

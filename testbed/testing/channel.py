@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from testbed.antenna.mounting import fixed_positions
+from testbed.antenna.mounting import standing_m
 from testbed.channels.guarded import GuardedChannel
 from testbed.core.channel import Channel, ChannelContext, Moment
-from testbed.core.config.array import wavelength_m
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.run_config import RunConfig
@@ -84,7 +83,7 @@ def _opened(make_channel: Maker, context: ChannelContext) -> GuardedChannel:
 
 def _moments(channel: GuardedChannel) -> list[Moment]:
     context = channel.context
-    positions_m = fixed_positions(context.antennas, wavelength_m(context.carrier_hz))
+    positions_m = standing_m(context.experiment, context.carrier_hz)
     apart_s = 3.7 / (channel.doppler_hz or 1.0)
     rounds = range(1, min(channel.declared.snapshots or _MOMENTS, _MOMENTS) + 1)
     return [Moment(index, index * apart_s, positions_m) for index in rounds]

@@ -68,6 +68,8 @@ def test_the_filters_roll_off_as_butterworths_and_the_equaliser_undoes_it(way):
         ("sim", ["channel.delay_spread_s=1e-6"], "one of 'tdl-a' to 'tdl-e'"),
         ("sim", ["channel.file=day.npz"], "unless channel.fading is 'measured'"),
         ("sim", ["channel.options.size=1"], "unless channel.fading is your own"),
+        ("sim", ["channel.fading=tdl-a", "array.antennas=4"], "antennas that move need"),
+        ("sim", ["channel.fading=measured", "channel.file=a", "link.server_antennas=2"], "one ant"),
         ("sim", ["channel.fading=tdl-f"], "'tdl-f' is unknown"),
         ("sim", ["channel.fading=measured", "channel.file=a", "channel.radius_m=9"], "path loss"),
         ("ideal", ["channel.fading=measured", "channel.file=a", "channel.speed_m_per_s=1"], "ages"),

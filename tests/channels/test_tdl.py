@@ -12,8 +12,9 @@ from testbed.channels.guarded import GuardedChannel
 from testbed.core.channel import Moment
 from testbed.core.run_config import RunConfig
 from testbed.core.units import db
+from testbed.tools.link_test import EqualArrival
 from tests.channels.sounding import QUIET, WAYS, link_over, sounded, sum_error
-from tests.support import bench, cli, experiment, in_process, rounds_of, sets
+from tests.support import bench, carried, cli, experiment, in_process, rounds_of, sets
 
 
 def tdl(model, spread_s):
@@ -154,3 +155,23 @@ def test_trials_meet_other_fades_through_the_plain_loop(tmp_path):
     many, one = (testbed.load_run(tmp_path / name).summary for name in ("many", "one"))
     assert not many["fast_path"] and many["model_sha256"] == one["model_sha256"]
     assert many["participation"] != one["participation"]
+
+
+@pytest.mark.parametrize("way", ["ideal", *WAYS])
+def test_a_server_with_four_antennas_gains_from_its_beam(way):
+    def mean_power(*settings):
+        with link_over(way, *tdl("c", 3e-7), *settings, devices=2) as uplink:
+            told = uplink.statistics.path_gains.mean()
+            found = []
+
+            class Listening(EqualArrival):
+                def plan(self, knowledge):
+                    found.append(knowledge.gains**2)
+                    return super().plan(knowledge)
+
+            for index in range(1, 41):
+                carried(uplink, index, Listening(1e-12))
+        assert np.mean(found) == pytest.approx(told, rel=0.3)
+        return np.mean(found)
+
+    assert mean_power("link.server_antennas=4") > 2 * mean_power()
