@@ -39,6 +39,16 @@ class Fades:
         gains = beam_gains(self.channels[:, :, None], beam)
         return np.sqrt(steady**2 + gains.var(axis=1)) - steady
 
+    def rician_k(self, beam: Array, unfaded: ArraySounding, of_one_antenna: float) -> float:
+        """Through the beam."""
+        steady = beam_gains(unfaded.channels[:, None], beam) * of_one_antenna / (of_one_antenna + 1)
+        return common_k(steady, self.scattered(beam, steady))
+
+
+def common_k(steady: Array, scattered: Array) -> float:
+    """A beam weighs steady and scattered power differently for each device; schemes take one K."""
+    return float(np.median(steady / (scattered + 1e-30)))
+
 
 def sound_fades(rig: ArrayRig) -> Fades:
     soundings = [rig.sound_fade(index) for index in range(_FADES)]

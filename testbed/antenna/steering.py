@@ -9,8 +9,9 @@ import numpy as np
 
 from testbed.antenna.averaging import averaged
 from testbed.antenna.each_round import RoundBeams, aims_each_round
-from testbed.antenna.fades import Fades, sound_fades
+from testbed.antenna.fades import Fades, common_k, sound_fades
 from testbed.antenna.fitting import Fit, fit_scan
+from testbed.antenna.learnt import Learnt, pairs
 from testbed.antenna.problem import Design, DesignCost, Field, Problem, beam_gains, for_all
 from testbed.antenna.scan import Scan, scan, stops_m
 from testbed.antenna.solvers import Solver
@@ -126,26 +127,12 @@ class Steering:
             self.beam, travel_s = design.beam, travel_s + moved_s
             details = {"selected": int(selected.sum()), "r": design.r}
         details |= {"positions_m": self.positions_m.tolist(), "travel_s": travel_s}
-        details["beam"] = _pairs(self.beam)
+        details["beam"] = pairs(self.beam)
         return Aim(self.beam, selected if self._solver.selects else None, details)
 
     def state(self) -> dict[str, Any]:
-        fit, design, belief = self.fit, self._design, self._belief
-        gains, rician_k = self._statistics
-        return {
-            "positions_m": self.positions_m.tolist(),
-            "beam": _pairs(self.beam),
-            "path_gains": gains.tolist(),
-            "rician_k": None if math.isinf(rician_k) else rician_k,
-            "design": design and {"selected": design.selected.tolist(), "r": design.r},
-            "belief": belief and [_pairs(belief.channels), belief.error_powers.tolist()],
-            "fit": fit
-            and {
-                "amplitudes": _pairs(fit.field.amplitudes),
-                "cosines": fit.field.cosines.tolist(),
-                "chains": _pairs(fit.chains),
-            },
-        }
+        learnt = self._design, self._belief, self.fit, self._statistics
+        return Learnt(self.positions_m, self.beam, *learnt).state()
 
     def restore(self, state: dict[str, Any]) -> tuple[Array, float]:
         """In place of ``start``. It moves nothing: the next ``aim`` does, if need be.
@@ -154,18 +141,8 @@ class Steering:
         """
         if not (self._array.moves or np.array_equal(state["positions_m"], self.positions_m)):
             return self._statistics
-        self.positions_m, self.beam = np.array(state["positions_m"]), _complex(state["beam"])
-        self._design = self._belief = self.fit = None
-        if belief := state["belief"]:
-            self._belief = ArraySounding(_complex(belief[0]), np.array(belief[1]))
-        if design := state["design"]:
-            selected = np.array(design["selected"])
-            self._design = Design(self.positions_m, self.beam, selected, design["r"])
-        if fit := state["fit"]:
-            field = Field(_complex(fit["amplitudes"]), np.array(fit["cosines"]), self._wavelength_m)
-            self.fit = Fit(field, _complex(fit["chains"]))
-        rician_k = math.inf if state["rician_k"] is None else state["rician_k"]
-        self._statistics = (np.array(state["path_gains"]), rician_k)
+        learnt = Learnt.restored(state, self._wavelength_m)
+        self.positions_m, self.beam, self._design, self._belief, self.fit, self._statistics = learnt
         return self._statistics
 
     def _redesign(
@@ -275,14 +252,8 @@ class Steering:
         if math.isinf(rician_k):
             return gains, math.inf
         if fades:
-            unfaded = beam_gains(self._sound(None).channels[:, None], self.beam)
-            steady = unfaded * rician_k / (rician_k + 1)
-            scattered = fades.scattered(self.beam, steady)
-        else:
-            steady = beam_gains(modes[:, :1], self.beam)
-            scattered = beam_gains(modes[:, 1:], self.beam)
-        # A beam weighs steady and scattered power differently for each device; schemes take one K.
-        return gains, float(np.median(steady / (scattered + _LEAST_GAIN)))
+            return gains, fades.rician_k(self.beam, self._sound(None), rician_k)
+        return gains, common_k(*(beam_gains(part, self.beam) for part in np.split(modes, [1], 1)))
 
     def _anywhere(self, objective: DesignCost, field: Field) -> Problem:
         """The field is the air's, so a beam that is given meets it through the receive chains."""
@@ -299,11 +270,3 @@ class Steering:
         start_m = self._rig.positions_m
         self.positions_m, self._belief = self._rig.move_to(positions_m), None
         return self._rig.travel_s(start_m, self.positions_m)
-
-
-def _pairs(values: Array) -> list[Any]:
-    return np.stack([values.real, values.imag], axis=-1).tolist()
-
-
-def _complex(pairs: list[Any]) -> Array:
-    return np.array(pairs, float).view(complex)[..., 0]
