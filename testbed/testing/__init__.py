@@ -1,10 +1,11 @@
-"""Contract suites for your own schemes, codings, array solvers and drivers. They need pytest."""
+"""Contract suites for your own schemes, codings, channels, solvers and drivers. They need pytest."""
 
 import pytest
 
-_SUITES = "coding", "radio", "scheme", "solver", "stage"
+_SUITES = "channel", "coding", "radio", "scheme", "solver", "stage"
 pytest.register_assert_rewrite(*(f"{__name__}.{suite}" for suite in _SUITES))
 
+from testbed.testing.channel import ChannelContract  # noqa: E402
 from testbed.testing.coding import CodingContract  # noqa: E402
 from testbed.testing.radio import RadioContract  # noqa: E402
 from testbed.testing.scheme import SchemeContract  # noqa: E402
@@ -13,6 +14,7 @@ from testbed.testing.stage import StageContract  # noqa: E402
 
 __all__ = [
     "ArraySolverContract",
+    "ChannelContract",
     "CodingContract",
     "RadioContract",
     "SchemeContract",
