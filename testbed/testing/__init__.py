@@ -1,4 +1,4 @@
-"""Contract suites for your own schemes, codings, channels, solvers and drivers. They need pytest."""
+"""Contract suites for your schemes, codings, channels, solvers and drivers. They need pytest."""
 
 import pytest
 
