@@ -94,7 +94,9 @@ def _of_the_experiment(config: RunConfig, sets_gains: bool) -> Settings:
     if sets_gains:
         keys += ["link.tx_power_dbm", "link.noise_psd_dbm_per_hz"]
         law = ["channel.reference_loss_db", "channel.path_loss_exponent"]
-        if len(set(channel.path_loss_db)) == 1:
+        if channel.fading == "measured":
+            keys += ["rounds", "channel.fading", "channel.file"]
+        elif len(set(channel.path_loss_db)) == 1:
             yield from zip(law, (channel.path_loss_db[0], 0), strict=True)
         elif channel.path_loss_db:
             keys += ["channel.path_loss_db"]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from testbed.channels.opening import with_channel_law
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
@@ -69,7 +70,7 @@ def design_for_experiment(
         with open_uplink(config) as uplink:
             statistics = uplink.statistics
     else:
-        statistics = config.statistics(path_gains)
+        statistics = with_channel_law(config).statistics(path_gains)
     step_size = experiment.learning.step_size
     if experiment.learning.gradient_bound is None:
         *_, norms = make_vectors(task, range(experiment.devices), 1, task.initial_model)
