@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from testbed.core.config import deployment
 from testbed.core.run_config import RunConfig
-from testbed.core.units import Array, db, dbm
+from testbed.core.units import db, dbm
 
 _NOISE_OVER_ROUNDING_DB = 12.0
 """The converter then adds 0.27 dB."""
@@ -23,7 +22,7 @@ def tx_full_scale_dbm(config: RunConfig) -> float:
 def rx_full_scale_dbm(config: RunConfig) -> float:
     """Room for all devices at full power. Gradients may add in phase; test vectors do not."""
     link = config.experiment.link
-    gains = _path_gains(config)
+    gains = config.path_gains
     total = np.sqrt(gains).sum() ** 2 if config.payload != "gaussian" else gains.sum()
     energy_j = link.symbol_energy_j * max(total, 4 * gains.max()) + 4 * link.noise_psd_w_per_hz
     return dbm(energy_j * config.sample_rate_hz) + config.bench.modem.backoff_db
@@ -40,10 +39,5 @@ def converter_full_scale_dbm(config: RunConfig) -> float:
 def spare_gains_db(config: RunConfig) -> tuple[int, ...]:
     """How far each device starts turned down, so that its preamble does not clip the server."""
     over_db = tx_full_scale_dbm(config) - converter_full_scale_dbm(config) + _ONE_DEVICE_BELOW_DB
-    gains = _path_gains(config)
+    gains = config.path_gains
     return tuple(max(math.ceil(over_db + db(gain)), 0) for gain in gains)
-
-
-def _path_gains(config: RunConfig) -> Array:
-    drawn = config.drawn_channel
-    return drawn[0] if drawn else deployment.path_gains(config.experiment)

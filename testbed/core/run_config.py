@@ -73,6 +73,12 @@ class RunConfig:
         return self.drawn_channel[1] if self.drawn_channel else self.experiment.channel.rician_k
 
     @property
+    def path_gains(self) -> Array:
+        """Those of the experiment's channel, for its link budget."""
+        drawn = self.drawn_channel
+        return drawn[0] if drawn else deployment.path_gains(self.experiment)
+
+    @property
     def channel_context(self) -> ChannelContext:
         modem, band = self.bench.modem, (self.carrier_hz, self.sample_rate_hz)
         return ChannelContext(self.experiment, *band, modem.fft_size, modem.subcarriers, self.trial)

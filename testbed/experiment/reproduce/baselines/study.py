@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from testbed.baselines import BASELINES
-from testbed.core.config import deployment
+from testbed.channels.opening import with_channel_law
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.run_config import RunConfig
 from testbed.core.units import Array, db
 from testbed.experiment.curves import Curve, train_all
 from testbed.settings.catalog import Layer, load_bench, load_experiment
@@ -155,7 +156,8 @@ class Study:
 
     def _snr_db(self) -> float:
         link, seeded = self.experiment.link, self.experiment.model_copy
-        weakest = [deployment.path_gains(seeded(update={"seed": k})).min() for k in self._seeds]
+        configs = (RunConfig(seeded(update={"seed": k}), Bench(), 1) for k in self._seeds)
+        weakest = [with_channel_law(config).path_gains.min() for config in configs]
         return float(np.mean([*map(db, weakest)])) + db(
             link.symbol_energy_j / link.noise_psd_w_per_hz
         )
