@@ -6,12 +6,14 @@ import numpy as np
 
 from testbed.core.sums import Sum
 from testbed.core.units import Array, db, energy, from_db
+from testbed.link import compression
 
 NOTHING_SENT = "No device sent in any round, so nothing was learnt."
 _NOTABLE_NOISE_DB = 1.0
 _SAMPLE_VALUES = 400
 _SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "copied", "modelled_s")
 _SUMS_OF_CLIPPING = ("clipped", "clipped_rounds")
+_SUMS_OF_COMPRESSION = ("compressed", "distortion")
 
 
 class Audit(NamedTuple):
@@ -32,7 +34,7 @@ class Totals:
         self.gradient_bound = 0.0
         self.withheld = False
         """Whether a node has kept its gradients from the audit."""
-        self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING, 0.0)
+        self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING + _SUMS_OF_COMPRESSION, 0.0)
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
         self._energies_j: Array | None = np.zeros(devices)
@@ -54,6 +56,9 @@ class Totals:
         self._weights += weights
         self._absences += ~present
         sums["copied"] += result.details.get("copies", 1) > 1
+        if "compression_error_db" in result.details:
+            sums["compressed"] += 1
+            sums["distortion"] += from_db(result.details["compression_error_db"])
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
         record["clipped_share"] = clipped_share
         sums["modelled_s"] += result.details.get("modelled_airtime_s", 0.0)
@@ -97,6 +102,7 @@ class Totals:
                 f"{copied} sums were too strong for the server's converter and went out as several "
                 "weaker copies, which airtime_s counts; raise simulation.converter_bits."
             )
+        warnings += compression.warnings_of(sums["compressed"], sums["distortion"], self.rounds)
         if self._absences.any():
             warnings.append(
                 f"Devices {np.flatnonzero(self._absences).tolist()} were left out of up to "

@@ -12,6 +12,10 @@ _EXPLAINED = 0.25
 """A flaw is blamed if it is at least this share of what the checks tolerate."""
 _ACCEPT = "raise modem.check_tolerance to accept it"
 _NON_COHERENT = "--scheme non-coherent, which `testbed link-test --non-coherent` checks"
+LESS_DRIVE = (
+    "lower the devices' tx_gain_db, or raise modem.backoff_db; if the compression is simulated, "
+    "raise its compression_db"
+)
 TOO_FAINT = (
     "the server's converter rounds the sum away, as that and the noise are so faint; "
     "raise the server's rx_gain_db, or lower learning.gradient_bound"
@@ -80,6 +84,22 @@ def of_faults(link: LinkState, kinds: Collection[str], leak: float) -> str:
     return (
         "its samples do not arrive when they should; check that radio's stream and cable, "
         "and lighten the computer's load"
+    )
+
+
+def of_interference(link: LinkState) -> str:
+    remedy = "choose a quieter carrier_hz, or shield the radios or join them by cables"
+    if link.config.experiment.interferer:
+        remedy = "lower interferer.duty or interferer.over_noise_db"
+    return (
+        f"the band is too busy for pilots to pass between the bursts; {remedy}, "
+        "or raise modem.max_repeats"
+    )
+
+
+def of_compression(distortion: float) -> str:
+    return (
+        f"an amplifier's compression distorts the signal by {db(distortion):.0f} dB; {LESS_DRIVE}"
     )
 
 

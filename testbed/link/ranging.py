@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
+from testbed.link.interference import Patience
 from testbed.link.search import search_window
-from testbed.link.shots import LATE_REMEDY, Attempts, Shots
+from testbed.link.shots import LATE_REMEDY, SERVER_LABEL, Attempts, Shots
 from testbed.link.state import LinkState
 from testbed.link.tracking import Tracker
 from testbed.link.unheard import NoSignal, NotHeard, faults_in, reports
@@ -14,6 +15,11 @@ from testbed.modem.preamble import PREAMBLE_SAMPLES, Detection
 from testbed.net import messages as m
 
 _BACK_OFF = 0.25
+_MOST_BLANKED = 0.4
+"""With more of a preamble gone, its echoes drown in the error of the gaps."""
+_RAISED_NOISE = 4.0
+_EXCUSED_MISSES = 3
+"""In a busy band every capture is hit, and a radio that is gone must still be found out."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,24 @@ class Ranger:
         self._shots = shots
         self._link = shots.link
         self.amplitudes = [1.0] * len(shots.link.wiring.radios)
+        self.noise_power = math.inf
+        """The least that ranging heard at start-up, and no less than the converter's own."""
 
     def restore(self, amplitudes: list[float]) -> None:
         self.amplitudes = amplitudes
+
+    def range_all(self) -> list[Range]:
+        """A burst that covers a whole capture shows only beside the noise of the others."""
+        link = self._link
+        self.noise_power = math.inf
+        ranges = [self.range(radio) for radio in range(len(link.wiring.radios))]
+        step = link.states[m.SERVER_RADIO].capabilities.converter_step
+        least = min(one.noise_power for one in ranges)
+        self.noise_power = max(least, step**2 / 6) + (least < step**2 / 3) * step**2 / 6
+        return [
+            self.range(radio) if one.noise_power > _RAISED_NOISE * self.noise_power else one
+            for radio, one in enumerate(ranges)
+        ]
 
     def finds(self, radio: int, repeats: int, wide: bool = False) -> bool:
         """``wide`` begins with a search for a slip."""
@@ -52,7 +73,7 @@ class Ranger:
         shots, link = self._shots, self._link
         wired = link.wiring.radios[radio]
         attempts = Attempts(shots, "ranging", repeats, partial(NotHeard, radio))
-        misses = int(wide)
+        misses, excuses, patience = int(wide), _EXCUSED_MISSES * repeats, Patience(shots, "ranging")
         while True:
             window = search_window(shots, radio, misses)
             guess, search = window.guess, window.search
@@ -60,8 +81,14 @@ class Ranger:
             frame = m.RangingFrame(window.samples, window.beacon, window.beacon)
             fired = shots.fire("ranging", 0, None, frame, _Preamble(radio, part, guess + search))
             found = fired.heard.detection
+            spoiled = self._spoiled(fired.heard, fired.clipped == [SERVER_LABEL])
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
+            elif spoiled and repeats and (found or fired.clipped or excuses):
+                excuses -= not (found or fired.clipped)
+                patience.hit(f"the preamble of {wired.label} was hit by interference")
+            elif spoiled and (found or fired.clipped):
+                attempts.failed([f"{wired.label} was hit by interference"], "it is tried again")
             elif fired.clipped:
                 self.amplitudes[radio] *= _BACK_OFF
                 attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
@@ -80,8 +107,16 @@ class Ranger:
         shots.note_hidden_slip(radio, window.hidden_slip(offset))
         self._tracker.note_preamble(radio, middle, found.turns_per_sample)
         link.align(radio, replace(link.alignments[radio].adjusted(middle), offset_samples=offset))
+        kept = 1 - fired.heard.blanked
+        found = replace(found, gain=found.gain / kept, match=found.match / kept)
         gain = _gain_of_all_paths(link, found, fired.heard.noise_power)
         return Range(gain / part.amplitude, fired.heard.noise_power)
+
+    def _spoiled(self, heard: m.Ranged, clipped: bool) -> bool:
+        """Whether interference is what clipped the server, hid the preamble, or took too much."""
+        if heard.noise_power > _RAISED_NOISE * self.noise_power:
+            return True
+        return heard.hit and (clipped or not heard.detection or heard.blanked > _MOST_BLANKED)
 
 
 def _gain_of_all_paths(link: LinkState, found: Detection, noise_power: float) -> float:

@@ -5,13 +5,14 @@ crowd's sounding is long. So the senders' check pilots go out once on their own,
 pre-equalised, and the tracker reads each radio's carrier from them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from testbed.core.radio import Purpose
 from testbed.core.units import Array
 from testbed.link import levels
+from testbed.link.interference import lookout_for
 from testbed.link.kalman import AMBIGUOUS_RAD2, FREQUENCY
 from testbed.link.pacing import MOST_PILOT_SYMBOLS, MOST_TURN_RAD
 from testbed.link.shots import Fired, Shots
@@ -71,7 +72,10 @@ def rephase(
     parts = [m.Part(device, slot, 0.0, own) for slot, (device, own) in enumerate(senders)]
     bursts = sounder.tracker.bursts(parts, 2 * symbols)
     fired = shots.fire(purpose, round_index, pilots.level, frame, bursts, pilots.weights)
-    if not (fired.trouble or fired.clipped):
+    noise = levels.data_noise(shots.link, sounder.noise_power, pilots.level, 0.0).power
+    lookout = lookout_for(shots.link, max(noise, sounder.noise_power), lenient=True)
+    fired = replace(fired, hit=not fired.trouble and any(lookout.hits(fired.heard.gaps)))
+    if not (fired.trouble or fired.clipped or fired.hit):
         intact = np.abs(fired.heard.checks).min(axis=0) > _INTACT * pilots.amplitudes
         sounder.tracker.note_checks(fired, frame, pilots.devices, pilots.snrs * symbols * intact)
     return fired

@@ -9,6 +9,7 @@ from testbed.core.units import Array, energy
 from testbed.link import causes, levels
 from testbed.link.access import AirAccess
 from testbed.link.combining import Combination
+from testbed.link.interference import Strike, clipped_by_us, lookout_for, strike_on
 from testbed.link.kalman import FREQUENCY, PHASE
 from testbed.link.layout import Layout
 from testbed.link.pacing import Outlook, Pace, fewest_shots, pace_for, spans_of
@@ -49,6 +50,12 @@ class Segment:
     """What mixing has multiplied the noise by; ``noise`` has it."""
     loop_s: float = 0.0
     """Before its last shot."""
+    interference: str = ""
+    """What hit it, if anything."""
+    hits: list[int] = field(default_factory=list)
+    """The payload's symbols that are lost to that: all, if the pilots were hit."""
+    compression: float = 0.0
+    """The distortion that it shows, as a share of the signal."""
 
 
 class Sender:
@@ -71,6 +78,7 @@ class Sender:
         self._together = Combination(mixer, self._tolerance, 1 / layout.check_snrs, layout.unsure)
         self._grids: list[Array] = []
         self._predicted = 0.0
+        self._struck = Strike()
         self.may_repeat = False
 
     def pace(self) -> Pace:
@@ -94,9 +102,9 @@ class Sender:
         least *= rephases(self._shots, self._sounder)
         return pace_for(link.modem, outlook, symbols, overhead, least)
 
-    def send(self, pace: Pace, index: int, insist: bool) -> tuple[Array, Segment]:
+    def send(self, pace: Pace, index: int, insist: bool, lenient: bool) -> tuple[Array, Segment]:
         """The payload as it arrived, and what is known of it. With ``insist`` it goes out even if
-        its phases could not be refreshed."""
+        its phases could not be refreshed. ``lenient`` lets faint interference pass."""
         shots, layout, coherent = self._shots, self._layout, self._access.coherent
         span = pace.spans[index]
         frame = m.DataFrame(
@@ -108,16 +116,24 @@ class Sender:
             fired = rephase(shots, sounder, "sounding", self._round, self._pilots, symbols)
             if fired.trouble and not insist:
                 return np.zeros(0), Segment(0.0, layout.noise, fired.trouble, LATE_REMEDY)
+            if fired.hit and not insist:
+                what, lost = "the pilots were hit by interference", list(range(len(span)))
+                return np.zeros(0), Segment(0.0, layout.noise, interference=what, hits=lost)
         bursts = sounder.tracker.bursts(layout.parts, len(span) + 2 * layout.check_symbols)
         fired = shots.fire("data", self._round, layout.level, frame, bursts, layout.weights, staged)
         sounder.tracker.loops_s.append(fired.loop_s)
 
         grid, checks = fired.heard.grid, fired.heard.checks / layout.check
-        sizes = judge(np.abs(checks), self._error_powers, self._tolerance)
+        noise_power = max(layout.noise.power, sounder.noise_power)
+        lookout = lookout_for(self._link, noise_power, lenient)
+        clipped = clipped_by_us(fired, lookout)
+        struck = strike_on(fired.heard.gaps, frame, lookout)
+        unsure = struck.in_checks / (self._link.ofdm.width * layout.check**2)
+        sizes = judge(np.abs(checks), self._error_powers + unsure, self._tolerance)
         segment = Segment(
             energy(grid) / grid.size,
             layout.noise,
-            overdriven=SERVER_LABEL in fired.clipped,
+            overdriven=SERVER_LABEL in clipped,
             power=layout.power,
             foreseen=float(layout.arriving**2 @ (layout.equalizers.ripple + layout.unsure)),
             spread=layout.spread,
@@ -125,16 +141,20 @@ class Sender:
             below_one_step=[part.device for part in layout.parts if part.dither],
             misalignment=sizes.misalignment,
             loop_s=fired.loop_s,
+            compression=struck.compression,
         )
         if fired.trouble:
             segment = replace(segment, problems=fired.trouble, remedy=LATE_REMEDY)
-        elif fired.clipped:
+        elif clipped:
             remedy = causes.of_clipping(self._link, segment.overdriven)
-            segment = replace(
-                segment, problems=[f"{x} clipped" for x in fired.clipped], remedy=remedy
-            )
+            segment = replace(segment, problems=[f"{x} clipped" for x in clipped], remedy=remedy)
         elif sizes.faults:
             segment = self._blamed(segment, sizes.faults)
+        elif struck.in_checks:
+            return grid, replace(segment, interference=struck.what, hits=list(range(len(span))))
+        if coherent:  # Its shots are mixed, so each one's hits are in the result.
+            struck = self._struck = struck.after(self._struck)
+        segment = replace(segment, interference=struck.what, hits=struck.symbols)
         return self._mixed(fired, frame, checks, segment) if coherent else (grid, segment)
 
     @property

@@ -47,6 +47,8 @@ class Fired:
     clipped: list[str]
     loop_s: float = 0.0
     """Since the end of the shot before."""
+    hit: bool = False
+    """By interference, once that has been looked for."""
 
 
 class Shots:

@@ -13,6 +13,7 @@ from testbed.core.scheme import ChannelKnowledge, round_draw
 from testbed.core.units import Array, amplitude, from_db
 from testbed.link import gains
 from testbed.link.fading import FadingEvidence
+from testbed.link.interference import CleanPilots, clipped_by_us
 from testbed.link.levels import Scale
 from testbed.link.ranging import Ranger
 from testbed.link.shots import LATE_REMEDY, Attempts, Shots
@@ -59,6 +60,8 @@ class Sounder:
         self.pilot_level = 0.0
         """The amplitude at which pilots should arrive."""
         self.latest: Sounding | None = None
+        self.distortion = 0.0
+        """What compression left in the latest pilots, as a share of them."""
         self._amplitudes: Array = np.ones(devices)
         self._faded: tuple[int, Array] = (0, np.zeros(devices, bool))
         """The latest round, and who has been silent in it."""
@@ -75,7 +78,7 @@ class Sounder:
     def survey(self) -> None:
         """Range every radio, measure the average gains and the noise, and set the pilots' power."""
         link = self._link
-        ranges = [self.ranger.range(radio) for radio in range(len(link.wiring.radios))]
+        ranges = self.ranger.range_all()
         if link.wiring.channel == "overlay":
             weakest = min(one.link_gain for one in ranges)
             noise_power = float(np.median([one.noise_power for one in ranges]))
@@ -151,10 +154,12 @@ class Sounder:
         shots, link = self._shots, self._link
         attempts = Attempts(shots, purpose)
         found_again: set[int] = set()
+        pilots = CleanPilots(shots, purpose, combs, self.noise_power or self.ranger.noise_power)
         while True:
             self.tracker.follow_delays()
             for radio in sorted(link.slipped - link.absent):
                 self.ranger.range(radio)
+                pilots.forget()
             amplitudes = np.minimum(self._amplitudes, link.trims)
             frame = m.SoundingFrame(
                 combs.symbols, amplitudes, each_antenna, combs=combs.combs, silent=combs.silent
@@ -173,12 +178,20 @@ class Sounder:
                 estimates = replace(estimates, noise_power=self.noise_power)
             ticks = fired.tick + link.ofdm.symbol_samples * combs.middles
             sounding = Sounding(estimates, ticks, self._reach(estimates))
+            lookout = pilots.lookout(fired, level)
+            clipped = clipped_by_us(fired, lookout)
+            if not (fired.trouble or clipped):
+                phases_keep = combs.silent > 1 or not self.tracker.free
+                if not (whole := pilots.gathered(fired, sounding, lookout, phases_keep)):
+                    continue
+                sounding, estimates = whole, whole.estimates
+                self.distortion = pilots.distortion
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
-            elif fired.clipped:
+            elif clipped:
                 self._amplitudes = amplitudes / 2
                 self._clipped *= 2
-                attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
+                attempts.failed([f"{clipped[0]} clipped"], "lower the gains, or attenuate")
             elif lost := self._lost_radios(estimates, purpose, round_index, found_again, combs):
                 attempts.failed(
                     [f"{link.wiring.radios[radio].label} went missing" for radio in lost],

@@ -1,7 +1,7 @@
 """A sum: sound, plan, send, check, and repeat what fails a check."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,13 +10,15 @@ from testbed.core.reports import Reports
 from testbed.core.scheme import Plan, PlanFor
 from testbed.core.sums import Sum
 from testbed.core.units import Array, db, energy
-from testbed.link import causes, gains
+from testbed.link import causes, compression, gains
 from testbed.link.access import AirAccess, CoherentAccess, EnergyAccess
+from testbed.link.interference import Patience
 from testbed.link.layout import lay_out
 from testbed.link.levels import Scale, data_noise, in_dead_zone
 from testbed.link.pacing import Pace
+from testbed.link.patchwork import Patchwork
 from testbed.link.segments import Segment, Sender
-from testbed.link.shots import Attempts, Shots
+from testbed.link.shots import LATE_REMEDY, Attempts, Shots
 from testbed.link.sounder import Sounder
 from testbed.link.tracking import Sounding
 from testbed.modem.equalizer import reach_at
@@ -68,6 +70,8 @@ class _Copy:
     """Likewise, what the spare symbols hold, however little, against the devices' parts."""
     problems: list[str] = field(default_factory=list)
     remedy: str = ""
+    compression: float = 0.0
+    """The distortion by that, as a share of the signal, if it limits the sum."""
 
 
 @dataclass
@@ -79,6 +83,16 @@ class _Progress:
     """Of the copy that is under way."""
     copies: list[_Copy] = field(default_factory=list)
     total: Array = field(default_factory=lambda: np.zeros(0))
+    patchwork: Patchwork | None = None
+    """Of the segment that is under way."""
+
+    def patch(self, grid: Array, segment: Segment) -> bool:
+        """Keep what no burst has hit. Returns whether that was anything new."""
+        if self.patchwork:
+            return self.patchwork.add(grid, segment)
+        if len(segment.hits) < len(grid):
+            self.patchwork = Patchwork(grid, segment)
+        return self.patchwork is not None
 
     def add(self, received: Array, copy: _Copy) -> None:
         self.total = self.total + received if self.copies else received
@@ -108,18 +122,22 @@ class Summing:
         access: AirAccess = kind(config, Scale.of(link), round_index, reports)
         done, sender, pace = _Progress(), None, Pace([])
         replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
+        patience = Patience(shots, "data")
         while True:
             # Sound, and plan unless a plan is in force. Phases that only strayed need no sounding.
             if not (sender and sender.may_repeat):
                 sounding, known = known or sounder.sound(round_index), None
-                if afresh := not (done.segments or done.copies):
+                if afresh := not (done.segments or done.copies or done.patchwork):
                     order = self._order(round_index, plan_for, reports, sounding, access)
                     if not order.amplitudes.any():
                         return self._silence(order, sounding, access)
                     if self._suit_gains(order.amplitudes * access.rms, sounding, order.plan):
                         sounding = sounder.sound(round_index)
                 if faded := _unaffordable(order, access, sounding, link.trims):
-                    replans.failed([_FADED.format(device) for device in faded], _FADED_REMEDY)
+                    replans.failed(
+                        [_FADED.format(device) for device in faded],
+                        self._or_compression(_FADED_REMEDY),
+                    )
                     done = _Progress()
                     continue
                 shapes, gain = order.plan.subcarriers, order.noise_gain
@@ -129,17 +147,29 @@ class Summing:
                 pace = sender.pace() if afresh else pace
 
             # Send the next segment, and check its pilots.
-            insist = resends.exhausted and config.keep_failed_shots
-            grid, segment = sender.send(pace, len(done.segments), insist)
+            insist = (resends.exhausted or patience.exhausted) and config.keep_failed_shots
+            index = len(done.segments)
+            narrowed = done.patchwork.narrowed(pace, index) if done.patchwork else pace
+            grid, segment = sender.send(narrowed, index, insist, patience.worn)
+            segment = self._explained(segment, insist)
             if segment.problems and not insist:
                 resends.failed(segment.problems, segment.remedy)
                 if segment.overdriven and link.wiring.spare_gains_db is not None:
                     self.build_up = max(2 * self.build_up, _build_up([segment]))
                     done = _Progress()
                 continue
-            done.grids.append(grid)
-            done.segments.append(segment)
-            resends, sender = Attempts(shots, "data"), None
+            sender = None
+
+            # Keep the symbols that interference has spared, and send the others again.
+            if done.patch(grid, segment):
+                resends = Attempts(shots, "data")
+                patience.renew()
+            if not (done.patchwork and done.patchwork.whole):
+                patience.hit(segment.interference)
+                continue
+            done.grids.append(done.patchwork.grid)
+            done.segments.append(done.patchwork.segment)
+            done.patchwork = None
             if len(done.segments) < len(pace.spans):
                 continue
 
@@ -155,6 +185,25 @@ class Summing:
             if len(done.copies) == order.copies:
                 self.build_up = _build_up(copy.segments)
                 return self._result(done, order, access)
+
+    def _explained(self, segment: Segment, insist: bool) -> Segment:
+        """With ``insist``, a hit is kept like any other fault."""
+        if segment.problems and segment.remedy != LATE_REMEDY and not segment.overdriven:
+            remedy = self._or_compression(segment.remedy, segment.compression)
+            segment = replace(segment, remedy=remedy)
+        if not (insist and segment.hits):
+            return segment
+        problems, remedy = [segment.interference], causes.of_interference(self._link)
+        return replace(
+            segment, hits=[], problems=segment.problems or problems, remedy=segment.remedy or remedy
+        )
+
+    def _or_compression(self, remedy: str, in_payload: float = 0.0) -> str:
+        """It also moves the gains, which is what pilots notice first."""
+        distortion = max(in_payload, self._sounder.distortion)
+        if not compression.upsets_gains(distortion, self._link.modem.check_tolerance):
+            return remedy
+        return causes.of_compression(distortion)
 
     def _order(
         self,
@@ -173,7 +222,7 @@ class Summing:
             )
             raise BenchError(
                 f"device {weak[0]} would need more than its full power to arrive as planned; "
-                f"ask for less, or raise the gains{advice}"
+                + self._or_compression(f"ask for less, or raise the gains{advice}")
             )
         noise_power = self._sounder.noise_power
         attenuation = gains.attenuation_for(
@@ -218,13 +267,18 @@ class Summing:
             allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
             spread = max(one.spread for one in segments)
             spoiled = suffered > allowed + _FORESEEN_SLACK * max(foreseen, spread)
+        compressed = max(one.compression for one in segments)
+        if not compression.limits(compressed, suffered and suffered / power):
+            compressed = 0.0
         if not spoiled:
-            return received, _Copy(segments, distortion, surplus)
+            return received, _Copy(segments, distortion, surplus, compression=compressed)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
         remedy = causes.of_distortion(self._link, segments[-1].leak / power)
+        if compressed and suffered is not None:
+            remedy = causes.of_compression(compressed)
         if in_dead_zone(self._link, self._sounder.noise_power, power, _FEW_STEPS):
             remedy = causes.TOO_FAINT
-        return received, _Copy(segments, distortion, surplus, [problem], remedy)
+        return received, _Copy(segments, distortion, surplus, [problem], remedy, compressed)
 
     def _result(self, done: _Progress, order: _Order, access: AirAccess) -> Sum:
         link, config, copies = self._link, self._link.config, done.copies
@@ -243,6 +297,8 @@ class Summing:
             "copies": order.copies,
             "cyclic_prefix": link.ofdm.prefix,
         } | ({"cause": remedies[0]} if remedies else {})
+        if compressed := max(copy.compression for copy in copies):
+            details["compression_error_db"] = db(compressed)
         noise_psd = Scale.of(link).noise_psd_w_per_hz(order.noise_gain * float(power))
         noise = len(received) * noise_psd * config.experiment.link.values_per_symbol / 2
         noise /= float(order.plan.postscaler) ** 2

@@ -69,6 +69,8 @@ def _details_of(slots: Sequence[Sum]) -> dict[str, Any]:
         key: max((one[key] for one in each if one[key] is not None), default=None)
         for key in _WORST_OF
     }
+    compressed = (one["compression_error_db"] for one in each if "compression_error_db" in one)
+    details["compression_error_db"] = max(compressed, default=None)
     details["cause"] = next((one["cause"] for one in each if "cause" in one), None)
     return {key: value for key, value in details.items() if value is not None} | {
         "verified": all(one["verified"] for one in each),

@@ -19,6 +19,7 @@ from testbed.core.run_config import Payload
 from testbed.core.units import Array
 from testbed.drivers.corrected import Corrections
 from testbed.modem.combs import Combs
+from testbed.modem.gaps import Gaps
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import Detection
 from testbed.modem.profile import Profile
@@ -286,16 +287,22 @@ class Ranged(Captured, frozen=True):
     detection: Detection | None
     noise_power: float
     profile: Profile | None = None
+    blanked: float = 0.0
+    """The share that bursts took of the preamble, or of the capture if none was found."""
+    hit: bool = False
+    """Whether the capture held any burst."""
 
 
 class Sounded(Captured, frozen=True):
     estimates: Estimates
+    gaps: Gaps
 
 
 class Summed(Captured, frozen=True):
     grid: Array
     """``[symbols, subcarriers]``, still scrambled."""
     checks: Array
+    gaps: Gaps
 
 
 Heard = Captured | Ranged | Sounded | Summed

@@ -10,6 +10,8 @@ from testbed.core.radio import Capabilities, Capture, Radio, Shot
 from testbed.core.run_config import RunConfig
 from testbed.modem import sounding
 from testbed.modem.checks import CheckPilots
+from testbed.modem.gaps import gaps_of
+from testbed.modem.mending import blanked, burst_samples, mend_pilots
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import Search, find_bursts, find_by_beacon, noise_power, preamble
 from testbed.modem.profile import profile_of
@@ -70,27 +72,42 @@ def reduce_capture(
         case m.RawFrame():
             return m.Captured(flags=flags, samples=capture.samples)
         case m.RangingFrame():
-            template = preamble(ofdm, shot.id)
-            searches: list[Search] = [partial(find_bursts, any_offset=frame.any_offset)]
-            searches += [find_by_beacon] * frame.beacon
-            attempts = (
-                [(one, channel) for channel in capture.samples for one in search(channel, template)]
-                for search in searches
-            )
-            found = next(filter(None, attempts), None)
-            if not found:
-                return m.Ranged(None, noise_power(samples), flags=flags)
-            best, channel = max(found, key=lambda pair: pair[0].match)
-            profile = profile_of(ofdm, channel, template, best)
-            return m.Ranged(best, noise_power(samples), profile, flags=flags)
+            return _ranged(ofdm, shot, frame, capture, converter_step)
         case m.SoundingFrame():
-            known = shot.id, frame.layout, frame.amplitudes, converter_step**2 / 6
+            heard, least = (
+                capture.samples if frame.each_antenna else samples[None],
+                converter_step**2 / 6,
+            )
+            grids = np.array([ofdm.demodulate(channel) for channel in heard])
+            grids, gaps = mend_pilots(
+                ofdm, grids, gaps_of(ofdm, heard), shot.id, frame.layout, least
+            )
+            known = shot.id, frame.layout, frame.amplitudes, least
             if frame.each_antenna:
-                grids = np.array([ofdm.demodulate(channel) for channel in capture.samples])
-                estimates = sounding.estimate_antennas(ofdm, grids, *known)
-            else:
-                estimates = sounding.estimate(ofdm, ofdm.demodulate(samples), *known)
-            return m.Sounded(estimates, flags=flags)
+                return m.Sounded(sounding.estimate_antennas(ofdm, grids, *known), gaps, flags=flags)
+            return m.Sounded(sounding.estimate(ofdm, grids[0], *known), gaps, flags=flags)
         case m.DataFrame():
             checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
-            return m.Summed(*checks.read(ofdm.demodulate(samples)), flags=flags)
+            return m.Summed(
+                *checks.read(ofdm.demodulate(samples)), gaps_of(ofdm, samples), flags=flags
+            )
+
+
+def _ranged(
+    ofdm: Ofdm, shot: Shot, frame: m.RangingFrame, capture: Capture, converter_step: float
+) -> m.Ranged:
+    template, first = preamble(ofdm, shot.id), capture.samples[0]
+    bursts = burst_samples(ofdm, first, converter_step)
+    channels, noise = blanked(capture.samples, bursts), noise_power(first[~bursts])
+    searches: list[Search] = [partial(find_bursts, any_offset=frame.any_offset)]
+    searches += [find_by_beacon] * frame.beacon
+    attempts = (
+        [(one, channel) for channel in channels for one in search(channel, template)]
+        for search in searches
+    )
+    hit, flags = bool(bursts.any()), capture.flags
+    if not (found := next(filter(None, attempts), None)):
+        return m.Ranged(None, noise, None, float(bursts.mean()), hit, flags=flags)
+    best, channel = max(found, key=lambda pair: pair[0].match)
+    lost = float(bursts[max(round(best.start), 0) :][: len(template)].mean())
+    return m.Ranged(best, noise, profile_of(ofdm, channel, template, best), lost, hit, flags=flags)

@@ -15,6 +15,7 @@ from testbed.core.reports import Assignment
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, Plan, Transport
 from testbed.core.units import db, energy, from_db
+from testbed.link import compression
 from testbed.link.capture_choice import CaptureChoice
 from testbed.link.captures import capturing
 from testbed.link.uplink import Uplink, open_uplink
@@ -83,6 +84,7 @@ def measure_link(
     coding = coding_at(CodingSource("coherent" if coherent else "non-coherent"))
     error = signal = overlap = airtime_s = 0.0
     repeats, loops_s, failed, cause = [], [], 0, None
+    distortions = []
     for index in range(1, shots + 1):
         reports = uplink.prepare(Assignment(index, _NO_MODEL, collect=True, coding=coding.source))
         assert reports.vectors is not None
@@ -97,6 +99,8 @@ def measure_link(
         loops_s.append(result.details.get("loop_s") or 0.0)
         failed += not result.details.get("verified", True)
         cause = result.details.get("cause", cause)
+        if "compression_error_db" in result.details:
+            distortions.append(from_db(result.details["compression_error_db"]))
     devices = len(link.path_gains)
     floor = floor_db(devices, snr_db, per_symbol) if coherent else energy_floor_db(devices, snr_db)
     return {
@@ -113,6 +117,7 @@ def measure_link(
         "repeats": repeats,
         "airtime_s": airtime_s,
         "loop_latency_s": float(np.mean(loops_s)),
+        "warnings": compression.warnings_of(len(distortions), sum(distortions), shots),
     } | {key: uplink.describe()[key] for key in ("channel", "overlapping_radios")}
 
 
@@ -139,4 +144,5 @@ def link_test(
             calibration, warnings = apply_stored(uplink.radios.link)
             calibrated = len(calibration["applied"])
         result = bench.named() | measure_link(uplink, snr_db, shots, coherent)
-    return result | {"calibrated_radios": calibrated, "warnings": warnings + kept.warnings}
+    warnings += result["warnings"] + kept.warnings
+    return result | {"calibrated_radios": calibrated, "warnings": warnings}

@@ -1,0 +1,168 @@
+"""Going on in a band that others use: repeat what a burst has hit, and keep what it has not."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from testbed.core.radio import Purpose
+from testbed.core.units import Array, db
+from testbed.link import causes, levels
+from testbed.link.compression import distortion_in
+from testbed.link.shots import SERVER_LABEL, Attempts, Fired, Shots
+from testbed.link.state import LinkState
+from testbed.link.tracking import Sounding
+from testbed.modem.combs import Combs
+from testbed.modem.gaps import Gaps
+from testbed.modem.hits import Lookout
+from testbed.modem.mending import stretches_of
+from testbed.net import messages as m
+
+_PATIENCE = 8
+"""A hit is nobody's fault, so it gets this many times the repeats of a fault."""
+_ASTRAY_SUBCARRIERS = 0.1
+_FILTERED = 4.0
+"""A receiver's filters may leave so much more of a burst in the band than in the guard."""
+
+
+def lookout_for(link: LinkState, noise_power: float, lenient: bool = False) -> Lookout:
+    """Echoes past the prefix fill the guard too, and so does a band that is folded."""
+    lenient = lenient or bool(causes.interference(link) or link.echoes.folded)
+    return Lookout(noise_power, link.echoes.paths > 1, lenient)
+
+
+def clipped_by_us(fired: Fired, lookout: Lookout) -> list[str]:
+    """Those that clipped, without the server if a burst drove it there."""
+    excused = fired.clipped and lookout.explains_clipping(fired.heard.gaps)
+    return [who for who in fired.clipped if not (excused and who == SERVER_LABEL)]
+
+
+def described(gaps: Gaps, hits: Array, noise_power: float) -> str:
+    power = float((gaps.guard if gaps.guard_bins else gaps.prefix)[hits].max())
+    over = f"up to {db(power / noise_power):.0f} dB over the noise"
+    return f"interference in {hits.sum()} of {len(hits)} symbols, {over}"
+
+
+@dataclass(frozen=True)
+class Strike:
+    """What the gaps of a data shot show."""
+
+    what: str = ""
+    symbols: list[int] = field(default_factory=list)
+    """Of the payload."""
+    in_checks: float = 0.0
+    """The most that was added to the mean over one end's check symbols."""
+    compression: float = 0.0
+
+    def after(self, earlier: "Strike") -> "Strike":
+        symbols = sorted({*self.symbols, *earlier.symbols})
+        return replace(self, what=self.what or earlier.what, symbols=symbols)
+
+
+def strike_on(gaps: Gaps, frame: m.DataFrame, lookout: Lookout) -> Strike:
+    """Energies are not scrambled, so a strong symbol may be distorted far more than the rest.
+    Their cross terms also hide whatever is much weaker than they are."""
+    ends = frame.check_symbols
+    hits = (lookout if frame.coherent else replace(lookout, lenient=True)).hits(gaps)
+    payload = np.arange(ends, len(gaps) - ends)
+    compression = distortion_in(gaps.of(payload[~hits[payload]]), lookout)
+    if not hits.any():
+        return Strike(compression=compression)
+    added = _FILTERED * np.maximum(gaps.guard, gaps.prefix * (not lookout.echoes)) * hits
+    in_checks = float(max(added[:ends].sum(), added[-ends:].sum())) / ends**2
+    what = f"the payload was distorted by {described(gaps, hits, lookout.noise)}"
+    return Strike(what, np.flatnonzero(hits[payload]).tolist(), in_checks, compression)
+
+
+class Patience:
+    """Counts the hits of one step since it last got any further."""
+
+    def __init__(self, shots: Shots, step: str) -> None:
+        self._shots, self._step = shots, step
+        self._repeats = _PATIENCE * shots.link.modem.max_repeats
+        self.renew()
+
+    def renew(self) -> None:
+        self._attempts, self._hits = Attempts(self._shots, self._step, self._repeats), 0
+
+    @property
+    def exhausted(self) -> bool:
+        return self._attempts.exhausted
+
+    @property
+    def worn(self) -> bool:
+        """A faint disturbance that never leaves may be the link's own. Other checks judge it."""
+        return self._hits > self._repeats / 2
+
+    def hit(self, reason: str) -> None:
+        self._hits += 1
+        self._attempts.failed([reason], causes.of_interference(self._shots.link))
+
+
+class CleanPilots:
+    """One sounding, from as many shots as it takes for each group to be heard between bursts."""
+
+    def __init__(self, shots: Shots, purpose: Purpose, combs: Combs, noise_power: float) -> None:
+        """``noise_power`` is what has been measured so far."""
+        self._link, self._combs, self._noise_power = shots.link, combs, noise_power
+        self._patience = Patience(shots, purpose)
+        self._kept: Sounding | None = None
+        self._missing = np.ones(combs.slots, bool)
+        self.distortion = 0.0
+
+    def lookout(self, fired: Fired, level: float | None) -> Lookout:
+        link, estimates, noise_power = self._link, fired.heard.estimates, self._noise_power
+        if link.wiring.channel == "overlay":  # Its noise follows the level, if that is known.
+            own = levels.data_noise(link, 0.0, level, 0.0).power if level else estimates.noise_power
+            noise_power = max(own, noise_power * (self._combs.silent == 1))
+        offsets = np.abs(estimates.turns_per_sample) - 3 * estimates.turns_errors
+        astray = offsets * link.ofdm.fft_size > _ASTRAY_SUBCARRIERS
+        astray |= np.abs(estimates.delays_samples) > link.echoes.slip_samples
+        lenient = self._patience.worn or bool((astray * estimates.heard).any())
+        return lookout_for(link, noise_power, lenient)
+
+    def gathered(
+        self, fired: Fired, sounding: Sounding, lookout: Lookout, phases_keep: bool
+    ) -> Sounding | None:
+        """``None`` if it takes another shot. Groups of different shots are only put together if
+        their phases keep, or are not needed."""
+        gaps, combs = fired.heard.gaps, self._combs
+        hits = lookout.hits(gaps, stretches := stretches_of(combs))
+        silence, *groups = (hits[part].any() for part in stretches)
+        clean = ~np.repeat(groups, combs.combs)[: combs.slots] & ~silence
+        self.distortion = distortion_in(
+            gaps.of(~hits & (np.arange(len(hits)) >= combs.silent)), lookout
+        )
+        if clean.all():
+            self.forget()
+            return sounding
+        if phases_keep and (clean & self._missing).any():
+            self._kept = _joined(self._kept or sounding, sounding, clean)
+            self._missing &= ~clean
+            self._patience.renew()
+        if not self._missing.any():
+            whole = self._kept
+            self.forget()
+            return whole
+        self._patience.hit(f"the pilots were hit by {described(gaps, hits, lookout.noise)}")
+        return None
+
+    def forget(self) -> None:
+        """A radio that is ranged again has to be heard anew."""
+        self._kept, self._missing = None, np.ones(self._combs.slots, bool)
+
+
+def _joined(old: Sounding, new: Sounding, slots: Array) -> Sounding:
+    def rows(before: Array, now: Array) -> Array:
+        joined = before.copy()
+        joined[slots] = now[slots]
+        return joined
+
+    each = vars(new.estimates)
+    arrays: dict[str, Any] = {
+        name: rows(vars(old.estimates)[name], now)
+        for name, now in each.items()
+        if isinstance(now, np.ndarray)
+    }
+    estimates = replace(new.estimates, **arrays)
+    return Sounding(estimates, rows(old.ticks, new.ticks), rows(old.reach, new.reach))

@@ -1,0 +1,117 @@
+"""Which symbols a burst of interference has hit, by the power in their gaps.
+
+The mean of n powers of noise is a gamma variate, whose cube root is all but normal (Wilson and
+Hilferty). A limit lies 6 deviations out, so noise passes it once in 10^9 tries. A symbol has two
+gaps and is tried in windows of three lengths, which makes under 10^-8 for each symbol.
+
+The signal's own leakage is no such noise: it comes from a few samples at a symbol's edges or
+peaks. So the limit grows by a share of the signal, and by a multiple of the shot's usual leakage.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from testbed.core.units import Array, from_db
+from testbed.modem.gaps import Gaps
+
+_SIGMAS = 6.0
+_BESIDE_SIGMAS = 2.5
+"""A burst's first and last symbols hold only a part of it."""
+_QUARTILE_SIGMAS = -0.674
+_WINDOWS = (4, 16)
+_NOISE_SLACK = 1.25
+"""A sounding keeps the survey's figure of the noise while it reads within this."""
+_OWN_PEAKS = 30.0
+_GUARD_LEAK = from_db(-27)
+_NEIGHBOUR_LEAK = from_db(-35)
+_PREFIX_LEAK = from_db(-15)
+"""These three are 15 dB above the mean that fractional delays, echoes and free clocks leave."""
+_MOST_OWN = 0.2
+"""Of a symbol's power in the band. An amplifier that only limits puts 0.15 in the guard."""
+_MOST_CLIPPED = 0.35
+"""A converter that only keeps the sign puts 0.25 there."""
+_ALIKE = 1.6
+_EVEN = 1.15
+
+
+def noise_quantile(count: float, sigmas: float) -> float:
+    """Of the mean of so many powers of unit noise, at this many deviations of a normal variate."""
+    return max(1 - 1 / (9 * count) + sigmas / math.sqrt(9 * count), 1e-3) ** 3
+
+
+@dataclass(frozen=True)
+class Lookout:
+    noise: float
+    """The power that the gaps should hold."""
+    echoes: bool = False
+    """They reach into the prefix."""
+    lenient: bool = False
+    """Only what no flaw of the link could put in the guard counts."""
+
+    def hits(self, gaps: Gaps, stretches: list[slice] | None = None) -> Array:
+        """bool ``[symbols]``. In each stretch the same radios send.
+
+        Without ``stretches`` it is a payload, which one burst may cover from end to end.
+        """
+        padded = np.pad(gaps.band, 1)
+        around = np.maximum(gaps.band, np.maximum(padded[:-2], padded[2:]))
+        most = _MOST_OWN * gaps.band + _NEIGHBOUR_LEAK * around
+        leak = most if self.lenient else _GUARD_LEAK * gaps.band + _NEIGHBOUR_LEAK * around
+        foreign = stretches is None and self.is_white(gaps)
+        hits = np.zeros(len(gaps), bool)
+        for part in stretches or [slice(None)]:
+            if count := gaps.guard_bins:
+                own = 0.0 if foreign else self._own(gaps.guard[part], count)
+                allowed = np.minimum(leak[part] + own, most[part])
+                hits[part] |= self._above(gaps.guard[part], count, allowed)
+            if not (self.echoes or self.lenient):
+                powers, count = gaps.prefix[part], gaps.prefix_samples
+                allowed = _PREFIX_LEAK * around[part] + self._own(powers, count)
+                hits[part] |= self._above(powers, count, allowed)
+        return hits
+
+    def explains_clipping(self, gaps: Gaps) -> bool:
+        """Whether the loudest symbol is a burst's, and not the senders' own."""
+        loudest = int(gaps.band.argmax())
+        return bool(gaps.guard[loudest] > _MOST_CLIPPED * gaps.band[loudest] + 2 * self.noise)
+
+    def is_white(self, gaps: Gaps) -> bool:
+        """Whether both gaps hold the same, and as evenly as noise does. No flaw of a link does."""
+        if self.echoes or not gaps.guard_bins:
+            return False
+        guard = usual(gaps.guard, gaps.guard_bins)
+        alike = guard / _ALIKE < usual(gaps.prefix, gaps.prefix_samples) < guard * _ALIKE
+        return alike and float(np.median(gaps.guard)) < _EVEN * guard
+
+    def _own(self, powers: Array, count: int) -> float:
+        """A lone symbol has no usual leakage to be held against."""
+        excess = usual(powers, count) - _NOISE_SLACK * self.noise
+        return _OWN_PEAKS * max(excess, 0.0) * (len(powers) > 1)
+
+    def _above(self, powers: Array, count: int, allowed: Array) -> Array:
+        """A receiver's filters take from the guard's noise as from a burst's. So the shot's own
+        floor serves where it is surely lower, at half the count, as such noise is not flat."""
+        floor = usual(powers, count) / noise_quantile(count * len(powers) / 2, -_SIGMAS)
+
+        def limit(symbols: int, sigmas: float) -> float:
+            declared = _NOISE_SLACK * self.noise * noise_quantile(symbols * count, sigmas)
+            if not floor:
+                return declared
+            return min(declared, floor * noise_quantile(symbols * count / 2, sigmas))
+
+        excess = powers - allowed
+        hits = excess > limit(1, _SIGMAS)
+        for length in _WINDOWS:
+            if length <= len(powers):
+                window = np.ones(length)
+                means = np.convolve(np.where(hits, 0, excess), window, "valid") / length
+                hits |= np.convolve(means > limit(length, _SIGMAS), window) > 0
+        beside = np.convolve(hits, np.ones(3))[1:-1] > 0
+        return hits | beside & (excess > limit(1, _BESIDE_SIGMAS))
+
+
+def usual(powers: Array, count: int) -> float:
+    """Their mean if they are noise, from the lower quartile, which hits on most of them leave."""
+    return float(np.sort(powers)[len(powers) // 4]) / noise_quantile(count, _QUARTILE_SIGMAS)
