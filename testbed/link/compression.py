@@ -35,7 +35,7 @@ def distortion_in(gaps: Gaps, lookout: Lookout) -> float:
     guard, prefix, band = (
         float(np.median(x)) - noise for x in (gaps.guard, gaps.prefix, gaps.band)
     )
-    distortion = guard - _LINEAR_LEAK * max(prefix, 0.0)
+    distortion = guard - max(_LINEAR_LEAK * prefix, lookout.foreign(gaps))
     unsure = noise * (_OVER_NOISE + _SIGMAS / math.sqrt(gaps.guard_bins * len(gaps)))
     clear = distortion > max(unsure, _FAINTEST * band) and band > distortion
     return distortion / band if clear else 0.0

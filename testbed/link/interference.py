@@ -1,10 +1,12 @@
 """Going on in a band that others use: repeat what a burst has hit, and keep what it has not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from testbed.core.errors import BenchError
 from testbed.core.radio import Purpose
 from testbed.core.units import Array, db
 from testbed.link import causes, levels
@@ -26,9 +28,12 @@ _FILTERED = 4.0
 
 
 def lookout_for(link: LinkState, noise_power: float, lenient: bool = False) -> Lookout:
-    """Echoes past the prefix fill the guard too, and so does a band that is folded."""
-    lenient = lenient or bool(causes.interference(link) or link.echoes.folded)
-    return Lookout(noise_power, link.echoes.paths > 1, lenient)
+    """Echoes past the prefix fill the guard too, as do a folded band and strong images that a
+    carrier's offset has moved."""
+    echoes, free = link.echoes, link.declares_free
+    images = free and any(profile.image for profile in echoes.profiles.values())
+    lenient = lenient or images or bool(causes.interference(link) or echoes.folded)
+    return Lookout(noise_power, echoes.spread_samples > link.ofdm.prefix / 8, free, lenient)
 
 
 def clipped_by_us(fired: Fired, lookout: Lookout) -> list[str]:
@@ -77,9 +82,16 @@ def strike_on(gaps: Gaps, frame: m.DataFrame, lookout: Lookout) -> Strike:
 class Patience:
     """Counts the hits of one step since it last got any further."""
 
-    def __init__(self, shots: Shots, step: str) -> None:
-        self._shots, self._step = shots, step
-        self._repeats = _PATIENCE * shots.link.modem.max_repeats
+    def __init__(
+        self,
+        shots: Shots,
+        step: str,
+        repeats: int | None = None,
+        error: Callable[[str], BenchError] | None = None,
+    ) -> None:
+        """As ``Attempts``."""
+        self._shots, self._step, self._error = shots, step, error
+        self._repeats = _PATIENCE * (shots.link.modem.max_repeats if repeats is None else repeats)
         self.renew()
 
     def renew(self) -> None:
@@ -96,7 +108,7 @@ class Patience:
 
     def hit(self, reason: str) -> None:
         self._hits += 1
-        self._attempts.failed([reason], causes.of_interference(self._shots.link))
+        self._attempts.failed([reason], causes.of_interference(self._shots.link), self._error)
 
 
 class CleanPilots:

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
+from testbed.link import levels
 from testbed.link.interference import Patience
 from testbed.link.search import search_window
-from testbed.link.shots import LATE_REMEDY, SERVER_LABEL, Attempts, Shots
+from testbed.link.shots import LATE_REMEDY, SERVER_LABEL, Attempts, Fired, Shots
 from testbed.link.state import LinkState
 from testbed.link.tracking import Tracker
 from testbed.link.unheard import NoSignal, NotHeard, faults_in, reports
@@ -18,6 +19,7 @@ _BACK_OFF = 0.25
 _MOST_BLANKED = 0.4
 """With more of a preamble gone, its echoes drown in the error of the gaps."""
 _RAISED_NOISE = 4.0
+_CLEAR_OF_CLIPPING = 0.8
 _EXCUSED_MISSES = 3
 """In a busy band every capture is hit, and a radio that is gone must still be found out."""
 
@@ -35,7 +37,7 @@ class Ranger:
         self._link = shots.link
         self.amplitudes = [1.0] * len(shots.link.wiring.radios)
         self.noise_power = math.inf
-        """The least that ranging heard at start-up, and no less than the converter's own."""
+        """The least that ranging heard at start-up, or what rounding may add to a signal."""
 
     def restore(self, amplitudes: list[float]) -> None:
         self.amplitudes = amplitudes
@@ -43,11 +45,13 @@ class Ranger:
     def range_all(self) -> list[Range]:
         """A burst that covers a whole capture shows only beside the noise of the others."""
         link = self._link
-        self.noise_power = math.inf
+        self.noise_power = (
+            levels.most_noise(link) if link.config.experiment.interferer else math.inf
+        )
         ranges = [self.range(radio) for radio in range(len(link.wiring.radios))]
         step = link.states[m.SERVER_RADIO].capabilities.converter_step
         least = min(one.noise_power for one in ranges)
-        self.noise_power = max(least, step**2 / 6) + (least < step**2 / 3) * step**2 / 6
+        self.noise_power = max(least, step**2 / 3)
         return [
             self.range(radio) if one.noise_power > _RAISED_NOISE * self.noise_power else one
             for radio, one in enumerate(ranges)
@@ -73,7 +77,10 @@ class Ranger:
         shots, link = self._shots, self._link
         wired = link.wiring.radios[radio]
         attempts = Attempts(shots, "ranging", repeats, partial(NotHeard, radio))
-        misses, excuses, patience = int(wide), _EXCUSED_MISSES * repeats, Patience(shots, "ranging")
+        patience = Patience(
+            shots, "ranging", repeats, None if repeats else partial(NotHeard, radio)
+        )
+        misses, excuses = int(wide), _EXCUSED_MISSES * repeats
         while True:
             window = search_window(shots, radio, misses)
             guess, search = window.guess, window.search
@@ -81,17 +88,15 @@ class Ranger:
             frame = m.RangingFrame(window.samples, window.beacon, window.beacon)
             fired = shots.fire("ranging", 0, None, frame, _Preamble(radio, part, guess + search))
             found = fired.heard.detection
-            spoiled = self._spoiled(fired.heard, fired.clipped == [SERVER_LABEL])
+            clipped, hit = _clipped(fired), self._hit(fired.heard)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
-            elif spoiled and repeats and (found or fired.clipped or excuses):
-                excuses -= not (found or fired.clipped)
+            elif hit and (found or excuses or fired.heard.blanked == 1):
+                excuses = max(excuses - (not found), 0)
                 patience.hit(f"the preamble of {wired.label} was hit by interference")
-            elif spoiled and (found or fired.clipped):
-                attempts.failed([f"{wired.label} was hit by interference"], "it is tried again")
-            elif fired.clipped:
+            elif clipped:
                 self.amplitudes[radio] *= _BACK_OFF
-                attempts.failed([f"{fired.clipped[0]} clipped"], "lower the gains, or attenuate")
+                attempts.failed([f"{clipped[0]} clipped"], "lower the gains, or attenuate")
             elif found is None:
                 misses += 1
                 unheard = f"{'the radio of ' * bool(wired.devices[1:])}{wired.label} was not heard"
@@ -112,11 +117,17 @@ class Ranger:
         gain = _gain_of_all_paths(link, found, fired.heard.noise_power)
         return Range(gain / part.amplitude, fired.heard.noise_power)
 
-    def _spoiled(self, heard: m.Ranged, clipped: bool) -> bool:
-        """Whether interference is what clipped the server, hid the preamble, or took too much."""
+    def _hit(self, heard: m.Ranged) -> bool:
+        """Whether interference may have hidden the preamble, or has taken too much of it."""
         if heard.noise_power > _RAISED_NOISE * self.noise_power:
             return True
-        return heard.hit and (clipped or not heard.detection or heard.blanked > _MOST_BLANKED)
+        return heard.blanked > (_MOST_BLANKED if heard.detection else 0.0)
+
+
+def _clipped(fired: Fired) -> list[str]:
+    """Without the server, if only bursts came near its full scale."""
+    excused = fired.heard.peak < _CLEAR_OF_CLIPPING
+    return [who for who in fired.clipped if not (excused and who == SERVER_LABEL)]
 
 
 def _gain_of_all_paths(link: LinkState, found: Detection, noise_power: float) -> float:

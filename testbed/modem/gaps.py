@@ -31,6 +31,8 @@ class Gaps:
     guard_bins: int
     """0 if the modem leaves too few."""
     prefix_samples: int
+    at_peak: tuple[float, float, float]
+    """The power of the capture's strongest sample, and the band and guard of its symbol."""
 
     def __len__(self) -> int:
         return len(self.band)
@@ -51,12 +53,16 @@ def gaps_of(ofdm: Ofdm, samples: Array) -> Gaps:
     guard = np.r_[upper, -upper] if 2 * len(upper) >= _LEAST_BINS else upper[:0]
     count = round(_PREFIX_SHARE * prefix)
     middle = np.arange(count) + (prefix - count) // 2
+    inside, outside = _powers(spectra[..., ofdm.subcarriers]), _powers(spectra[..., guard])
+    peaks = np.abs(symbols).max(axis=(0, 2))
+    top = peaks.argmax()
     return Gaps(
-        _powers(spectra[..., ofdm.subcarriers]),
-        _powers(spectra[..., guard]),
+        inside,
+        outside,
         _powers(symbols[..., middle] - symbols[..., middle + size]) / 2,
         len(guard),
         count,
+        (float(peaks[top]) ** 2, float(inside[top]), float(outside[top])),
     )
 
 

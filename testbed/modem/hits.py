@@ -27,11 +27,16 @@ _OWN_PEAKS = 30.0
 _GUARD_LEAK = from_db(-27)
 _NEIGHBOUR_LEAK = from_db(-35)
 _PREFIX_LEAK = from_db(-15)
-"""These three are 15 dB above the mean that fractional delays, echoes and free clocks leave."""
+"""These three are 15 dB above the mean that fractional delays and near echoes leave."""
+_USUAL_PREFIX_LEAK = from_db(-31)
+_FREE_CLOCKS = from_db(6)
+"""They turn a symbol against its prefix, and move images and DC into the guard."""
 _MOST_OWN = 0.2
 """Of a symbol's power in the band. An amplifier that only limits puts 0.15 in the guard."""
 _MOST_CLIPPED = 0.35
 """A converter that only keeps the sign puts 0.25 there."""
+_MOST_CREST = 25.0
+"""Of a Gaussian symbol, whose samples pass it once in 10^14."""
 _ALIKE = 1.6
 _EVEN = 1.15
 
@@ -47,6 +52,7 @@ class Lookout:
     """The power that the gaps should hold."""
     echoes: bool = False
     """They reach into the prefix."""
+    free_clocks: bool = False
     lenient: bool = False
     """Only what no flaw of the link could put in the guard counts."""
 
@@ -58,24 +64,24 @@ class Lookout:
         padded = np.pad(gaps.band, 1)
         around = np.maximum(gaps.band, np.maximum(padded[:-2], padded[2:]))
         most = _MOST_OWN * gaps.band + _NEIGHBOUR_LEAK * around
-        leak = most if self.lenient else _GUARD_LEAK * gaps.band + _NEIGHBOUR_LEAK * around
+        leak = self._slack * _GUARD_LEAK * gaps.band + _NEIGHBOUR_LEAK * around
         foreign = stretches is None and self.is_white(gaps)
         hits = np.zeros(len(gaps), bool)
         for part in stretches or [slice(None)]:
             if count := gaps.guard_bins:
-                own = 0.0 if foreign else self._own(gaps.guard[part], count)
-                allowed = np.minimum(leak[part] + own, most[part])
+                own = 0.0 if foreign else _OWN_PEAKS * self._own_in_guard(gaps.of(part))
+                allowed = most[part] if self.lenient else np.minimum(leak[part] + own, most[part])
                 hits[part] |= self._above(gaps.guard[part], count, allowed)
             if not (self.echoes or self.lenient):
                 powers, count = gaps.prefix[part], gaps.prefix_samples
-                allowed = _PREFIX_LEAK * around[part] + self._own(powers, count)
+                allowed = _PREFIX_LEAK * around[part] + _OWN_PEAKS * self._excess(powers, count)
                 hits[part] |= self._above(powers, count, allowed)
         return hits
 
     def explains_clipping(self, gaps: Gaps) -> bool:
-        """Whether the loudest symbol is a burst's, and not the senders' own."""
-        loudest = int(gaps.band.argmax())
-        return bool(gaps.guard[loudest] > _MOST_CLIPPED * gaps.band[loudest] + 2 * self.noise)
+        """Whether the strongest sample is a burst's, and not the senders' own."""
+        peak, band, guard = gaps.at_peak
+        return guard > _MOST_CLIPPED * band + 2 * self.noise or peak > _MOST_CREST * band
 
     def is_white(self, gaps: Gaps) -> bool:
         """Whether both gaps hold the same, and as evenly as noise does. No flaw of a link does."""
@@ -85,10 +91,22 @@ class Lookout:
         alike = guard / _ALIKE < usual(gaps.prefix, gaps.prefix_samples) < guard * _ALIKE
         return alike and float(np.median(gaps.guard)) < _EVEN * guard
 
-    def _own(self, powers: Array, count: int) -> float:
+    def foreign(self, gaps: Gaps) -> float:
+        """The most of the guard's usual power that may be a long burst's, going by the prefix."""
+        leak = self._slack * _USUAL_PREFIX_LEAK * float(np.median(gaps.band))
+        excess = self._excess(gaps.prefix, gaps.prefix_samples)
+        return 0.0 if self.echoes else _ALIKE**2 * max(excess - leak, 0.0)
+
+    @property
+    def _slack(self) -> float:
+        return _FREE_CLOCKS if self.free_clocks else 1.0
+
+    def _own_in_guard(self, gaps: Gaps) -> float:
+        return max(self._excess(gaps.guard, gaps.guard_bins) - self.foreign(gaps), 0.0)
+
+    def _excess(self, powers: Array, count: int) -> float:
         """A lone symbol has no usual leakage to be held against."""
-        excess = usual(powers, count) - _NOISE_SLACK * self.noise
-        return _OWN_PEAKS * max(excess, 0.0) * (len(powers) > 1)
+        return max(usual(powers, count) - _NOISE_SLACK * self.noise, 0.0) * (len(powers) > 1)
 
     def _above(self, powers: Array, count: int, allowed: Array) -> Array:
         """A receiver's filters take from the guard's noise as from a burst's. So the shot's own

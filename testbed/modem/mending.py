@@ -12,7 +12,7 @@ from testbed.modem.ofdm import Ofdm
 
 _LEAST_SYMBOLS = 8
 """Fewer show no floor of their own to hold a symbol against."""
-_OVER_FLOOR = 8.0
+_OVER_FLOOR = 10.0
 _FLAT = 0.3
 """Of the band's power. A burst leaves about 0.7 in the emptiest stretch of the spectrum, and a
 preamble that clips under 0.25."""
@@ -65,7 +65,7 @@ def burst_samples(ofdm: Ofdm, samples: Array, converter_step: float) -> Array:
     powers = np.abs(fft(sliding_window_view(padded, size)[::hop] * window)) ** 2
     running = np.cumsum(np.concatenate([powers, powers[:, :empty]], axis=1), axis=1, dtype=float)
     emptiest = (running[:, empty:] - running[:, :-empty]).min(axis=1) / empty
-    floor = np.sort(emptiest)[len(emptiest) // 4]
+    floor = np.sort(emptiest)[len(emptiest) // 10]
     least = max(_OVER_FLOOR * floor, max(converter_step, _STEP_OF_12_BITS) ** 2)
     wide = emptiest > np.maximum(least, _FLAT * powers.mean(axis=1))
     return np.repeat(wide[:-1] | wide[1:], hop)[: len(samples)]

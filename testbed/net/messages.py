@@ -289,8 +289,8 @@ class Ranged(Captured, frozen=True):
     profile: Profile | None = None
     blanked: float = 0.0
     """The share that bursts took of the preamble, or of the capture if none was found."""
-    hit: bool = False
-    """Whether the capture held any burst."""
+    peak: float = 1.0
+    """The largest I or Q between the bursts, if there were any."""
 
 
 class Sounded(Captured, frozen=True):

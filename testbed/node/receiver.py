@@ -18,6 +18,7 @@ from testbed.modem.profile import profile_of
 from testbed.net import messages as m
 
 _FLOAT_STEP = 2.0**-23
+_MOSTLY = 0.8
 
 
 def step_of(capabilities: Capabilities, overlaid: bool) -> float:
@@ -98,6 +99,8 @@ def _ranged(
 ) -> m.Ranged:
     template, first = preamble(ofdm, shot.id), capture.samples[0]
     bursts = burst_samples(ofdm, first, converter_step)
+    if bursts.mean() > _MOSTLY:
+        return m.Ranged(None, noise_power(first), blanked=1.0, flags=capture.flags)
     channels, noise = blanked(capture.samples, bursts), noise_power(first[~bursts])
     searches: list[Search] = [partial(find_bursts, any_offset=frame.any_offset)]
     searches += [find_by_beacon] * frame.beacon
@@ -105,9 +108,10 @@ def _ranged(
         [(one, channel) for channel in channels for one in search(channel, template)]
         for search in searches
     )
-    hit, flags = bool(bursts.any()), capture.flags
+    peak = float(np.abs([channels.real, channels.imag]).max()) if bursts.any() else 1.0
+    flags = capture.flags
     if not (found := next(filter(None, attempts), None)):
-        return m.Ranged(None, noise, None, float(bursts.mean()), hit, flags=flags)
+        return m.Ranged(None, noise, None, float(bursts.mean()), peak, flags=flags)
     best, channel = max(found, key=lambda pair: pair[0].match)
     lost = float(bursts[max(round(best.start), 0) :][: len(template)].mean())
-    return m.Ranged(best, noise, profile_of(ofdm, channel, template, best), lost, hit, flags=flags)
+    return m.Ranged(best, noise, profile_of(ofdm, channel, template, best), lost, peak, flags=flags)
