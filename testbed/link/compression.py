@@ -1,34 +1,34 @@
-"""Compression, as the server sees it: distortion in the guard that repeats with the prefix.
+"""Compression, as the server measures it, and whether it limits a sum.
 
-Third-order products are three times as wide as the band. Folded into the sample rate they are
-about as dense in the guard as among the subcarriers, so the guard tells what the payload suffers.
+Pilots show it at any SNR, by their bend. A payload may be stronger than they are, and shows it
+above the noise: as distortion in the guard that repeats with the prefix. Third-order products are
+three times as wide as the band, so folded into the sample rate they are about as dense in the guard
+as among the subcarriers.
 """
 
 import math
 
 import numpy as np
 
-from testbed.core.units import db, from_db
+from testbed.core.units import Array, db, from_db
 from testbed.link import causes
 from testbed.modem.gaps import Gaps
 from testbed.modem.hits import Lookout
+from testbed.modem.sounding import Estimates
 
 _LINEAR_LEAK = 0.25
 """Delays, echoes and frequency offsets put less in the guard than this share of what they put in
 the prefix."""
 _OVER_NOISE = 0.3
-_SIGMAS = 6.0
+_SIGMAS = 5.0
 _FAINTEST = from_db(-45)
 """The senders' rounding repeats with the prefix too, at up to -50 dB."""
-_OF_THE_ERROR = 0.2
-"""It then costs 1 dB."""
+_COSTLY = from_db(0.5) - 1
 _NOTABLE_SHARE = 0.05
-_SPOILS_ENERGIES = from_db(-25)
-"""Their cross terms hide the distortion, but not the tenth that is lost of the strongest."""
 
 
-def distortion_in(gaps: Gaps, lookout: Lookout) -> float:
-    """As a share of the signal; 0 unless it stands clear of the noise and of linear leakage."""
+def in_payload(gaps: Gaps, lookout: Lookout) -> float:
+    """The distortion, as a share of the signal; 0 unless it is clear of noise and leakage."""
     if not (gaps.guard_bins and len(gaps)) or lookout.lenient or lookout.is_white(gaps):
         return 0.0
     noise = lookout.noise
@@ -41,15 +41,31 @@ def distortion_in(gaps: Gaps, lookout: Lookout) -> float:
     return distortion / band if clear else 0.0
 
 
-def limits(distortion: float, error: float | None) -> bool:
-    """``error`` is all that the sum suffered, as a share of the signal; ``None`` for energies."""
-    return distortion > (_SPOILS_ENERGIES if error is None else _OF_THE_ERROR * error)
+def in_pilots(estimates: Estimates, shares: Array) -> float:
+    """Likewise for a sum in which the devices have these ``shares`` of the power: by their common
+    bend, or if that is more, by the bends that stand out alone."""
+    heard = (shares > 0) & (estimates.heard > 0)
+    if estimates.bends is None or not heard.any():
+        return 0.0
+    (bends, variances), shares = estimates.bends[heard].T, shares[heard] / shares.sum()
+    common = float(shares @ bends)
+    common *= common > _SIGMAS * math.sqrt(shares**2 @ variances)
+    alone = float(shares @ (bends * (bends > _SIGMAS * np.sqrt(variances))) ** 2)
+    return 2 * max(common**2, alone)
 
 
-def upsets_gains(distortion: float, tolerance: float) -> bool:
-    """Whether it can move a gain by half the checks' tolerance. By Bussgang's theorem the square
-    of the gain's loss is about as large as the distortion, or larger."""
-    return distortion > (tolerance / 4) ** 2
+def limits(distortion: float, error: float) -> bool:
+    """Whether it costs a sum half a decibel, by the distortion itself and by the gain that is lost.
+
+    ``error`` is all that the sum suffered. Both are shares of the signal.
+    """
+    cost = distortion / max(error - distortion, distortion, 1e-30) + math.sqrt(2 * distortion)
+    return distortion > _FAINTEST and cost > _COSTLY
+
+
+def remedy_for(remedy: str, distortion: float, tolerance: float) -> str:
+    """Compression in place of another cause, if it moves gains by half the checks' tolerance."""
+    return causes.of_compression(distortion) if distortion > tolerance**2 / 4 else remedy
 
 
 def warnings_of(compressed: float, distortion: float, sums: int) -> list[str]:

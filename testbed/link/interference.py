@@ -10,12 +10,12 @@ from testbed.core.errors import BenchError
 from testbed.core.radio import Purpose
 from testbed.core.units import Array, db
 from testbed.link import causes, levels
-from testbed.link.compression import distortion_in
+from testbed.link.compression import in_payload
 from testbed.link.shots import SERVER_LABEL, Attempts, Fired, Shots
 from testbed.link.state import LinkState
 from testbed.link.tracking import Sounding
 from testbed.modem.combs import Combs
-from testbed.modem.gaps import Gaps
+from testbed.modem.gaps import Gaps, gaps_of
 from testbed.modem.hits import Lookout
 from testbed.modem.mending import stretches_of
 from testbed.net import messages as m
@@ -70,7 +70,7 @@ def strike_on(gaps: Gaps, frame: m.DataFrame, lookout: Lookout) -> Strike:
     ends = frame.check_symbols
     hits = (lookout if frame.coherent else replace(lookout, lenient=True)).hits(gaps)
     payload = np.arange(ends, len(gaps) - ends)
-    compression = distortion_in(gaps.of(payload[~hits[payload]]), lookout)
+    compression = in_payload(gaps.of(payload[~hits[payload]]), lookout)
     if not hits.any():
         return Strike(compression=compression)
     added = _FILTERED * np.maximum(gaps.guard, gaps.prefix * (not lookout.echoes)) * hits
@@ -120,7 +120,6 @@ class CleanPilots:
         self._patience = Patience(shots, purpose)
         self._kept: Sounding | None = None
         self._missing = np.ones(combs.slots, bool)
-        self.distortion = 0.0
 
     def lookout(self, fired: Fired, level: float | None) -> Lookout:
         link, estimates, noise_power = self._link, fired.heard.estimates, self._noise_power
@@ -142,9 +141,6 @@ class CleanPilots:
         hits = lookout.hits(gaps, stretches := stretches_of(combs))
         silence, *groups = (hits[part].any() for part in stretches)
         clean = ~np.repeat(groups, combs.combs)[: combs.slots] & ~silence
-        self.distortion = distortion_in(
-            gaps.of(~hits & (np.arange(len(hits)) >= combs.silent)), lookout
-        )
         if clean.all():
             self.forget()
             return sounding
@@ -162,6 +158,14 @@ class CleanPilots:
     def forget(self) -> None:
         """A radio that is ranged again has to be heard anew."""
         self._kept, self._missing = None, np.ones(self._combs.slots, bool)
+
+
+def raw_pilots_hit(link: LinkState, samples: Array, combs: Combs, lenient: bool) -> bool:
+    """For a sounding that comes before any survey, so that only its own silence tells the noise."""
+    gaps, stretches = gaps_of(link.ofdm, samples), stretches_of(combs)
+    step = link.states[m.SERVER_RADIO].capabilities.converter_step
+    noise_power = max(float(gaps.band[stretches[0]].min()), step**2 / 3)
+    return any(lookout_for(link, noise_power, lenient).hits(gaps, stretches))
 
 
 def _joined(old: Sounding, new: Sounding, slots: Array) -> Sounding:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from testbed.core.units import Array, energy
-from testbed.link import causes, levels
+from testbed.link import causes, compression, levels
 from testbed.link.access import AirAccess
 from testbed.link.combining import Combination
 from testbed.link.interference import Strike, clipped_by_us, lookout_for, strike_on
@@ -55,7 +55,7 @@ class Segment:
     hits: list[int] = field(default_factory=list)
     """The payload's symbols that are lost to that: all, if the pilots were hit."""
     compression: float = 0.0
-    """The distortion that it shows, as a share of the signal."""
+    """The distortion by that in it or in its sounding, as a share of the signal."""
 
 
 class Sender:
@@ -79,6 +79,8 @@ class Sender:
         self._grids: list[Array] = []
         self._predicted = 0.0
         self._struck = Strike()
+        shares = np.bincount(layout.devices, layout.shares, len(link.radio_of))
+        self._in_pilots = compression.in_pilots(layout.sounding.estimates, shares)
         self.may_repeat = False
 
     def pace(self) -> Pace:
@@ -141,7 +143,7 @@ class Sender:
             below_one_step=[part.device for part in layout.parts if part.dither],
             misalignment=sizes.misalignment,
             loop_s=fired.loop_s,
-            compression=struck.compression,
+            compression=max(struck.compression, self._in_pilots),
         )
         if fired.trouble:
             segment = replace(segment, problems=fired.trouble, remedy=LATE_REMEDY)
@@ -217,4 +219,5 @@ class Sender:
         problems = [f"device {layout.devices[slot]} was {what}" for slot, what in faults.items()]
         leak = layout.leak / (len(layout.devices) * layout.check**2)
         remedy = causes.of_faults(self._link, set(faults.values()), leak)
+        remedy = compression.remedy_for(remedy, segment.compression, self._tolerance)
         return replace(segment, problems=problems, remedy=remedy)

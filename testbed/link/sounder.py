@@ -60,8 +60,6 @@ class Sounder:
         self.pilot_level = 0.0
         """The amplitude at which pilots should arrive."""
         self.latest: Sounding | None = None
-        self.distortion = 0.0
-        """What compression left in the latest pilots, as a share of them."""
         self._told: Sounding | None = None
         self._amplitudes: Array = np.ones(devices)
         self._faded: tuple[int, Array] = (0, np.zeros(devices, bool))
@@ -195,7 +193,6 @@ class Sounder:
                 if not (whole := pilots.gathered(fired, sounding, lookout, phases_keep)):
                     continue
                 sounding, estimates = whole, whole.estimates
-                self.distortion = pilots.distortion
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
             elif clipped:

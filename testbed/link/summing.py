@@ -18,7 +18,7 @@ from testbed.link.levels import Scale, data_noise, in_dead_zone
 from testbed.link.pacing import Pace
 from testbed.link.patchwork import Patchwork
 from testbed.link.segments import Segment, Sender
-from testbed.link.shots import LATE_REMEDY, Attempts, Shots
+from testbed.link.shots import Attempts, Shots
 from testbed.link.sounder import Sounder
 from testbed.link.tracking import Sounding
 from testbed.modem.equalizer import reach_at
@@ -136,7 +136,7 @@ class Summing:
                 if faded := _unaffordable(order, access, sounding, link.trims):
                     replans.failed(
                         [_FADED.format(device) for device in faded],
-                        self._or_compression(_FADED_REMEDY),
+                        _FADED_REMEDY,
                     )
                     done = _Progress()
                     continue
@@ -151,7 +151,7 @@ class Summing:
             index = len(done.segments)
             narrowed = done.patchwork.narrowed(pace, index) if done.patchwork else pace
             grid, segment = sender.send(narrowed, index, insist, patience.worn)
-            segment = self._explained(segment, insist)
+            segment = self._kept_anyway(segment) if insist and segment.hits else segment
             if segment.problems and not insist:
                 resends.failed(segment.problems, segment.remedy)
                 if segment.overdriven and link.wiring.spare_gains_db is not None:
@@ -186,24 +186,12 @@ class Summing:
                 self.build_up = _build_up(copy.segments)
                 return self._result(done, order, access)
 
-    def _explained(self, segment: Segment, insist: bool) -> Segment:
-        """With ``insist``, a hit is kept like any other fault."""
-        if segment.problems and segment.remedy != LATE_REMEDY and not segment.overdriven:
-            remedy = self._or_compression(segment.remedy, segment.compression)
-            segment = replace(segment, remedy=remedy)
-        if not (insist and segment.hits):
-            return segment
+    def _kept_anyway(self, segment: Segment) -> Segment:
+        """A hit then counts as any other fault."""
         problems, remedy = [segment.interference], causes.of_interference(self._link)
         return replace(
             segment, hits=[], problems=segment.problems or problems, remedy=segment.remedy or remedy
         )
-
-    def _or_compression(self, remedy: str, in_payload: float = 0.0) -> str:
-        """It also moves the gains, which is what pilots notice first."""
-        distortion = max(in_payload, self._sounder.distortion)
-        if not compression.upsets_gains(distortion, self._link.modem.check_tolerance):
-            return remedy
-        return causes.of_compression(distortion)
 
     def _order(
         self,
@@ -220,9 +208,11 @@ class Summing:
             advice = ", for which `testbed doctor` has figures" * (
                 link.wiring.channel != "simulated"
             )
+            bent = compression.in_pilots(sounding.estimates, np.ones(len(amplitudes)))
+            remedy = f"ask for less, or raise the gains{advice}"
             raise BenchError(
                 f"device {weak[0]} would need more than its full power to arrive as planned; "
-                + self._or_compression(f"ask for less, or raise the gains{advice}")
+                + compression.remedy_for(remedy, bent, link.modem.check_tolerance)
             )
         noise_power = self._sounder.noise_power
         attenuation = gains.attenuation_for(
@@ -268,14 +258,13 @@ class Summing:
             spread = max(one.spread for one in segments)
             spoiled = suffered > allowed + _FORESEEN_SLACK * max(foreseen, spread)
         compressed = max(one.compression for one in segments)
-        if not compression.limits(compressed, suffered and suffered / power):
+        if not compression.limits(compressed, 1.0 if suffered is None else suffered / power):
             compressed = 0.0
         if not spoiled:
             return received, _Copy(segments, distortion, surplus, compression=compressed)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
         remedy = causes.of_distortion(self._link, segments[-1].leak / power)
-        if compressed and suffered is not None:
-            remedy = causes.of_compression(compressed)
+        remedy = compression.remedy_for(remedy, compressed, self._link.modem.check_tolerance)
         if in_dead_zone(self._link, self._sounder.noise_power, power, _FEW_STEPS):
             remedy = causes.TOO_FAINT
         return received, _Copy(segments, distortion, surplus, [problem], remedy, compressed)

@@ -49,6 +49,8 @@ class Estimates:
     """Its standard deviation."""
     antennas: Array | None = None
     """complex ``[slots, antennas]``, if each was sounded; the responses are then their rms."""
+    bends: Array | None = None
+    """``[slots, 2]``: each amplifier's bend and its variance, once ``with_bends`` has them."""
 
     @property
     def gains(self) -> Array:

@@ -9,6 +9,7 @@ from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Radio, Shot
 from testbed.core.run_config import RunConfig
 from testbed.modem import sounding
+from testbed.modem.bending import with_bends
 from testbed.modem.checks import CheckPilots
 from testbed.modem.gaps import gaps_of
 from testbed.modem.mending import blanked, burst_samples, mend_pilots
@@ -86,7 +87,8 @@ def reduce_capture(
             known = shot.id, frame.layout, frame.amplitudes, least
             if frame.each_antenna:
                 return m.Sounded(sounding.estimate_antennas(ofdm, grids, *known), gaps, flags=flags)
-            return m.Sounded(sounding.estimate(ofdm, grids[0], *known), gaps, flags=flags)
+            estimates = sounding.estimate(ofdm, grids[0], *known)
+            return m.Sounded(with_bends(ofdm, grids[0], *known[:3], estimates), gaps, flags=flags)
         case m.DataFrame():
             checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
             return m.Summed(
