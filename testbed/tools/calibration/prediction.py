@@ -14,6 +14,7 @@ import numpy as np
 from testbed.core.config.bench import Modem
 from testbed.core.units import amplitude, db, from_db
 from testbed.link.causes import drift_remedy, loop_setting, of_distortion
+from testbed.link.compression import remedy_for
 from testbed.link.kalman import DRIFT, PHASE
 from testbed.link.levels import leaks
 from testbed.link.radio_uplink import RadioUplink
@@ -52,6 +53,8 @@ class Flaws:
     """What the channels' nulls leave, with the power that ``link-test`` has to spare."""
     folded: float = 0.0
     """The most of any radio's band that its carrier's offset folds over."""
+    compression: float = 0.0
+    """The part of the distortion which is that."""
 
     @classmethod
     def of(cls, measured: Measured) -> "Flaws":
@@ -64,7 +67,8 @@ class Flaws:
         # What is folded arrives at a phase that changes from shot to shot.
         echoes = measured[0][0].link.echoes
         distortion += 2 * float(np.mean([one.folded for one in echoes.profiles.values()]))
-        return cls(distortion, leak, ripple, echoes.folded)
+        bent = np.mean([one.compression for _, record in measured for one in record[-1]])
+        return cls(distortion, leak, ripple, echoes.folded, float(bent))
 
     def exceed(self, modem: Modem) -> bool:
         """What a payload's check allows, or one device's."""
@@ -191,7 +195,9 @@ def what_would_work(link: LinkState, prediction: Prediction) -> tuple[str, str]:
 
 
 def why_distorted(link: LinkState, flaws: Flaws) -> tuple[str, str]:
-    cause, _, remedy = of_distortion(link, float(leaks(link).mean())).partition("; ")
+    found = of_distortion(link, float(leaks(link).mean()))
+    found = remedy_for(found, flaws.compression, link.modem.check_tolerance)
+    cause, _, remedy = found.partition("; ")
     return f"pilots arrive distorted by {db(flaws.distortion):.0f} dB: {cause}", remedy
 
 

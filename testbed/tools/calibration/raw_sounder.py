@@ -14,11 +14,13 @@ from testbed.core.radio import Ticks
 from testbed.core.units import Array
 from testbed.link.alignment import Alignment
 from testbed.link.diagnosis import Diagnosis, of_offset
+from testbed.link.interference import Patience, raw_pilots_hit
 from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, Attempts, Fired, Shots
 from testbed.link.state import LinkState
 from testbed.link.unheard import Missing, NoSignal, Unheard
 from testbed.modem.combs import Combs
+from testbed.modem.mending import burst_samples
 from testbed.modem.ofdm import Placement
 from testbed.modem.preamble import (
     PREAMBLE_SAMPLES,
@@ -90,6 +92,7 @@ class RawSounder:
         """Find a radio's count and frequency afresh, from a preamble."""
         link = self.link
         attempts, misses = Attempts(self.shots, "ranging"), 0
+        patience = Patience(self.shots, "ranging", error=Unheard)
         while True:
             self._key += 1
             window = search_window(self.shots, radio, misses)
@@ -100,10 +103,14 @@ class RawSounder:
             fired = self.send(radio, np.concatenate([template, *after]), window.samples, unaligned)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)
+            elif fired.clipped and self._has_bursts(fired):
+                patience.hit("interference clipped the server")
             elif fired.clipped:
                 self._back_off([radio], fired, attempts)
             elif found := self._detect(radio, fired.heard.samples[self._channels], template):
                 break
+            elif self._has_bursts(fired):
+                patience.hit(f"{self.label(radio)} was not heard through interference")
             elif attempts.exhausted:
                 raise NoSignal(radio, f"no signal from {self.label(radio)}")
             else:
@@ -182,17 +189,19 @@ class RawSounder:
             if radio not in self.alignments:
                 self.find(radio)
         attempts = Attempts(self.shots, "sounding", error=Unheard)
+        patience = Patience(self.shots, "sounding", error=Unheard)
         while sum(map(len, record)) < wanted or len(record[-1]) < STRETCH:
-            if reading := self._sound(attempts):
+            if reading := self._sound(attempts, patience):
                 record[-1].append(reading)
             elif len(record[-1]) < STRETCH:
                 record[-1] = []
             else:
                 record.append([])
                 attempts = Attempts(self.shots, "sounding", error=Unheard)
+                patience.renew()
         return record
 
-    def _sound(self, attempts: Attempts) -> Reading | None:
+    def _sound(self, attempts: Attempts, patience: Patience) -> Reading | None:
         link, ofdm = self.link, self.link.ofdm
         self._key += 1
         symbols = int(np.clip(_FRAME_SYMBOLS // (len(self.radios) + 1), *_SLOT_SYMBOLS))
@@ -211,13 +220,18 @@ class RawSounder:
         if fired.trouble:
             attempts.failed(fired.trouble, LATE_REMEDY)
             return None
-        if fired.clipped:
-            self._back_off(self.radios, fired, attempts)
-            return None
         span = fired.tick, fired.tick + used
         heard = fired.heard.samples
         left = read_slots(ofdm, heard, self._key, amplitudes, span, self._shapes)
         lost = (left.snrs == 0) | (np.abs(left.delays_samples) > link.echoes.slip_samples)
+        lenient = lost.any() or any(map(self.lo_offset, self.radios))
+        hit = raw_pilots_hit(link, heard[0], in_turn, lenient)
+        if self._has_bursts(fired) if fired.clipped else hit:
+            patience.hit("the pilots were hit by interference")
+            return None
+        if fired.clipped:
+            self._back_off(self.radios, fired, attempts)
+            return None
         if not lost.any():
             self._shapes = left.shapes if self._shapes is None else self._shapes
             return self._follow(left)
@@ -230,6 +244,10 @@ class RawSounder:
         for radio in radios:
             self.find(radio)
         return None
+
+    def _has_bursts(self, fired: Fired) -> bool:
+        step = self.link.states[m.SERVER_RADIO].capabilities.converter_step
+        return bool(burst_samples(self.link.ofdm, fired.heard.samples[0], step).any())
 
     def _follow(self, left: Reading) -> Reading:
         """Add back what the radios' corrections took out, and keep those near the truth."""

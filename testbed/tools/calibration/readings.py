@@ -8,7 +8,9 @@ from scipy import fft
 
 from testbed.core.radio import Ticks
 from testbed.core.units import Array, phasors
+from testbed.link.compression import in_pilots
 from testbed.modem import sounding
+from testbed.modem.bending import with_bends
 from testbed.modem.combs import Combs
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.peaks import strongest_tone
@@ -47,6 +49,8 @@ class Reading:
     share of the pilots'."""
     channels: Array
     """complex ``[receive channels, radios]``: each channel's response over the first one's."""
+    compression: float
+    """The distortion by that in all radios together, as a share of their pilots."""
     symbols: int
     """In each slot."""
     shapes: Array
@@ -90,7 +94,8 @@ def read_slots(
     from_middle = np.arange(symbols) - (symbols - 1) / 2
     grids[:, 1:] *= phasors(-math.tau * np.outer(turns_per_symbol, from_middle))[..., None]
 
-    found = sounding.estimate(ofdm, grids[0].reshape(-1, ofdm.width), key, in_turn, amplitudes)
+    frame = grids[0].reshape(-1, ofdm.width)
+    found = sounding.estimate(ofdm, frame, key, in_turn, amplitudes)
     delays, against = found.delays_samples, 1 if shapes is None else shapes.conj()
     if shapes is not None:
         shifts = strongest_delays(ofdm, found.responses * against)
@@ -111,6 +116,9 @@ def read_slots(
         phases_turns=phases_rad / math.tau,
         distortions=(raw[0].var(axis=1, ddof=1) - found.noise_power) / arriving[:, None],
         channels=matched / np.where(matched[0] == 0, 1, matched[0]),
+        compression=in_pilots(
+            with_bends(ofdm, frame, key, in_turn, amplitudes, found), found.heard
+        ),
         symbols=symbols,
         shapes=centred * phasors(-phases_rad)[:, None],
     )
