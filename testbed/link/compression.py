@@ -59,7 +59,8 @@ def limits(distortion: float, error: float) -> bool:
 
     ``error`` is all that the sum suffered. Both are shares of the signal.
     """
-    cost = distortion / max(error - distortion, distortion, 1e-30) + math.sqrt(2 * distortion)
+    cost = distortion / max(error - distortion, distortion, 1e-30)
+    cost += 3 * math.sqrt(distortion / 2)  # The gain falls by about 1.5 times the bend.
     return distortion > _FAINTEST and cost > _COSTLY
 
 

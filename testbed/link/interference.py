@@ -129,8 +129,8 @@ class CleanPilots:
         offsets = np.abs(estimates.turns_per_sample) - 3 * estimates.turns_errors
         astray = offsets * link.ofdm.fft_size > _ASTRAY_SUBCARRIERS
         astray |= np.abs(estimates.delays_samples) > link.echoes.slip_samples
-        lenient = self._patience.worn or bool((astray * estimates.heard).any())
-        return lookout_for(link, noise_power, lenient)
+        lookout = lookout_for(link, noise_power, self._patience.worn)
+        return replace(lookout, astray=bool((astray * estimates.heard).any()))
 
     def gathered(
         self, fired: Fired, sounding: Sounding, lookout: Lookout, phases_keep: bool

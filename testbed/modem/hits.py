@@ -28,6 +28,8 @@ _GUARD_LEAK = from_db(-27)
 _NEIGHBOUR_LEAK = from_db(-35)
 _PREFIX_LEAK = from_db(-15)
 """These three are 15 dB above the mean that fractional delays and near echoes leave."""
+_ASTRAY_LEAK = from_db(-13)
+"""A symbol's edge inside the transform leaves -23 dB on average."""
 _USUAL_PREFIX_LEAK = from_db(-31)
 _FREE_CLOCKS = from_db(6)
 """They turn a symbol against its prefix, and move images and DC into the guard."""
@@ -55,6 +57,8 @@ class Lookout:
     free_clocks: bool = False
     lenient: bool = False
     """Only what no flaw of the link could put in the guard counts."""
+    astray: bool = False
+    """A sender may be far off in time or frequency."""
 
     def hits(self, gaps: Gaps, stretches: list[slice] | None = None) -> Array:
         """bool ``[symbols]``. In each stretch the same radios send.
@@ -64,7 +68,8 @@ class Lookout:
         padded = np.pad(gaps.band, 1)
         around = np.maximum(gaps.band, np.maximum(padded[:-2], padded[2:]))
         most = _MOST_OWN * gaps.band + _NEIGHBOUR_LEAK * around
-        leak = self._slack * _GUARD_LEAK * gaps.band + _NEIGHBOUR_LEAK * around
+        share = _ASTRAY_LEAK if self.astray else self._slack * _GUARD_LEAK
+        leak = share * gaps.band + _NEIGHBOUR_LEAK * around
         foreign = stretches is None and self.is_white(gaps)
         hits = np.zeros(len(gaps), bool)
         for part in stretches or [slice(None)]:
@@ -72,7 +77,7 @@ class Lookout:
                 own = 0.0 if foreign else _OWN_PEAKS * self._own_in_guard(gaps.of(part))
                 allowed = most[part] if self.lenient else np.minimum(leak[part] + own, most[part])
                 hits[part] |= self._above(gaps.guard[part], count, allowed)
-            if not (self.echoes or self.lenient):
+            if not (self.echoes or self.lenient or self.astray):
                 powers, count = gaps.prefix[part], gaps.prefix_samples
                 allowed = _PREFIX_LEAK * around[part] + _OWN_PEAKS * self._excess(powers, count)
                 hits[part] |= self._above(powers, count, allowed)
