@@ -34,7 +34,9 @@ class Totals:
         self.gradient_bound = 0.0
         self.withheld = False
         """Whether a node has kept its gradients from the audit."""
-        self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING + _SUMS_OF_COMPRESSION, 0.0)
+        self._sums = dict.fromkeys(
+            _SUMS + _SUMS_OF_CLIPPING + _SUMS_OF_COMPRESSION + ("aged",), 0.0
+        )
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
         self._energies_j: Array | None = np.zeros(devices)
@@ -59,6 +61,7 @@ class Totals:
         if "compression_error_db" in result.details:
             sums["compressed"] += 1
             sums["distortion"] += from_db(result.details["compression_error_db"])
+        sums["aged"] += "aged" in result.details and not result.details["verified"]
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
         record["clipped_share"] = clipped_share
         sums["modelled_s"] += result.details.get("modelled_airtime_s", 0.0)
@@ -103,6 +106,11 @@ class Totals:
                 "weaker copies, which airtime_s counts; raise simulation.converter_bits."
             )
         warnings += compression.warnings_of(sums["compressed"], sums["distortion"], self.rounds)
+        if aged := int(sums["aged"]):
+            warnings.append(
+                f"In {aged} rounds the channel changed so much after its sounding that even all "
+                "repeats together missed modem.check_tolerance; a shorter loop lessens that."
+            )
         if self._absences.any():
             warnings.append(
                 f"Devices {np.flatnonzero(self._absences).tolist()} were left out of up to "

@@ -32,7 +32,7 @@ def lookout_for(link: LinkState, noise_power: float, lenient: bool = False) -> L
     carrier's offset has moved."""
     echoes, free = link.echoes, link.declares_free
     images = free and any(profile.image for profile in echoes.profiles.values())
-    lenient = lenient or images or bool(causes.interference(link) or echoes.folded)
+    lenient = lenient or images or bool(echoes.interference or echoes.folded)
     return Lookout(noise_power, echoes.spread_samples > link.ofdm.prefix / 8, free, lenient)
 
 

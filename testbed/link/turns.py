@@ -72,6 +72,7 @@ def _details_of(slots: Sequence[Sum]) -> dict[str, Any]:
     compressed = (one["compression_error_db"] for one in each if "compression_error_db" in one)
     details["compression_error_db"] = max(compressed, default=None)
     details["cause"] = next((one["cause"] for one in each if "cause" in one), None)
+    details["aged"] = any("aged" in one for one in each) or None
     return {key: value for key, value in details.items() if value is not None} | {
         "verified": all(one["verified"] for one in each),
         "below_one_step": [device for one in each for device in one["below_one_step"]],
