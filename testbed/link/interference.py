@@ -33,7 +33,13 @@ def lookout_for(link: LinkState, noise_power: float, lenient: bool = False) -> L
     echoes, free = link.echoes, link.declares_free
     images = free and any(profile.image for profile in echoes.profiles.values())
     lenient = lenient or images or bool(echoes.interference or echoes.folded)
-    return Lookout(noise_power, echoes.spread_samples > link.ofdm.prefix / 8, free, lenient)
+    return Lookout(
+        noise_power,
+        echoes.spread_samples > link.ofdm.prefix / 8,
+        free,
+        lenient,
+        bool(echoes.interference),
+    )
 
 
 def clipped_by_us(fired: Fired, lookout: Lookout) -> list[str]:
@@ -130,7 +136,7 @@ class CleanPilots:
         astray = offsets * link.ofdm.fft_size > _ASTRAY_SUBCARRIERS
         astray |= np.abs(estimates.delays_samples) > link.echoes.slip_samples
         lookout = lookout_for(link, noise_power, self._patience.worn)
-        return replace(lookout, astray=bool((astray * estimates.heard).any()))
+        return replace(lookout, astray=lookout.astray or bool((astray * estimates.heard).any()))
 
     def gathered(
         self, fired: Fired, sounding: Sounding, lookout: Lookout, phases_keep: bool
@@ -160,12 +166,13 @@ class CleanPilots:
         self._kept, self._missing = None, np.ones(self._combs.slots, bool)
 
 
-def raw_pilots_hit(link: LinkState, samples: Array, combs: Combs, lenient: bool) -> bool:
+def raw_pilots_hit(link: LinkState, samples: Array, combs: Combs, astray: bool) -> bool:
     """For a sounding that comes before any survey, so that only its own silence tells the noise."""
     gaps, stretches = gaps_of(link.ofdm, samples), stretches_of(combs)
     step = link.states[m.SERVER_RADIO].capabilities.converter_step
     noise_power = max(float(gaps.band[stretches[0]].min()), step**2 / 3)
-    return any(lookout_for(link, noise_power, lenient).hits(gaps, stretches))
+    lookout = lookout_for(link, noise_power, astray)
+    return any(replace(lookout, astray=astray or lookout.astray).hits(gaps, stretches))
 
 
 def _joined(old: Sounding, new: Sounding, slots: Array) -> Sounding:

@@ -39,6 +39,7 @@ _MOST_CLIPPED = 0.35
 """A converter that only keeps the sign puts 0.25 there."""
 _MOST_CREST = 25.0
 """Of a Gaussian symbol, whose samples pass it once in 10^14."""
+_DIM = 0.5
 _ALIKE = 1.6
 _EVEN = 1.15
 
@@ -58,7 +59,7 @@ class Lookout:
     lenient: bool = False
     """Only what no flaw of the link could put in the guard counts."""
     astray: bool = False
-    """A sender may be far off in time or frequency."""
+    """A sender or its echoes may be far off in time or frequency."""
 
     def hits(self, gaps: Gaps, stretches: list[slice] | None = None) -> Array:
         """bool ``[symbols]``. In each stretch the same radios send.
@@ -67,17 +68,19 @@ class Lookout:
         """
         padded = np.pad(gaps.band, 1)
         around = np.maximum(gaps.band, np.maximum(padded[:-2], padded[2:]))
-        most = _MOST_OWN * gaps.band + _NEIGHBOUR_LEAK * around
-        share = _ASTRAY_LEAK if self.astray else self._slack * _GUARD_LEAK
-        leak = share * gaps.band + _NEIGHBOUR_LEAK * around
+        edges = (_ASTRAY_LEAK if self.astray else _NEIGHBOUR_LEAK) * around
+        leak, most = self._slack * _GUARD_LEAK * gaps.band + edges, _MOST_OWN * gaps.band + edges
         foreign = stretches is None and self.is_white(gaps)
+        # Pilots that have slipped fill the prefix, so there it only stands in for a dim guard.
+        by_prefix = stretches is None or float(np.median(gaps.guard)) < _DIM * self.noise
+        by_prefix &= not (self.echoes or self.lenient or self.astray)
         hits = np.zeros(len(gaps), bool)
         for part in stretches or [slice(None)]:
             if count := gaps.guard_bins:
                 own = 0.0 if foreign else _OWN_PEAKS * self._own_in_guard(gaps.of(part))
                 allowed = most[part] if self.lenient else np.minimum(leak[part] + own, most[part])
                 hits[part] |= self._above(gaps.guard[part], count, allowed)
-            if not (self.echoes or self.lenient or self.astray):
+            if by_prefix:
                 powers, count = gaps.prefix[part], gaps.prefix_samples
                 allowed = _PREFIX_LEAK * around[part] + _OWN_PEAKS * self._excess(powers, count)
                 hits[part] |= self._above(powers, count, allowed)

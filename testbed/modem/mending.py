@@ -36,7 +36,10 @@ def mend_pilots(
         return grids, gaps
     stretches = stretches_of(combs)
     noise = max(usual(gaps.band[stretches[0]], ofdm.width), least_noise)
-    hits, sources = Lookout(noise).hits(gaps, stretches), np.arange(len(gaps))
+    hits, sources = (
+        Lookout(noise, echoes=True, astray=True).hits(gaps, stretches),
+        np.arange(len(gaps)),
+    )
     if not hits.any():
         return grids, gaps
     sent = np.ones((len(gaps), ofdm.width), np.complex64)

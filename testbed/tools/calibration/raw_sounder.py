@@ -224,8 +224,8 @@ class RawSounder:
         heard = fired.heard.samples
         left = read_slots(ofdm, heard, self._key, amplitudes, span, self._shapes)
         lost = (left.snrs == 0) | (np.abs(left.delays_samples) > link.echoes.slip_samples)
-        lenient = lost.any() or any(map(self.lo_offset, self.radios))
-        hit = raw_pilots_hit(link, heard[0], in_turn, lenient)
+        astray = lost.any() or any(map(self.lo_offset, self.radios))
+        hit = raw_pilots_hit(link, heard[0], in_turn, astray)
         if self._has_bursts(fired) if fired.clipped else hit:
             patience.hit("the pilots were hit by interference")
             return None
