@@ -1,5 +1,6 @@
 """Going on in a band that others use: repeat what a burst has hit, and keep what it has not."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -130,7 +131,9 @@ class CleanPilots:
     def lookout(self, fired: Fired, level: float | None) -> Lookout:
         link, estimates, noise_power = self._link, fired.heard.estimates, self._noise_power
         if link.wiring.channel == "overlay":  # Its noise follows the level, if that is known.
-            own = levels.data_noise(link, 0.0, level, 0.0).power if level else estimates.noise_power
+            loudest = math.sqrt(fired.heard.gaps.band.max())
+            own = levels.data_noise(link, 0.0, level or loudest, 0.0).power
+            own = own if level else max(own, estimates.noise_power)
             noise_power = max(own, noise_power * (self._combs.silent == 1))
         offsets = np.abs(estimates.turns_per_sample) - 3 * estimates.turns_errors
         astray = offsets * link.ofdm.fft_size > _ASTRAY_SUBCARRIERS

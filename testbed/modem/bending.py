@@ -21,10 +21,11 @@ def with_bends(
 ) -> Estimates:
     """``estimates`` are those of this whole frame. A device that was not heard has no bend."""
     sent = np.array([combs.grid(ofdm, shot_id, slot) for slot in range(combs.slots)])
-    bins = np.zeros((*sent.shape[:-1], ofdm.fft_size), np.complex64)
+    size = 2 * ofdm.fft_size  # So that no product folds into the band.
+    bins = np.zeros((*sent.shape[:-1], size), np.complex64)
     bins[..., ofdm.subcarriers] = sent
     samples = ifft(bins)
-    drive = (samples.real**2 + samples.imag**2) * (ofdm.fft_size / ofdm.width)
+    drive = (samples.real**2 + samples.imag**2) * (size / ofdm.width)
     cubes = fft(drive * samples)[..., ofdm.subcarriers]
     cubes -= sent * (_inner(sent, cubes) / _inner(sent, sent))[:, None, None]
 

@@ -19,6 +19,8 @@ preamble that clips under 0.25."""
 _STEP_OF_12_BITS = 2.0**-11
 """Rounding a signal of about one step whitens it."""
 _LEAST_BINS = 16
+_NEGLIGIBLE = 0.05
+"""Of a capture's energy. A radio's own clicks at the ends of a burst are less."""
 
 
 def stretches_of(combs: Combs) -> list[slice]:
@@ -71,6 +73,8 @@ def burst_samples(ofdm: Ofdm, samples: Array, converter_step: float) -> Array:
     floor = np.sort(emptiest)[len(emptiest) // 10]
     least = max(_OVER_FLOOR * floor, max(converter_step, _STEP_OF_12_BITS) ** 2)
     wide = emptiest > np.maximum(least, _FLAT * powers.mean(axis=1))
+    totals = powers.sum(axis=1)
+    wide &= totals[wide].sum() > _NEGLIGIBLE * totals.sum()
     return np.repeat(wide[:-1] | wide[1:], hop)[: len(samples)]
 
 
