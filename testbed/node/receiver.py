@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Radio, Shot
 from testbed.core.run_config import RunConfig
+from testbed.core.units import Array
 from testbed.modem import sounding
 from testbed.modem.bending import with_bends
 from testbed.modem.checks import CheckPilots
-from testbed.modem.gaps import gaps_of
+from testbed.modem.gaps import Gaps, gaps_of
 from testbed.modem.mending import blanked, burst_samples, mend_pilots
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import Search, find_bursts, find_by_beacon, noise_power, preamble
@@ -76,24 +77,26 @@ def reduce_capture(
         case m.RangingFrame():
             return _ranged(ofdm, shot, frame, capture, converter_step)
         case m.SoundingFrame():
-            heard, least = (
-                capture.samples if frame.each_antenna else samples[None],
-                converter_step**2 / 6,
-            )
-            grids = np.array([ofdm.demodulate(channel) for channel in heard])
-            grids, gaps = mend_pilots(
-                ofdm, grids, gaps_of(ofdm, heard), shot.id, frame.layout, least
-            )
-            known = shot.id, frame.layout, frame.amplitudes, least
-            if frame.each_antenna:
-                return m.Sounded(sounding.estimate_antennas(ofdm, grids, *known), gaps, flags=flags)
-            estimates = sounding.estimate(ofdm, grids[0], *known)
-            return m.Sounded(with_bends(ofdm, grids[0], *known[:3], estimates), gaps, flags=flags)
+            heard = capture.samples if frame.each_antenna else samples
+            return m.Sounded(*_sounded(ofdm, shot, frame, heard, converter_step), flags=flags)
         case m.DataFrame():
             checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
             return m.Summed(
                 *checks.read(ofdm.demodulate(samples)), gaps_of(ofdm, samples), flags=flags
             )
+
+
+def _sounded(
+    ofdm: Ofdm, shot: Shot, frame: m.SoundingFrame, samples: Array, converter_step: float
+) -> tuple[sounding.Estimates, Gaps]:
+    least_noise, combs, gaps = converter_step**2 / 6, frame.layout, gaps_of(ofdm, samples)
+    known = shot.id, combs, frame.amplitudes
+    if frame.each_antenna:
+        grids = np.array([ofdm.demodulate(channel) for channel in samples])
+        grids, gaps = mend_pilots(ofdm, grids, gaps, shot.id, combs, least_noise)
+        return sounding.estimate_antennas(ofdm, grids, *known, least_noise), gaps
+    grid, gaps = mend_pilots(ofdm, ofdm.demodulate(samples), gaps, shot.id, combs, least_noise)
+    return with_bends(ofdm, grid, *known, sounding.estimate(ofdm, grid, *known, least_noise)), gaps
 
 
 def _ranged(
