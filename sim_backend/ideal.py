@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sim_backend.channels.fading import BlockFading
-from sim_backend.channels.links import Channels
 from sim_backend.ideal_array import IdealRig
+from sim_backend.ideal_drawn import DrawnChannel, DrawnRig
 from sim_backend.ideal_equalizers import Equalized
 from sim_backend.ideal_sums import IdealSum, value_noise
 from testbed.antenna.steering import Steering
@@ -35,22 +35,27 @@ class IdealUplink:
     def __init__(self, config: RunConfig) -> None:
         self.config = config
         self._fading = BlockFading(config.experiment)
-        self._drawn = None
-        """A channel that is not in flat blocks."""
-        if not config.experiment.channel.in_blocks:
-            self._drawn = Channels(config.channel_context)
         self.round_airtime_s = config.symbols / config.experiment.link.bandwidth_hz
         self._symbols: Array = np.zeros((config.experiment.devices, 0), np.float32)
         self._airtime_s: float | None = 0.0
         """Unknown after a checkpoint that lacks it, until a round shows what each one takes."""
-        self._rig = IdealRig(config) if config.experiment.array else None
-        self.steering = self._rig and Steering(config, self._rig, known=self._rig.field)
-        self._path_gains = (self._drawn.channel if self._drawn else self._fading).path_gains
-        unsteered = (self._path_gains, None)
-        if self._drawn and not config.experiment.channel.by_formula:
-            unsteered = (self._drawn.law.reach_gains, None)
+        self._drawn: DrawnChannel | None = None
+        self._rig: IdealRig | None = None
+        self.steering: Steering | None = None
+        array, channel = config.experiment.array, config.experiment.channel
+        self._path_gains = gains = self._fading.path_gains
+        if array and channel.by_formula:
+            self._rig = IdealRig(config)
+            self.steering = Steering(config, self._rig, known=self._rig.field)
+        elif not channel.in_blocks:
+            self._drawn = drawn = DrawnChannel(config, lambda: self.elapsed_s)
+            self._path_gains = drawn.channels.channel.path_gains
+            gains = gains if channel.by_formula else drawn.channels.law.reach_gains
+            if array:
+                self._rig = DrawnRig(config, drawn)
+                self.steering = Steering(config, self._rig)
         self.statistics = config.statistics(
-            *(self.steering.start() if self.steering else unsteered)
+            *(self.steering.start() if self.steering else (gains, None))
         )
 
     @property
@@ -86,7 +91,7 @@ class IdealUplink:
         config = self.config
         responses, factors = self._responses(round_index), None
         channels, selective = responses[:, 0], responses.shape[1] > 1
-        floors = self._drawn.law.floors if self._drawn and selective else np.zeros(0)
+        floors = self._drawn.channels.law.floors if self._drawn and selective else np.zeros(0)
         gains = reach_at(responses, floors) * responses.any(axis=1) if selective else abs(channels)
         draw = round_draw(config.experiment.seed, round_index, config.trial)
         each = np.broadcast_to(abs(responses), (len(gains), config.bench.modem.subcarriers))
@@ -108,7 +113,10 @@ class IdealUplink:
 
     def realize(self, round_index: int, trials: Trials) -> tuple[ChannelKnowledge, Array]:
         assert self._drawn is None
-        gains = np.abs(self._coefficients(round_index, trials))
+        if self._rig and self.steering:
+            gains = np.abs(self._rig.aimed(self.steering, round_index, trials))
+        else:
+            gains = np.abs(self._coefficients(round_index, trials))
         draws = round_draws(self.config.experiment.seed, round_index, trials)
         rng = trials.generator(self.config.experiment.seed, "ideal noise", round_index)
         noise = value_noise(self.config, rng, trials.count, self.config.dimension)
@@ -130,9 +138,8 @@ class IdealUplink:
         """complex ``[devices, subcarriers]``, or ``[devices, 1]`` of a flat channel."""
         if self._drawn is None:
             return self._coefficients(round_index, Trials.up_to(self.config.trial))[-1, :, None]
-        sample = round(self.elapsed_s * self.config.sample_rate_hz)
-        taps, channel = self._drawn.taps(round_index, sample)[:, 0], self._drawn.channel
-        return channel.responses(taps) if channel.selective else taps
+        responses = self._drawn.responses(round_index)
+        return self.steering.beam.conj() @ responses if self.steering else responses[:, 0]
 
     def _coefficients(self, round_index: int, trials: Trials) -> Array:
         """h, or behind an array q^H h: complex ``[trials, devices]``."""

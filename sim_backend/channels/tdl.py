@@ -40,7 +40,7 @@ class Tdl:
         self.path_gains, self.doppler_hz = context.path_gains, context.doppler_hz
 
     def taps(self, moment: Moment) -> Array:
-        draw = 0 if self.doppler_hz else moment.round + int(moment.travel_rounds)
+        draw = 0 if self.doppler_hz else moment.round
         # The model samples from time 0 at a steady rate, so the second sample is the one wanted.
         rate_hz = 1 / moment.time_s if self.doppler_hz and moment.time_s else np.inf
         shared = self._model.torch_rng

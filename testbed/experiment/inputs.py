@@ -21,7 +21,7 @@ def code_of(experiment: Experiment) -> dict[str, str]:
         "learning.model": experiment.learning.model,
         "data.source": experiment.data.source,
         "channel.fading": experiment.channel.fading,
-    }
+    } | ({"array.solver": experiment.array.solver} if experiment.array else {})
 
 
 def data_digests(dataset: Dataset) -> Digests:

@@ -260,8 +260,10 @@ class Summing:
             spread = max(one.spread for one in segments)
             spoiled = suffered > allowed + _FORESEEN_SLACK * max(foreseen, spread)
             if any(one.aged for one in segments):  # No repeat would suffer less of that.
-                spoiled = self._link.echoes.interference > max(tolerance, noise / power)
+                spoiled = False
                 distortion = max(distortion - max(one.misalignment for one in segments), 0.0)
+            # What spills past the prefix blurs the sounding too, and so passes for foreseen.
+            spoiled |= self._link.echoes.interference > max(tolerance, noise / power)
         compressed = max(one.compression for one in segments)
         if not compression.limits(compressed, 1.0 if suffered is None else suffered / power):
             compressed = 0.0

@@ -1,0 +1,46 @@
+"""On ``ideal``: a channel that is not in flat blocks, as perfect pilots would show it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sim_backend.channels.links import Channels
+from sim_backend.ideal_array import IdealRig
+from testbed.core.array_rig import ArraySounding
+from testbed.core.run_config import RunConfig
+from testbed.core.units import Array
+
+
+class DrawnChannel:
+    """It stands still from a round's pilots to the end of its data, so no estimate ages."""
+
+    def __init__(self, config: RunConfig, now_s: Callable[[], float]) -> None:
+        self._rate_hz, self._now_s = config.sample_rate_hz, now_s
+        self.channels = Channels(config.channel_context)
+
+    def responses(self, round_index: int | None) -> Array:
+        """complex ``[devices, antennas, subcarriers]``; a flat channel has one for all."""
+        channel = self.channels.channel
+        taps = self.channels.taps(round_index, round(self._now_s() * self._rate_hz))
+        return channel.responses(taps) if channel.selective else taps
+
+
+class DrawnRig(IdealRig):
+    """Fixed antennas. One beam serves the whole band, so it is chosen for the main component of
+    each device's responses."""
+
+    def __init__(self, config: RunConfig, drawn: DrawnChannel) -> None:
+        super().__init__(config)
+        self._drawn = drawn
+
+    def sound(self, round_index: int | None) -> ArraySounding:
+        responses = self._drawn.responses(round_index)
+        powers, directions = np.linalg.eigh(responses @ responses.conj().mT / responses.shape[-1])
+        channels = directions[..., -1] * np.sqrt(powers[:, -1:])
+        return ArraySounding(channels, np.zeros(len(channels)))
+
+    def sound_fade(self, index: int) -> ArraySounding:
+        self._drawn.channels.age(self._ageing.at_fade(index))
+        sounding = self.sound(0)
+        self._drawn.channels.age(0.0)
+        return sounding
