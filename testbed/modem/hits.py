@@ -79,11 +79,13 @@ class Lookout:
             if count := gaps.guard_bins:
                 own = 0.0 if foreign else _OWN_PEAKS * self._own_in_guard(gaps.of(part))
                 allowed = most[part] if self.lenient else np.minimum(leak[part] + own, most[part])
-                hits[part] |= self._above(gaps.guard[part], count, allowed)
+                hits[part] |= self._above(
+                    gaps.guard[part], count, allowed, self._floor(gaps.of(part))
+                )
             if by_prefix:
                 powers, count = gaps.prefix[part], gaps.prefix_samples
                 allowed = _PREFIX_LEAK * around[part] + _OWN_PEAKS * self._excess(powers, count)
-                hits[part] |= self._above(powers, count, allowed)
+                hits[part] |= self._above(powers, count, allowed, math.inf)
         return hits
 
     def explains_clipping(self, gaps: Gaps) -> bool:
@@ -116,15 +118,19 @@ class Lookout:
         """A lone symbol has no usual leakage to be held against."""
         return max(usual(powers, count) - _NOISE_SLACK * self.noise, 0.0) * (len(powers) > 1)
 
-    def _above(self, powers: Array, count: int, allowed: Array) -> Array:
-        """A receiver's filters take from the guard's noise as from a burst's. So the shot's own
-        floor serves where it is surely lower, at half the count, as such noise is not flat."""
-        floor = usual(powers, count) / noise_quantile(count * len(powers) / 2, -_SIGMAS)
+    def _floor(self, gaps: Gaps) -> float:
+        """The most noise that the guard can hold by its own reading, as a receiver's filters take
+        from that as from a burst. If the prefix is dim too, a converter rounds the noise away."""
+        count, floor = gaps.guard_bins, usual(gaps.guard, gaps.guard_bins)
+        if usual(gaps.prefix, gaps.prefix_samples) < _DIM * self.noise or not floor:
+            return math.inf
+        return floor / noise_quantile(count * len(gaps) / 2, -_SIGMAS)
+
+    def _above(self, powers: Array, count: int, allowed: Array, floor: float) -> Array:
+        """A ``floor`` counts half as many powers, as filtered noise is not flat."""
 
         def limit(symbols: int, sigmas: float) -> float:
             declared = _NOISE_SLACK * self.noise * noise_quantile(symbols * count, sigmas)
-            if not floor:
-                return declared
             return min(declared, floor * noise_quantile(symbols * count / 2, sigmas))
 
         excess = powers - allowed

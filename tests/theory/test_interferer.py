@@ -6,6 +6,7 @@ from scipy import stats
 
 from sim_backend.analog import rolloff
 from sim_backend.channels.interferer import Bursts
+from sim_backend.front_end import quantize
 from testbed.core.config.bench import Modem
 from testbed.core.seeds import complex_normal
 from testbed.core.units import amplitude, db, from_db
@@ -72,6 +73,13 @@ def test_noise_that_is_a_quarter_stronger_than_known_is_never_a_hit(symbols):
     for _ in range(5000):
         band, guard, prefix = (rng.gamma(n, 1 / n, symbols) for n in (192, 54, 12))
         assert not lookout.hits(Gaps(band, guard, prefix, 54, 12, (0, 0, 0))).any()
+
+
+def test_noise_that_the_converter_rounds_away_for_a_while_is_no_hit_when_it_returns():
+    rng, step = np.random.default_rng(0), 2.0**-11
+    sizes = np.repeat([0.25] * 30 + [0.6] * 10, OFDM.symbol_samples) * step
+    samples, _ = quantize(complex_normal(rng, len(sizes)) * sizes, 12)
+    assert not Lookout(step**2 / 3).hits(gaps_of(OFDM, samples)).any()
 
 
 def shot_with_a_burst(ofdm, rng, over_noise_db, length, edge_loss_db=0.0):
