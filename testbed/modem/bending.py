@@ -34,8 +34,10 @@ def with_bends(
     left = grid[combs.silent :].reshape(combs.groups, combs.symbols, ofdm.width)
     left = left - np.add.reduceat(sent * arriving[:, None], starts)
     cubes *= arriving[:, None]
-    energies = np.maximum(_inner(cubes, cubes).astype(float), 1e-60)
-    scatter = _inner(left, left)[groups].astype(float) / left[0].size
+    energies = np.maximum(_inner(cubes, cubes).astype(float), 1e-36)
+    # Element by element, as a DC puts all of its error on a few subcarriers.
+    products = cubes * left[groups] / np.sqrt(energies).astype(np.float32)[:, None, None]
+    scatter = _inner(products, products).astype(float)
     bends = -_inner(cubes, left[groups]) / energies
     return replace(estimates, bends=np.array([bends, scatter / energies / 2]).T)
 
