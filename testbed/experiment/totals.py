@@ -6,12 +6,14 @@ import numpy as np
 
 from testbed.core.sums import Sum
 from testbed.core.units import Array, db, energy, from_db
+from testbed.link import compression
 
 NOTHING_SENT = "No device sent in any round, so nothing was learnt."
 _NOTABLE_NOISE_DB = 1.0
 _SAMPLE_VALUES = 400
 _SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "copied", "modelled_s")
 _SUMS_OF_CLIPPING = ("clipped", "clipped_rounds")
+_SUMS_OF_COMPRESSION = ("compressed", "distortion")
 
 
 class Audit(NamedTuple):
@@ -32,7 +34,9 @@ class Totals:
         self.gradient_bound = 0.0
         self.withheld = False
         """Whether a node has kept its gradients from the audit."""
-        self._sums = dict.fromkeys(_SUMS + _SUMS_OF_CLIPPING + ("aged",), 0.0)
+        self._sums = dict.fromkeys(
+            _SUMS + _SUMS_OF_CLIPPING + _SUMS_OF_COMPRESSION + ("aged",), 0.0
+        )
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
         self._energies_j: Array | None = np.zeros(devices)
@@ -54,6 +58,9 @@ class Totals:
         self._weights += weights
         self._absences += ~present
         sums["copied"] += result.details.get("copies", 1) > 1
+        if "compression_error_db" in result.details:
+            sums["compressed"] += 1
+            sums["distortion"] += from_db(result.details["compression_error_db"])
         sums["aged"] += "aged" in result.details and not result.details["verified"]
         record = {"airtime_s": sums["airtime_s"], "weights": weights.tolist(), **result.details}
         record["clipped_share"] = clipped_share
@@ -98,6 +105,7 @@ class Totals:
                 f"{copied} sums were too strong for the server's converter and went out as several "
                 "weaker copies, which airtime_s counts; raise simulation.converter_bits."
             )
+        warnings += compression.warnings_of(sums["compressed"], sums["distortion"], self.rounds)
         if aged := int(sums["aged"]):
             warnings.append(
                 f"In {aged} of {self.rounds} rounds the channel changed so much after its sounding "

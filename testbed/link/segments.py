@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from testbed.core.units import Array, db, energy
-from testbed.link import causes, levels
+from testbed.link import causes, compression, levels
 from testbed.link.access import AirAccess
 from testbed.link.aged import AgedCombination
 from testbed.link.combining import Combination
+from testbed.link.interference import Strike, clipped_by_us, lookout_for, strike_on
 from testbed.link.kalman import FREQUENCY, PHASE
 from testbed.link.layout import Layout
 from testbed.link.pacing import Outlook, Pace, fewest_shots, pace_for, pace_in_motion, spans_of
@@ -58,6 +59,12 @@ class Segment:
     """Before its last shot."""
     aged: bool = False
     """It is a mix over a channel that moves, and any problem is that alone."""
+    interference: str = ""
+    """What hit it, if anything."""
+    hits: list[int] = field(default_factory=list)
+    """The payload's symbols that are lost to that: all, if the pilots were hit."""
+    compression: float = 0.0
+    """The distortion by that in it or in its sounding, as a share of the signal."""
 
 
 class Sender:
@@ -88,6 +95,9 @@ class Sender:
             self._aged = AgedCombination(mixer, 1 / layout.check_snrs, centred[layout.devices])
         self._grids: list[Array] = []
         self._predicted = 0.0
+        self._struck = Strike()
+        shares = np.bincount(layout.devices, layout.shares, len(link.radio_of))
+        self._in_pilots = compression.in_pilots(layout.sounding.estimates, shares)
         self.may_repeat = False
 
     def pace(self) -> Pace:
@@ -114,9 +124,9 @@ class Sender:
         least *= rephases(self._shots, self._sounder)
         return pace_for(link.modem, outlook, symbols, overhead, least)
 
-    def send(self, pace: Pace, index: int, insist: bool) -> tuple[Array, Segment]:
+    def send(self, pace: Pace, index: int, insist: bool, lenient: bool) -> tuple[Array, Segment]:
         """The payload as it arrived, and what is known of it. With ``insist`` it goes out even if
-        its phases could not be refreshed."""
+        its phases could not be refreshed. ``lenient`` lets faint interference pass."""
         shots, layout, coherent = self._shots, self._layout, self._access.coherent
         span = pace.spans[index]
         frame = m.DataFrame(
@@ -128,16 +138,24 @@ class Sender:
             fired = rephase(shots, sounder, "sounding", self._round, self._pilots, symbols)
             if fired.trouble and not insist:
                 return np.zeros(0), Segment(0.0, layout.noise, fired.trouble, LATE_REMEDY)
+            if fired.hit and not insist:
+                what, lost = "the pilots were hit by interference", list(range(len(span)))
+                return np.zeros(0), Segment(0.0, layout.noise, interference=what, hits=lost)
         bursts = sounder.tracker.bursts(layout.parts, len(span) + 2 * layout.check_symbols)
         fired = shots.fire("data", self._round, layout.level, frame, bursts, layout.weights, staged)
         sounder.tracker.loops_s.append(fired.loop_s)
 
         grid, checks = fired.heard.grid, fired.heard.checks / layout.check
-        sizes = judge(np.abs(checks), self._error_powers, self._tolerance)
+        noise_power = max(layout.noise.power, sounder.noise_power)
+        lookout = lookout_for(self._link, noise_power, lenient)
+        clipped = clipped_by_us(fired, lookout)
+        struck = strike_on(fired.heard.gaps, frame, lookout)
+        unsure = struck.in_checks / (self._link.ofdm.width * layout.check**2)
+        sizes = judge(np.abs(checks), self._error_powers + unsure, self._tolerance)
         segment = Segment(
             energy(grid) / grid.size,
             layout.noise,
-            overdriven=SERVER_LABEL in fired.clipped,
+            overdriven=SERVER_LABEL in clipped,
             power=layout.power,
             foreseen=float(layout.arriving**2 @ (layout.equalizers.ripple + layout.unsure)),
             spread=layout.spread,
@@ -145,18 +163,23 @@ class Sender:
             below_one_step=[part.device for part in layout.parts if part.dither],
             misalignment=sizes.misalignment,
             loop_s=fired.loop_s,
+            compression=max(struck.compression, self._in_pilots),
         )
+        moves = sounder.motion.moves or self._aged
         if fired.trouble:
             segment = replace(segment, problems=fired.trouble, remedy=LATE_REMEDY)
-        elif fired.clipped:
+        elif clipped:
             remedy = causes.of_clipping(self._link, segment.overdriven)
-            segment = replace(
-                segment, problems=[f"{x} clipped" for x in fired.clipped], remedy=remedy
-            )
-        elif sounder.motion.moves or self._aged:
-            return self._in_motion(fired, frame, checks, replace(segment, aged=True), sizes.faults)
-        elif sizes.faults:
+            segment = replace(segment, problems=[f"{x} clipped" for x in clipped], remedy=remedy)
+        elif sizes.faults and not moves:
             segment = self._blamed(segment, sizes.faults)
+        elif struck.in_checks:
+            return grid, replace(segment, interference=struck.what, hits=list(range(len(span))))
+        if coherent:  # Its shots are mixed, so each one's hits are in the result.
+            struck = self._struck = struck.after(self._struck)
+        segment = replace(segment, interference=struck.what, hits=struck.symbols)
+        if moves and not segment.problems:
+            return self._in_motion(fired, frame, checks, replace(segment, aged=True), sizes.faults)
         return self._mixed(fired, frame, checks, segment) if coherent else (grid, segment)
 
     @property
@@ -248,4 +271,5 @@ class Sender:
         problems = [f"device {layout.devices[slot]} was {what}" for slot, what in faults.items()]
         leak = layout.leak / (len(layout.devices) * layout.check**2)
         remedy = causes.of_faults(self._link, set(faults.values()), leak)
+        remedy = compression.remedy_for(remedy, segment.compression, self._tolerance)
         return replace(segment, problems=problems, remedy=remedy)

@@ -1,7 +1,7 @@
 """A sum: sound, plan, send, check, and repeat what fails a check."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from testbed.core.reports import Reports
 from testbed.core.scheme import Plan, PlanFor
 from testbed.core.sums import Sum
 from testbed.core.units import Array, db, energy
-from testbed.link import causes, gains
+from testbed.link import causes, compression, gains
 from testbed.link.access import AirAccess, CoherentAccess, EnergyAccess
+from testbed.link.interference import Patience
 from testbed.link.layout import lay_out
 from testbed.link.levels import Scale, data_noise, in_dead_zone
 from testbed.link.pacing import Pace
+from testbed.link.patchwork import Patchwork
 from testbed.link.segments import Segment, Sender
 from testbed.link.shots import Attempts, Shots
 from testbed.link.sounder import Sounder
@@ -68,6 +70,8 @@ class _Copy:
     """Likewise, what the spare symbols hold, however little, against the devices' parts."""
     problems: list[str] = field(default_factory=list)
     remedy: str = ""
+    compression: float = 0.0
+    """The distortion by that, as a share of the signal, if it limits the sum."""
 
 
 @dataclass
@@ -79,6 +83,16 @@ class _Progress:
     """Of the copy that is under way."""
     copies: list[_Copy] = field(default_factory=list)
     total: Array = field(default_factory=lambda: np.zeros(0))
+    patchwork: Patchwork | None = None
+    """Of the segment that is under way."""
+
+    def patch(self, grid: Array, segment: Segment) -> bool:
+        """Keep what no burst has hit. Returns whether that was anything new."""
+        if self.patchwork:
+            return self.patchwork.add(grid, segment)
+        if len(segment.hits) < len(grid):
+            self.patchwork = Patchwork(grid, segment)
+        return self.patchwork is not None
 
     def add(self, received: Array, copy: _Copy) -> None:
         self.total = self.total + received if self.copies else received
@@ -108,11 +122,12 @@ class Summing:
         access: AirAccess = kind(config, Scale.of(link), round_index, reports)
         done, sender, pace = _Progress(), None, Pace([])
         replans, resends, payloads = (Attempts(shots, x) for x in ("planning", "data", "data"))
+        patience = Patience(shots, "data")
         while True:
             # Sound, and plan unless a plan is in force. Phases that only strayed need no sounding.
             if not (sender and sender.may_repeat):
                 sounding, known = known or sounder.sound(round_index), None
-                if afresh := not (done.segments or done.copies):
+                if afresh := not (done.segments or done.copies or done.patchwork):
                     order = self._order(round_index, plan_for, reports, sounding, access)
                     if not order.amplitudes.any():
                         return self._silence(order, sounding, access)
@@ -134,17 +149,29 @@ class Summing:
                 pace = sender.pace() if afresh else pace
 
             # Send the next segment, and check its pilots.
-            insist = resends.exhausted and config.keep_failed_shots
-            grid, segment = sender.send(pace, len(done.segments), insist)
+            insist = (resends.exhausted or patience.exhausted) and config.keep_failed_shots
+            index = len(done.segments)
+            narrowed = done.patchwork.narrowed(pace, index) if done.patchwork else pace
+            grid, segment = sender.send(narrowed, index, insist, patience.worn)
+            segment = self._kept_anyway(segment) if insist and segment.hits else segment
             if segment.problems and not (insist or (segment.aged and resends.exhausted)):
                 resends.failed(segment.problems, segment.remedy)
                 if segment.overdriven and link.wiring.spare_gains_db is not None:
                     self.build_up = max(2 * self.build_up, _build_up([segment]))
                     done = _Progress()
                 continue
-            done.grids.append(grid)
-            done.segments.append(segment)
-            resends, sender = Attempts(shots, "data"), None
+            sender = None
+
+            # Keep the symbols that interference has spared, and send the others again.
+            if done.patch(grid, segment):
+                resends = Attempts(shots, "data")
+                patience.renew()
+            if not (done.patchwork and done.patchwork.whole):
+                patience.hit(segment.interference)
+                continue
+            done.grids.append(done.patchwork.grid)
+            done.segments.append(done.patchwork.segment)
+            done.patchwork = None
             if len(done.segments) < len(pace.spans):
                 continue
 
@@ -161,6 +188,13 @@ class Summing:
                 self.build_up = _build_up(copy.segments)
                 return self._result(done, order, access)
 
+    def _kept_anyway(self, segment: Segment) -> Segment:
+        """A hit then counts as any other fault."""
+        problems, remedy = [segment.interference], causes.of_interference(self._link)
+        return replace(
+            segment, hits=[], problems=segment.problems or problems, remedy=segment.remedy or remedy
+        )
+
     def _order(
         self,
         round_index: int,
@@ -176,9 +210,11 @@ class Summing:
             advice = ", for which `testbed doctor` has figures" * (
                 link.wiring.channel != "simulated"
             )
+            bent = compression.in_pilots(sounding.estimates, np.ones(len(amplitudes)))
+            remedy = f"ask for less, or raise the gains{advice}"
             raise BenchError(
                 f"device {weak[0]} would need more than its full power to arrive as planned; "
-                f"ask for less, or raise the gains{advice}"
+                + compression.remedy_for(remedy, bent, link.modem.check_tolerance)
             )
         noise_power = self._sounder.noise_power
         attenuation = gains.attenuation_for(
@@ -228,13 +264,17 @@ class Summing:
                 distortion = max(distortion - max(one.misalignment for one in segments), 0.0)
             # What spills past the prefix blurs the sounding too, and so passes for foreseen.
             spoiled |= self._link.echoes.interference > max(tolerance, noise / power)
+        compressed = max(one.compression for one in segments)
+        if not compression.limits(compressed, 1.0 if suffered is None else suffered / power):
+            compressed = 0.0
         if not spoiled:
-            return received, _Copy(segments, distortion, surplus)
+            return received, _Copy(segments, distortion, surplus, compression=compressed)
         problem = f"the payload was distorted by {db(distortion):.0f} dB"
         remedy = causes.of_distortion(self._link, segments[-1].leak / power)
+        remedy = compression.remedy_for(remedy, compressed, self._link.modem.check_tolerance)
         if in_dead_zone(self._link, self._sounder.noise_power, power, _FEW_STEPS):
             remedy = causes.TOO_FAINT
-        return received, _Copy(segments, distortion, surplus, [problem], remedy)
+        return received, _Copy(segments, distortion, surplus, [problem], remedy, compressed)
 
     def _result(self, done: _Progress, order: _Order, access: AirAccess) -> Sum:
         link, config, copies = self._link, self._link.config, done.copies
@@ -253,6 +293,8 @@ class Summing:
             "copies": order.copies,
             "cyclic_prefix": link.ofdm.prefix,
         } | ({"cause": remedies[0]} if remedies else {})
+        if compressed := max(copy.compression for copy in copies):
+            details["compression_error_db"] = db(compressed)
         details |= {"aged": True} if any(segment.aged for segment in segments) else {}
         noise_psd = Scale.of(link).noise_psd_w_per_hz(order.noise_gain * float(power))
         noise = len(received) * noise_psd * config.experiment.link.values_per_symbol / 2

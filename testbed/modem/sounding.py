@@ -51,6 +51,8 @@ class Estimates:
     """complex ``[slots, antennas]``, if each was sounded; the responses are then their rms."""
     path_errors: Array | None = None
     """Otherwise, the expected squared error of the gain at any one delay."""
+    bends: Array | None = None
+    """``[slots, 2]``: each amplifier's bend and its variance, once ``with_bends`` has them."""
 
     @property
     def gains(self) -> Array:

@@ -8,14 +8,19 @@ from msgspec.structs import replace
 from testbed.core.errors import BenchError
 from testbed.core.radio import Capabilities, Capture, Radio, Shot
 from testbed.core.run_config import RunConfig
+from testbed.core.units import Array
 from testbed.modem import sounding
+from testbed.modem.bending import with_bends
 from testbed.modem.checks import CheckPilots
+from testbed.modem.gaps import Gaps, gaps_of
+from testbed.modem.mending import blanked, burst_samples, mend_pilots
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import Search, find_bursts, find_by_beacon, noise_power, preamble
 from testbed.modem.profile import profile_of
 from testbed.net import messages as m
 
 _FLOAT_STEP = 2.0**-23
+_MOSTLY = 0.8
 
 
 def step_of(capabilities: Capabilities, overlaid: bool) -> float:
@@ -70,27 +75,48 @@ def reduce_capture(
         case m.RawFrame():
             return m.Captured(flags=flags, samples=capture.samples)
         case m.RangingFrame():
-            template = preamble(ofdm, shot.id)
-            searches: list[Search] = [partial(find_bursts, any_offset=frame.any_offset)]
-            searches += [find_by_beacon] * frame.beacon
-            attempts = (
-                [(one, channel) for channel in capture.samples for one in search(channel, template)]
-                for search in searches
-            )
-            found = next(filter(None, attempts), None)
-            if not found:
-                return m.Ranged(None, noise_power(samples), flags=flags)
-            best, channel = max(found, key=lambda pair: pair[0].match)
-            profile = profile_of(ofdm, channel, template, best)
-            return m.Ranged(best, noise_power(samples), profile, flags=flags)
+            return _ranged(ofdm, shot, frame, capture, converter_step)
         case m.SoundingFrame():
-            known = shot.id, frame.layout, frame.amplitudes, converter_step**2 / 6
-            if frame.each_antenna:
-                grids = np.array([ofdm.demodulate(channel) for channel in capture.samples])
-                estimates = sounding.estimate_antennas(ofdm, grids, *known)
-            else:
-                estimates = sounding.estimate(ofdm, ofdm.demodulate(samples), *known)
-            return m.Sounded(estimates, flags=flags)
+            heard = capture.samples if frame.each_antenna else samples
+            return m.Sounded(*_sounded(ofdm, shot, frame, heard, converter_step), flags=flags)
         case m.DataFrame():
             checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
-            return m.Summed(*checks.read(ofdm.demodulate(samples)), flags=flags)
+            return m.Summed(
+                *checks.read(ofdm.demodulate(samples)), gaps_of(ofdm, samples), flags=flags
+            )
+
+
+def _sounded(
+    ofdm: Ofdm, shot: Shot, frame: m.SoundingFrame, samples: Array, converter_step: float
+) -> tuple[sounding.Estimates, Gaps]:
+    least_noise, combs, gaps = converter_step**2 / 6, frame.layout, gaps_of(ofdm, samples)
+    known = shot.id, combs, frame.amplitudes
+    if frame.each_antenna:
+        grids = np.array([ofdm.demodulate(channel) for channel in samples])
+        grids, gaps = mend_pilots(ofdm, grids, gaps, shot.id, combs, least_noise)
+        return sounding.estimate_antennas(ofdm, grids, *known, least_noise), gaps
+    grid, gaps = mend_pilots(ofdm, ofdm.demodulate(samples), gaps, shot.id, combs, least_noise)
+    return with_bends(ofdm, grid, *known, sounding.estimate(ofdm, grid, *known, least_noise)), gaps
+
+
+def _ranged(
+    ofdm: Ofdm, shot: Shot, frame: m.RangingFrame, capture: Capture, converter_step: float
+) -> m.Ranged:
+    template, first = preamble(ofdm, shot.id), capture.samples[0]
+    bursts = burst_samples(ofdm, first, converter_step)
+    if bursts.mean() > _MOSTLY:
+        return m.Ranged(None, noise_power(first), blanked=1.0, flags=capture.flags)
+    channels, noise = blanked(capture.samples, bursts), noise_power(first[~bursts])
+    searches: list[Search] = [partial(find_bursts, any_offset=frame.any_offset)]
+    searches += [find_by_beacon] * frame.beacon
+    attempts = (
+        [(one, channel) for channel in channels for one in search(channel, template)]
+        for search in searches
+    )
+    peak = float(np.abs([channels.real, channels.imag]).max()) if bursts.any() else 1.0
+    flags = capture.flags
+    if not (found := next(filter(None, attempts), None)):
+        return m.Ranged(None, noise, None, float(bursts.mean()), peak, flags=flags)
+    best, channel = max(found, key=lambda pair: pair[0].match)
+    lost = float(bursts[max(round(best.start), 0) :][: len(template)].mean())
+    return m.Ranged(best, noise, profile_of(ofdm, channel, template, best), lost, peak, flags=flags)
