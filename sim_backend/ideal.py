@@ -48,7 +48,7 @@ class IdealUplink:
             self._rig = IdealRig(config)
             self.steering = Steering(config, self._rig, known=self._rig.field)
         elif not channel.in_blocks:
-            self._drawn = drawn = DrawnChannel(config, lambda: self.elapsed_s)
+            self._drawn = drawn = DrawnChannel(config)
             self._path_gains = drawn.channels.channel.path_gains
             gains = gains if channel.by_formula else drawn.channels.law.reach_gains
             if array:

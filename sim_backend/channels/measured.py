@@ -62,7 +62,8 @@ class Measured:
             raise InputError(
                 f"{self._path}: frequencies_hz spans {given_hz[0]:.6g} to {given_hz[-1]:.6g}, and "
                 f"the subcarriers span {wanted_hz[0]:.6g} to {wanted_hz[-1]:.6g}; give offsets "
-                "from the carrier, or lower link.bandwidth_hz"
+                "from the carrier, or narrow the band with the bench's modem.subcarriers or "
+                "modem.fft_size, as in the run that wrote it, or with link.bandwidth_hz"
             )
         return np.array([np.interp(wanted_hz, given_hz, row) for row in np.eye(len(given_hz))])
 

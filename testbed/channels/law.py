@@ -12,7 +12,8 @@ import numpy as np
 from testbed.antenna.mounting import standing_m
 from testbed.channels.guarded import GuardedChannel
 from testbed.core.channel import Moment
-from testbed.core.units import Array
+from testbed.core.errors import InputError
+from testbed.core.units import Array, db
 from testbed.modem.equalizer import LEAST_FLOOR, reach_at
 
 _DRAWS = 2560
@@ -21,6 +22,9 @@ _MOMENTS = (16, 256)
 PERIODS_APART = 10.37
 """Of the Doppler shift: after so many, a fade has nothing left of the one before."""
 _STILL = 1e-3
+_TELLING_DRAWS = 20
+_OFF_DB = (-8.0, 16.0)
+"""A run's own path gains are less what equalising has cost."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ def law_of(channel: GuardedChannel) -> Law:
         rician_k = _fitted_k(reaches)
     floors = np.maximum(noise / reach_gains, LEAST_FLOOR)
     powers, reaches = _figures(channel, draws, floors)
+    _require_alike(channel, powers / (reach_gains if channel.declared.surveyed else gains))
     heard = powers > 1e-6 * gains
     misfits = np.abs(reaches / powers - reach_gains / gains)
     chosen = np.where(heard, misfits, np.inf).argmin(axis=0), np.arange(len(gains))
@@ -56,6 +61,22 @@ def law_of(channel: GuardedChannel) -> Law:
     typical *= np.sqrt(reach_gains)[:, None, None]
     tap_powers = np.mean(np.abs(draws) ** 2, axis=(0, 2))[:, None]
     return Law(reach_gains, rician_k, floors, typical, tap_powers)
+
+
+def _require_alike(channel: GuardedChannel, shares: Array) -> None:
+    """``shares`` are the drawn powers over those that were declared."""
+    settings, off_db = channel.context.experiment.channel, db(float(shares.mean()))
+    if settings.by_formula or shares.size < _TELLING_DRAWS or _OFF_DB[0] < off_db < _OFF_DB[1]:
+        return
+    if channel.declared.surveyed:
+        raise InputError(
+            f"{settings.file}: the power of h is {off_db:+.0f} dB from its path_gains; if you have "
+            "scaled h, scale them alike, or leave out path_gains and rician_k"
+        )
+    raise InputError(
+        f"channel.fading: '{settings.fading}': the power of its taps is {off_db:+.0f} dB from its "
+        "path_gains; multiply the taps by the square root of those"
+    )
 
 
 def _figures(channel: GuardedChannel, draws: Array, floors: Array) -> Array:

@@ -113,8 +113,11 @@ class RunConfig:
     def _distances_m(self) -> Array:
         """Devices that are given by their path loss alone stand where the model has that loss."""
         channel = self.experiment.channel
-        if channel.distances_m or not (channel.path_loss_db and channel.path_loss_exponent):
+        losses_db = np.array(channel.path_loss_db)
+        if channel.fading == "measured" and self.drawn_channel:
+            losses_db = -10 * np.log10(self.path_gains)
+        if channel.distances_m or not (len(losses_db) and channel.path_loss_exponent):
             return deployment.distances_m(self.experiment)
-        spreading_db = np.array(channel.path_loss_db) - channel.reference_loss_db
+        spreading_db = losses_db - channel.reference_loss_db
         with np.errstate(over="ignore"):
             return 10 ** (spreading_db / (10 * channel.path_loss_exponent))

@@ -88,9 +88,10 @@ def for_simulation(link: LinkState, snr_db: float, at_least: bool = False) -> tu
     if link.config.experiment.name == "link-test" and link.config.keep_failed_shots:
         return f"raise --snr-db {by}", {"more_snr_db": float(more_db)}
     power_dbm = link.config.experiment.link.tx_power_dbm + more_db
+    replayed = link.config.experiment.channel.fading == "measured"
+    loss = "loss in channel.file" if replayed else "channel.path_loss_db or its distance"
     remedy = (
         f"raise link.tx_power_dbm {by}, to {power_dbm:g}, or lessen that device's "
-        "channel.path_loss_db or its distance by as much; a link this weak is only for the ideal "
-        "bench"
+        f"{loss} by as much; a link this weak is only for the ideal bench"
     )
     return remedy, {} if at_least else {"tx_power_dbm": power_dbm}

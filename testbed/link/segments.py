@@ -1,16 +1,15 @@
 """One segment of a payload: send it pre-equalised, judge its check pilots, and mix its repeats."""
 
 import math
-from collections.abc import Sized
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from testbed.core.units import Array, db, energy
+from testbed.core.units import Array, energy
 from testbed.link import causes, compression, levels
 from testbed.link.access import AirAccess
-from testbed.link.aged import AgedCombination
 from testbed.link.combining import Combination
+from testbed.link.in_motion import InMotion, Outcome
 from testbed.link.interference import Strike, clipped_by_us, lookout_for, strike_on
 from testbed.link.kalman import FREQUENCY, PHASE
 from testbed.link.layout import Layout
@@ -21,11 +20,6 @@ from testbed.link.sounder import Sounder
 from testbed.modem.checks import judge, symbols_needed
 from testbed.modem.mixing import Mixer, expected_error
 from testbed.net import messages as m
-
-_BENEATH_NOISE = 0.25
-"""An error of this share of the noise adds 1 dB to it, and is not worth a repeat."""
-_MOST_NOISE = 0.3
-"""Of the sum's power. A mix that weighed more would shrink the sum, and with it the step."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +52,7 @@ class Segment:
     loop_s: float = 0.0
     """Before its last shot."""
     aged: bool = False
-    """It is a mix over a channel that moves, and any problem is that alone."""
+    """The channel moves, which may be all of its problems. So the last repeat is kept."""
     interference: str = ""
     """What hit it, if anything."""
     hits: list[int] = field(default_factory=list)
@@ -85,14 +79,7 @@ class Sender:
         noise = min(layout.noise.power / (layout.power or 1.0), self._tolerance**2)
         mixer = Mixer(layout.shares, noise, access.real)
         self._together = Combination(mixer, self._tolerance, 1 / layout.check_snrs, layout.unsure)
-        self._aged: AgedCombination | None = None
-        if sounder.motion.moves and access.coherent:
-            estimates = layout.sounding.estimates
-            centred = estimates.responses * link.ofdm.delay_ramp(-estimates.delays_samples)
-            mixer = replace(
-                mixer, noise=min(layout.noise.power / (layout.power or 1.0), _MOST_NOISE)
-            )
-            self._aged = AgedCombination(mixer, 1 / layout.check_snrs, centred[layout.devices])
+        self._moving = InMotion(link, sounder, layout, access) if sounder.motion.moves else None
         self._grids: list[Array] = []
         self._predicted = 0.0
         self._struck = Strike()
@@ -105,7 +92,7 @@ class Sender:
         symbols = self._access.symbols
         loop_s = float(np.median(tracker.likely_loops_s))
         overhead = self._sounder.combs.length + 2 * layout.check_symbols
-        if self._aged:
+        if self._moving and self._access.coherent:
             timing = loop_s, link.symbol_s, symbols, overhead
             return pace_in_motion(link.modem, self._sounder.motion.rate, *timing)
         if not self._access.coherent or len(self._radios) == 1:
@@ -165,21 +152,20 @@ class Sender:
             loop_s=fired.loop_s,
             compression=max(struck.compression, self._in_pilots),
         )
-        moves = sounder.motion.moves or self._aged
         if fired.trouble:
             segment = replace(segment, problems=fired.trouble, remedy=LATE_REMEDY)
         elif clipped:
             remedy = causes.of_clipping(self._link, segment.overdriven)
             segment = replace(segment, problems=[f"{x} clipped" for x in clipped], remedy=remedy)
-        elif sizes.faults and not moves:
+        elif sizes.faults and not self._moving:
             segment = self._blamed(segment, sizes.faults)
         elif struck.in_checks:
             return grid, replace(segment, interference=struck.what, hits=list(range(len(span))))
         if coherent:  # Its shots are mixed, so each one's hits are in the result.
             struck = self._struck = struck.after(self._struck)
         segment = replace(segment, interference=struck.what, hits=struck.symbols)
-        if moves and not segment.problems:
-            return self._in_motion(fired, frame, checks, replace(segment, aged=True), sizes.faults)
+        if self._moving and not segment.problems:
+            return self._aged(self._moving.add(grid, frame, checks, not sizes.faults), segment)
         return self._mixed(fired, frame, checks, segment) if coherent else (grid, segment)
 
     @property
@@ -220,33 +206,13 @@ class Sender:
             self.may_repeat = bool(foreseen) and self._sounder.tracker.steers
         return grid, segment
 
-    def _in_motion(
-        self, fired: Fired, frame: m.DataFrame, checks: Array, segment: Segment, faults: Sized
-    ) -> tuple[Array, Segment]:
-        """Gains that are off are then no fault. Energies add with them, as they do in the air."""
-        layout, sounder, together = self._layout, self._sounder, self._aged
-        fades = (layout.sounding.estimates.gains / sounder.mean_gains)[layout.devices] ** 2
-        span = frame.symbols + frame.check_symbols
-        sounder.motion.note_checks(checks, fades, span * self._link.symbol_s, calm=not faults)
-        if together is None:
-            return fired.heard.grid, segment
-        together.add(checks, sounder.motion.rate * (span * self._link.symbol_s) ** 2)
-        self._grids.append(fired.heard.grid)
-        weights = together.weights(
-            (np.arange(frame.symbols) + (frame.check_symbols + 1) / 2) / span
-        )
-        grid = np.einsum("sj,jsk->sk", weights.astype(np.complex64), self._grids)
-        error, gain = together.judged()
-        noise = levels.Noise(gain * layout.noise.power, layout.noise.excess)
-        segment = replace(
-            segment, noise=noise, misalignment=error, mix_gain=gain, predicted=error, checked=error
-        )
-        share = layout.noise.power / (layout.power or 1.0)
-        raised = max(gain - 1, 0) * min(share, 1.0) / (1 + self._access.real)
-        if error + raised > max(self._tolerance**2, _BENEATH_NOISE * min(share, 1.0)):
-            self.may_repeat = True
-            problem = f"the channel's ageing added an error of {db(error + raised):.0f} dB"
-            segment = replace(segment, problems=[problem], remedy=causes.of_motion(self._link))
+    def _aged(self, outcome: Outcome, segment: Segment) -> tuple[Array, Segment]:
+        grid, error, gain, problems, remedy, self.may_repeat = outcome
+        segment = replace(segment, aged=True, problems=problems, remedy=remedy)
+        if self._access.coherent:
+            noise = replace(segment.noise, power=gain * segment.noise.power)
+            segment = replace(segment, noise=noise, mix_gain=gain)
+            segment = replace(segment, misalignment=error, predicted=error, checked=error)
         return grid, segment
 
     def _expect(self, fired: Fired, frame: m.DataFrame, segment: Segment) -> tuple[Array, Array]:

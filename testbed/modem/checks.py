@@ -19,7 +19,7 @@ _MIN_ELEMENTS = 8
 _MAX_SYMBOLS_FOR_SNR = 16
 _NOISE_SIGMAS = 4.0
 _USUAL_IMAGES = 3e-4
-_ABSENT_BELOW = 0.15
+ABSENT_BELOW = 0.15
 _SLIPPED_BELOW = 0.7
 
 
@@ -105,5 +105,5 @@ def judge(checks: Array, error_powers: Array, tolerance: float) -> Verdict:
         grown = np.abs(np.abs(checks[:, slot]) - 1).max()
         kind = "out of phase" if turned >= grown else "off in gain"
         kind = "slipped" if size < _SLIPPED_BELOW else kind
-        faults[int(slot)] = "absent" if size < _ABSENT_BELOW else kind
+        faults[int(slot)] = "absent" if size < ABSENT_BELOW else kind
     return Verdict(faults, max(float(np.mean(errors**2 - error_powers)), 0.0))

@@ -29,15 +29,22 @@ _LOST_SHARE = 1e-9
 
 class SoundingLog:
     def __init__(self, run: Path) -> None:
-        self._run, self._path = run, run / "soundings.bin"
+        """``run`` is its folder, or a log that was set aside there."""
+        self._run, self._path = run, run if run.is_file() else run / "soundings.bin"
         self._header = b""
 
     def go_on(self, after_round: int, frequencies_hz: Array, surveyed: tuple[Array, float]) -> None:
-        """Drop what a round that was not finished has left. Nothing is written before a round."""
+        """Drop what a round that was not finished has left. Nothing is written before a round.
+
+        A log has one set of subcarriers. If the modem has changed, the old one is set aside.
+        """
         end = 0
         if self._path.exists():
             end = max((at for index, _, at in self._rounds() if index <= after_round), default=0)
             os.truncate(self._path, end)
+        if end and self._described()["frequencies_hz"] != frequencies_hz.tolist():
+            self._path.rename(self._path.with_stem(f"soundings-to-round-{after_round}"))
+            end = 0
         described = {
             "format_version": FORMAT_VERSION,
             "frequencies_hz": frequencies_hz.tolist(),

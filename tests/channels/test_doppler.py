@@ -110,3 +110,23 @@ def test_it_trains_on_tdl_c_at_walking_speed_and_tells_of_the_ageing(tmp_path):
     assert summary["final_accuracy"] > 0.65
     assert all(record["aged"] for record in rounds_of(tmp_path))
     assert any("changed so much after its sounding" in one for one in summary["warnings"])
+
+
+def test_on_ideal_the_channel_runs_on_through_rounds_in_which_nobody_sends(tmp_path):
+    changes = {"devices": 1, "data.partition": "iid", "rounds": 40, "scheme": "digital"}
+    changes |= {"channel.speed_m_per_s": 30, "channel.distances_m": [150]}
+    testbed.run(testbed.load_experiment("biased-ota", changes), "ideal", out=tmp_path)
+    sends = [bool(record["weights"][0]) for record in rounds_of(tmp_path)]
+    assert any(sends[sends.index(False) :])
+
+
+@pytest.mark.parametrize(("scheme", "bursts"), [("non-coherent", 1), ("vanilla", 2)])
+@pytest.mark.filterwarnings("ignore:In .* rounds the channel changed")
+def test_a_silent_radio_is_caught_in_motion_too(tmp_path, scheme, bursts):
+    changes = {"devices": 4, "rounds": 4, "scheme": scheme, "channel.speed_m_per_s": 0.5}
+    changes |= {"channel.path_loss_db": [100] * 4, "channel.fading": "rician"}
+    fault = {"kind": "silence", "device": 2, "round": 4, "bursts": bursts}
+    carrier = in_process(changes={"simulation.faults": [fault]})
+    testbed.run(testbed.load_experiment("biased-ota", changes), carrier, out=tmp_path)
+    *_, before, struck = rounds_of(tmp_path)
+    assert before["aged"] and struck["repeats"][:bursts] == ["data: device 2 was absent"] * bursts

@@ -11,6 +11,8 @@ from testbed.node.grants import Grants
 from tests.channels.sounding import WAYS, link_over, sounded, sum_error
 from tests.support import EXAMPLES, IN_PROCESS, cli, cli_json, experiment, sets
 
+TWO_RAYS = f"{EXAMPLES / 'two_rays.py'}:TwoRays"
+
 
 def test_the_manuals_channel_runs_from_beside_its_experiment_in_real_processes(tmp_path):
     shutil.copy(EXAMPLES / "two_rays.py", tmp_path)
@@ -36,6 +38,7 @@ def test_the_manuals_channel_runs_from_beside_its_experiment_in_real_processes(t
         ("1 - self.share", "self.share - 1", "NaN or infinity in round 1"),
         ("[0.0, delay_s]", "[0.0, 2.0]", "a tap is delayed by 2 s"),
         ("= context.path_gains", "= -context.path_gains", "a power gain above 0"),
+        ("np.sqrt(self.path_gains)[:, None, None] * ", "", "dB from its path_gains"),
         ("doppler_hz = 0.0", "", "has no attribute 'doppler_hz'"),
         ("moment.round)", "moment.rounds)", "own.py:"),
         ("delay_s: float = 2e-6", "delay_s: float", "missing 1 required"),
@@ -70,6 +73,8 @@ def test_the_filters_roll_off_as_butterworths_and_the_equaliser_undoes_it(way):
         ("sim", ["channel.options.size=1"], "unless channel.fading is your own"),
         ("sim", ["channel.fading=tdl-a", "array.antennas=4"], "antennas that move need"),
         ("sim", ["channel.fading=measured", "channel.file=a", "link.server_antennas=2"], "one ant"),
+        ("ideal", ["channel.fading=none", "channel.speed_m_per_s=1"], "no estimate ages"),
+        ("ideal", [f"channel.fading={TWO_RAYS}", "channel.speed_m_per_s=1"], "no estimate ages"),
         ("sim", ["channel.fading=tdl-f"], "'tdl-f' is unknown"),
         ("sim", ["channel.fading=measured", "channel.file=a", "channel.radius_m=9"], "path loss"),
         ("ideal", ["channel.fading=measured", "channel.file=a", "channel.speed_m_per_s=1"], "ages"),

@@ -165,6 +165,7 @@ def with_nan():
         ({"h": drawn(6, 10, 3), "frequencies_hz": [0, 1]}, "one for each of h's 3 subcarriers"),
         ({"h": drawn(6, 10, 2), "frequencies_hz": [2.4e9, 2.41e9]}, "offsets from the carrier"),
         ({"h": drawn(6, 10), "path_gains": np.ones(10)}, "mend them, or leave both out"),
+        ({"h": drawn(6, 10), "path_gains": [1e-8] * 10, "rician_k": 0}, "dB from its path_gains"),
         ({"h": drawn(6, 10), "format_version": 2}, "upgrade ota-testbed"),
     ],
 )
@@ -202,3 +203,33 @@ def test_writing_channels_out_takes_a_range_and_overwrites_nothing(tmp_path):
     assert run(tmp_path / "exact", "scheme=error-free").returncode == 0
     result = cli("channels", tmp_path / "exact", "--out", tmp_path / "other.npz")
     assert result.returncode == 2 and "a round on the air" in result.stderr
+
+
+def test_a_run_with_a_narrower_modem_replays_on_ideal_with_that_modem(tmp_path):
+    narrow = "bench.modem.subcarriers=128"
+    assert run(tmp_path / "day", *TDL, narrow).returncode == 0
+    cli_json("channels", tmp_path / "day", "--out", file := tmp_path / "day.npz")
+    assert "modem.subcarriers" in run(tmp_path / "wide", *replaying(file)).stderr
+    assert run(tmp_path / "again", *replaying(file), narrow).returncode == 0
+    assert np.array_equal(senders(tmp_path / "again"), senders(tmp_path / "day"))
+
+
+def test_a_log_is_set_aside_whole_when_the_subcarriers_change(tmp_path):
+    for done, width in enumerate((192, 128)):
+        log = SoundingLog(tmp_path)
+        log.go_on(done, np.r_[-width // 2 : 0, 1 : width // 2 + 1], (np.ones(3), 0.0))
+        log.add(done + 1, drawn(3, width))
+    earlier, rounds = SoundingLog(tmp_path / "soundings-to-round-1.bin").channels(1, None)
+    assert (earlier.h.shape, rounds) == ((1, 3, 192), [1])
+    later, rounds = log.channels(1, None)
+    assert (later.h.shape, rounds) == ((1, 3, 128), [2])
+
+
+def test_the_interior_is_those_whom_the_file_shows_to_be_near(tmp_path):
+    distances_m = np.linspace(20, 200, 10)
+    np.savez(tmp_path / "day.npz", h=np.tile(1e-4 * distances_m**-1.1, (6, 1)))
+    assert (
+        run(tmp_path / "run", "scheme=bb-interior", *replaying(tmp_path / "day.npz")).returncode
+        == 0
+    )
+    assert senders(tmp_path / "run")[0, :5].all() and not senders(tmp_path / "run")[:, 6:].any()

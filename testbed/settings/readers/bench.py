@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from testbed.core.config.bench import Bench
+from testbed.core.config.bench import Bench, Modem
 from testbed.core.config.calibration import SIMULATED
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.references import is_reference
 from testbed.settings.readers.condition import (
     BACKEND,
     THE_COMMAND,
@@ -21,12 +22,20 @@ def of_backends(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Cond
     def not_on(absent: bool, keys: list[str], why: str) -> Condition:
         return Condition(not absent, keys, [BACKEND], f"on the backend '{backend}', {why}")
 
-    radios = "simulation modem control calibration safety timing clock sample_rate_hz dropouts"
-    carriers = ["link.carrier_hz", "bench.carrier_hz"] * (experiment.array is None)
-    yield not_on(
-        backend == "ideal", keys_of("bench", radios), "which is equations and has no radios"
+    channel = experiment.channel
+    own = is_reference(channel.fading)
+    radios = ["simulation", "control", "calibration", "safety", "timing", "clock", "dropouts"]
+    band = ("fft_size", "subcarriers") * (not channel.by_formula)
+    radios += [f"modem.{name}" for name in Modem.model_fields if name not in band]
+    radios += ["sample_rate_hz"] * channel.by_formula
+    keys = keys_of("bench", " ".join(radios))
+    yield not_on(backend == "ideal", keys, "which is equations and has no radios")
+    yield Condition(
+        backend != "ideal" or bool(experiment.array or channel.speed_m_per_s) or own,
+        ["link.carrier_hz", "bench.carrier_hz"],
+        [BACKEND, "array", "channel.speed_m_per_s"],
+        "on 'ideal' without an array or a speed",
     )
-    yield Condition(backend != "ideal", carriers, [BACKEND, "array"], "on 'ideal' without an array")
     yield not_on(backend in ("ideal", "sim"), ["bench.channel"], "which makes the whole channel")
     yield not_on(backend == "sim", ["bench.safety"], "whose radios are simulated")
     # The bench that `testbed emulate` writes says how its radios were made.

@@ -66,15 +66,15 @@ def _of_the_fading(experiment: Experiment, bench: Bench, by_distance: bool) -> I
     yield needs(fading == "rician", ["channel.rician_k_db"], switch, "'rician'")
     yield needs(tdl, ["channel.delay_spread_s"], switch, "one of 'tdl-a' to 'tdl-e'")
     yield needs(replayed, ["channel.file"], switch, "'measured'")
-    losses = "reference_loss_db path_loss_exponent path_loss_db"
-    places = keys_of("channel", losses + " radius_m nearest_m distances_m" * (not by_distance))
+    law = " reference_loss_db path_loss_exponent radius_m distances_m"
+    places = keys_of("channel", "path_loss_db nearest_m" + law * (not by_distance))
     yield Condition(
         not replayed, places, [switch], "on measured channels, which hold the path loss"
     )
-    in_rounds = replayed or (bool(experiment.array) and not tdl)
+    in_rounds = replayed or fading == "none" or (bool(experiment.array) and not tdl)
     yield Condition(
         not (in_rounds and bench.backend == "ideal"),
         ["channel.speed_m_per_s"],
         [BACKEND],
-        "on 'ideal' for a replay or an array, since no estimate ages there",
+        "on 'ideal' for a replay, an array or no fading, since no estimate ages there",
     )
