@@ -68,7 +68,8 @@ class Oscillator:
         turns = carrier_hz * self.error_ppm * 1e-6 * times_s
         if self._drifts:
             turns += carrier_hz * self._drift_s(times_s)
-        turns += self._wander_turns * self._walk.at(times_s)
+        if self._wander_turns:
+            turns += self._wander_turns * self._walk.at(times_s)
         return turns
 
     def _drift_s(self, times_s: Array) -> Array:

@@ -19,6 +19,7 @@ from testbed.modem.combs import Combs
 from testbed.modem.gaps import Gaps, gaps_of
 from testbed.modem.hits import Lookout
 from testbed.modem.mending import stretches_of
+from testbed.modem.sounding import Estimates
 from testbed.net import messages as m
 
 _PATIENCE = 8
@@ -113,6 +114,11 @@ class Patience:
         """A faint disturbance that never leaves may be the link's own. Other checks judge it."""
         return self._hits > self._repeats / 2
 
+    @property
+    def lasting(self) -> bool:
+        """One more hit would make it ``worn``."""
+        return self._hits > 0 and self._hits >= self._repeats // 2
+
     def hit(self, reason: str) -> None:
         self._hits += 1
         self._attempts.failed([reason], causes.of_interference(self._shots.link), self._error)
@@ -127,6 +133,9 @@ class CleanPilots:
         self._patience = Patience(shots, purpose)
         self._kept: Sounding | None = None
         self._missing = np.ones(combs.slots, bool)
+        self.new_noise = False
+        """Whether what hit it has never paused, and so is the room's noise from now on."""
+        self._unbroken = True
 
     def lookout(self, fired: Fired, level: float | None) -> Lookout:
         link, estimates, noise_power = self._link, fired.heard.estimates, self._noise_power
@@ -150,7 +159,10 @@ class CleanPilots:
         hits = lookout.hits(gaps, stretches := stretches_of(combs))
         silence, *groups = (hits[part].any() for part in stretches)
         clean = ~np.repeat(groups, combs.combs)[: combs.slots] & ~silence
-        if clean.all():
+        self._unbroken &= bool(hits[stretches[0]].all())
+        in_a_room = self._link.wiring.channel == "physical"
+        self.new_noise = in_a_room and self._unbroken and self._patience.lasting
+        if clean.all() or self.new_noise:
             self.forget()
             return sounding
         if phases_keep and (clean & self._missing).any():
@@ -163,6 +175,12 @@ class CleanPilots:
             return whole
         self._patience.hit(f"the pilots were hit by {described(gaps, hits, lookout.noise)}")
         return None
+
+    def quieter(self, estimates: Estimates) -> bool:
+        """Whether a room's noise has clearly fallen."""
+        return self._link.wiring.channel == "physical" and (
+            estimates.noise_power < self._noise_power / 2
+        )
 
     def forget(self) -> None:
         """A radio that is ranged again has to be heard anew."""

@@ -61,13 +61,6 @@ def data_noise(link: LinkState, sounded: float, level: float, senders: float) ->
     return Noise(sounded + senders, (sounded + senders) / asked)
 
 
-def most_noise(link: LinkState) -> float:
-    """What a silence holds without interference. A room's noise is whatever it is."""
-    if link.wiring.channel != "simulated":
-        return math.inf
-    return _declared_noise(link) + link.states[SERVER_RADIO].capabilities.rounding_power
-
-
 def quiet_level(link: LinkState) -> float:
     """The highest level at which an overlay still hides its radios' own noise."""
     if (server := link.overlay_levels) is None:

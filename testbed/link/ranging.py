@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
-from testbed.link import levels
 from testbed.link.interference import Patience
 from testbed.link.search import search_window
 from testbed.link.shots import LATE_REMEDY, SERVER_LABEL, Attempts, Fired, Shots
@@ -45,9 +44,7 @@ class Ranger:
     def range_all(self) -> list[Range]:
         """A burst that covers a whole capture shows only beside the noise of the others."""
         link = self._link
-        self.noise_power = (
-            levels.most_noise(link) if link.config.experiment.interferer else math.inf
-        )
+        self.noise_power = math.inf
         ranges = [self.range(radio) for radio in range(len(link.wiring.radios))]
         step = link.states[m.SERVER_RADIO].capabilities.converter_step
         least = min(one.noise_power for one in ranges)

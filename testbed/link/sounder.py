@@ -204,6 +204,8 @@ class Sounder:
                 if not (whole := pilots.gathered(fired, sounding, lookout, phases_keep)):
                     continue
                 sounding, estimates = whole, whole.estimates
+                if pilots.new_noise or pilots.quieter(estimates):
+                    self.noise_power = estimates.noise_power
                 self._note_paths(estimates, found_again)
             if fired.trouble:
                 attempts.failed(fired.trouble, LATE_REMEDY)

@@ -11,9 +11,9 @@ from testbed.core.seeds import complex_normal
 from testbed.core.units import db
 from testbed.experiment.run import StoredRun, run_experiment
 from testbed.link.uplink import open_uplink
-from testbed.tools.link_test import measure_link
+from testbed.tools.link_test import EqualArrival, measure_link
 from tests.busy_band import carrying, hits_in, link_config
-from tests.support import bench, channel_excess_db, experiment, rounds_of, with_world
+from tests.support import bench, carried, channel_excess_db, experiment, rounds_of, with_world
 
 ECHO = "simulation.echoes=[{delay_s=30e-6, power_db=-6}]"
 
@@ -129,11 +129,33 @@ def test_free_clocks_hold_their_phases_under_bursts():
     assert hits_in(hit["repeats"]) and hit["nmse_db"] < quiet["nmse_db"] + 1.5
 
 
-@pytest.mark.parametrize("channel", ["simulated", "overlay"])
-@pytest.mark.parametrize("duty", [0.6, 1.0])
+@pytest.mark.parametrize(
+    ("channel", "duty"), [("simulated", 0.6), ("overlay", 0.6), ("overlay", 1)]
+)
 def test_a_band_without_gaps_stops_the_run_with_that_cause(channel, duty):
     with pytest.raises(BenchError, match=r"hit by interference.*too busy.*lower interferer\.duty"):
         measured(link_config(duty=duty, over_noise_db=30), channel)
+
+
+def test_interference_that_is_always_there_is_measured_as_noise():
+    config = link_config(duty=1.0, over_noise_db=10)
+    with with_world(config) as (uplink, _):
+        rise = uplink.statistics.noise_psd_w_per_hz / config.experiment.link.noise_psd_w_per_hz
+    assert rise == pytest.approx(11, rel=0.1)
+
+
+def test_a_room_whose_noise_rises_for_good_goes_on_with_it_until_it_falls():
+    config = link_config(duty=1.0, over_noise_db=6)
+    with with_world(config) as (uplink, world):
+        uplink.link.wiring = replace(uplink.link.wiring, channel="physical")
+        neighbour, world.channels.interference = world.channels.interference, lambda *_: None
+        assert uplink.statistics
+        quiet, silence = uplink.sounder.noise_power, world.channels.interference
+        for index, (source, rise) in enumerate([(neighbour, 5), (neighbour, 5), (silence, 1)], 1):
+            world.channels.interference = source
+            details = carried(uplink, index, EqualArrival(1e-10)).details
+            assert details["verified"] and bool(details["repeats"]) == (index == 1)
+            assert uplink.sounder.noise_power == pytest.approx(rise * quiet, rel=0.25)
 
 
 def test_a_run_with_bursts_and_compression_resumes_to_the_same_model(tmp_path):
