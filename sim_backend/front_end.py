@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from testbed.core.config.simulation import Simulation
+from sim_backend.analog import compress
+from sim_backend.noise import NoiseStream
+from testbed.core.config.simulation import DC_REFERENCE_DBFS, Simulation, given_or
 from testbed.core.seeds import generator
-from testbed.core.units import Array, amplitude, phasors, watts
-
-_DC_REFERENCE_DBFS = -12.0
+from testbed.core.units import Array, amplitude, from_db, phasors, watts
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,15 @@ def quantize(samples: Array, bits: int, full_scale: float = 1.0) -> tuple[Array,
     return rails.view(np.complex64), peak > steps
 
 
+def _line(level_db: float, degrees: float | None, drawn_turns: float) -> complex:
+    radians = math.tau * drawn_turns if degrees is None else math.radians(degrees)
+    return cmath.rect(amplitude(level_db), radians)
+
+
 class Chain:
     """One direction's impairments: y = x + image conj(x) + dc, a gain error and a delay.
 
+    It may add noise of its own, and a transmitter's amplifier may compress all of that.
     The phase is random after any change of carrier or rate, and each gain adds a random phase of
     its own to that. DC and the image belong to the local oscillator: a shifter moves them off the
     carrier, and out of the band if it shifts by more than half the rate.
@@ -55,14 +61,24 @@ class Chain:
     def __init__(self, seed: int, radio: int, direction: str, simulation: Simulation) -> None:
         self._rng = rng = generator(seed, f"{direction} chain", radio)
         self.bits = simulation.converter_bits
-        self.gain_error_db = simulation.gain_error_db * rng.uniform(-1, 1)
-        self.delay_samples = simulation.max_delay_samples * rng.random()
+        own = simulation.of_station(radio)
+        self.gain_error_db = given_or(
+            own.gain_error_db, simulation.gain_error_db * rng.uniform(-1, 1)
+        )
+        self.delay_samples = given_or(
+            own.delay_samples, simulation.max_delay_samples * rng.random()
+        )
         self.late_samples = 0.0
         """By this fraction of a sample a receiver samples after its station's ticks."""
-        self.image = cmath.rect(amplitude(simulation.image_dbc), math.tau * rng.random())
-        self.dc = cmath.rect(
-            amplitude(simulation.dc_dbc + _DC_REFERENCE_DBFS), math.tau * rng.random()
+        image_dbc = given_or(own.image_dbc, simulation.image_dbc)
+        self.image = _line(image_dbc, own.image_deg, rng.random())
+        dc_dbfs = given_or(own.dc_dbc, simulation.dc_dbc) + DC_REFERENCE_DBFS
+        self.dc = _line(dc_dbfs, own.dc_deg, rng.random())
+        self._compression_dbfs = (
+            simulation.compression_dbfs if own.compression_dbfs is None else own.compression_dbfs
         )
+        self._noise_power = 0.0 if own.noise_dbfs is None else from_db(own.noise_dbfs)
+        self._noise = NoiseStream(generator(seed, f"{direction} noise", radio))
         self._of_gain = partial(generator, seed, f"{direction} gain", radio)
         self.phase_turns = 0.0
         self._tuned: tuple[float, float, int, float] | None = None
@@ -82,12 +98,22 @@ class Chain:
         """What the antenna sends for these samples, and whether the DAC clipped."""
         scale = math.sqrt(watts(self.tuning.full_scale_dbm + self.gain_error_db))
         converted, clipped = quantize(samples, self.bits, scale)
-        return self._impair(converted, scale, tick), clipped
+        sent = self._with_noise(self._impair(converted, scale, tick), scale, tick)
+        if self._compression_dbfs is not None:
+            sent = compress(sent, scale * amplitude(self._compression_dbfs))
+        return sent, clipped
 
     def digitize(self, field: Array, tick: float = 0) -> tuple[Array, bool]:
         """The samples for what the antenna hears, and whether the ADC clipped."""
         scale = 1 / math.sqrt(watts(self.tuning.full_scale_dbm - self.gain_error_db))
-        return quantize(self._impair(field * scale, 1.0, tick), self.bits)
+        heard = self._with_noise(self._impair(field * scale, 1.0, tick), 1.0, tick)
+        return quantize(heard, self.bits)
+
+    def _with_noise(self, samples: Array, full_scale: float, tick: float) -> Array:
+        if not self._noise_power:
+            return samples
+        power = self._noise_power * full_scale**2
+        return samples + self._noise.at(math.floor(tick), len(samples), power)
 
     def _impair(self, samples: Array, full_scale: float = 1.0, tick: float = 0) -> Array:
         if shift := self.tuning.shift_hz / self.tuning.sample_rate_hz:

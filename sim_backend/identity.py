@@ -8,6 +8,7 @@ from testbed.core.config.simulation import Simulation
 
 _NOT_THE_RADIO = {"loop_latency_s", "loop_jitter_s", "compute_s", "faults", "pps", "lo_offset_hz"}
 _IF_SET = {"profile", "frequency_flicker_ppb", "frequency_step_ppb", "frequency_step_s"}
+_IF_SET |= {"compression_dbfs", "radios", "server"}
 """Stored calibration is found by the digest, so these enter it only where they are not default."""
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sim_backend import wander
 from sim_backend.reference_loop import ReferenceLoop
-from testbed.core.config.simulation import Simulation
+from testbed.core.config.simulation import Simulation, given_or
 from testbed.core.radio import Clock
 from testbed.core.seeds import generator
 from testbed.core.units import Array
@@ -24,12 +24,17 @@ class Oscillator:
     def __init__(self, seed: int, radio: int, clock: Clock, simulation: Simulation) -> None:
         free = clock == "free"
         source = generator(seed, "oscillator", radio if free else -1)
-        self.error_ppm = simulation.oscillator_ppm * source.uniform(-1, 1)
-        self._warm_up = free * simulation.warm_up_ppm * 1e-6 * source.uniform(-1, 1)
+        own = simulation.of_station(radio)
+        drawn_ppm = simulation.oscillator_ppm * source.uniform(-1, 1)
+        self.error_ppm = given_or(own.oscillator_ppm if free else None, drawn_ppm)
+        share = source.uniform(-1, 1) if own.warm_up_ppm is None else 1.0
+        self._warm_up = free * given_or(own.warm_up_ppm, simulation.warm_up_ppm) * 1e-6 * share
+        wander_ppb = given_or(own.frequency_wander_ppb, simulation.frequency_wander_ppb)
+        flicker_ppb = given_or(own.frequency_flicker_ppb, simulation.frequency_flicker_ppb)
         self._warm_up_s = simulation.warm_up_s
         sizes_ppb = {
-            "frequency wander": (simulation.frequency_wander_ppb, wander.integrated(wander.walk)),
-            "frequency flicker": (simulation.frequency_flicker_ppb, wander.flicker),
+            "frequency wander": (wander_ppb, wander.integrated(wander.walk)),
+            "frequency flicker": (flicker_ppb, wander.flicker),
             "frequency steps": (
                 simulation.frequency_step_ppb,
                 wander.integrated(wander.steps(simulation.frequency_step_s)),
@@ -43,7 +48,8 @@ class Oscillator:
         self.loop: ReferenceLoop | None = None
         """If it follows the shared clock by steering its own crystal."""
         self._walk = wander.Path(wander.walk, seed, "phase wander", radio)
-        self._wander_turns = simulation.phase_wander_deg / 360 / math.sqrt(_WANDER_INTERVAL_S)
+        wander_deg = given_or(own.phase_wander_deg, simulation.phase_wander_deg)
+        self._wander_turns = wander_deg / 360 / math.sqrt(_WANDER_INTERVAL_S)
 
     @property
     def _drifts(self) -> bool:

@@ -243,4 +243,5 @@ def _head_start_s(experiment: Experiment, bench: Bench) -> float:
     held = profile_of(experiment, bench).filter_samples
     guard = Framing.of(rate_hz, (0, 0)).guard + 2 * held if held else 0
     echo_s = max((echo.delay_s for echo in simulation.echoes), default=0.0)
-    return (2 * simulation.max_delay_samples + bench.modem.cyclic_prefix + guard) / rate_hz + echo_s
+    delays = 2 * simulation.longest_delay_samples
+    return (delays + bench.modem.cyclic_prefix + guard) / rate_hz + echo_s

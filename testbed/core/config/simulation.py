@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from testbed.core.config.fields import AnyCase, Number, Section, Switch, Whole, setting
 
+DC_REFERENCE_DBFS = -12.0
+
 
 class Echo(Section):
     delay_s: Number = setting(..., "Delay after the direct path.", gt=0, le=1e-4)
@@ -19,6 +21,30 @@ class Fault(Section):
     samples: Whole = setting(1, "The size of a slip.", ge=-100_000, le=100_000)
     degrees: Number = setting(90.0, "The size of a phase jump.", ge=-360, le=360)
     bursts: Whole = setting(1, "How many bursts are silent or late.", ge=1)
+
+
+class SimulatedRadio(Section):
+    """What is given holds exactly. The rest is drawn as ``Simulation`` says."""
+
+    noise_dbfs: Number | None = setting(
+        None, "Its own noise over the sampled band, whatever its gain.", ge=-300, le=0
+    )
+    gain_error_db: Number | None = setting(None, "How far its gain is off.", ge=-60, le=60)
+    delay_samples: Number | None = setting(None, "Its delay.", ge=0, le=1000)
+    image_dbc: Number | None = setting(None, "Its image.", ge=-300, le=-6)
+    image_deg: Number | None = setting(None, "That image's phase.", ge=-360, le=360)
+    dc_dbc: Number | None = setting(None, "Its DC, against -12 dBFS.", ge=-300, le=6)
+    dc_deg: Number | None = setting(None, "That DC's phase.", ge=-360, le=360)
+    compression_dbfs: Number | None = setting(
+        None, "The level sent at which its amplifier loses 1 dB.", ge=-40, le=40
+    )
+    phase_wander_deg: Number | None = setting(None, "Its phase wander.", ge=0, le=3600)
+    oscillator_ppm: Number | None = setting(
+        None, "On free clocks, as are the rest: its oscillator's error.", ge=-200, le=200
+    )
+    warm_up_ppm: Number | None = setting(None, "How far warming up moves it.", ge=-100, le=100)
+    frequency_wander_ppb: Number | None = setting(None, "Its frequency wander.", ge=0, le=1000)
+    frequency_flicker_ppb: Number | None = setting(None, "Its flicker noise.", ge=0, le=1000)
 
 
 class Simulation(Section):
@@ -62,6 +88,9 @@ class Simulation(Section):
     gain_error_db: Number = setting(0.5, "Each radio's gains are off by up to this.", ge=0, le=10)
     image_dbc: Number = setting(-40.0, "The image that IQ imbalance leaves.", ge=-300, le=-10)
     dc_dbc: Number = setting(-40.0, "DC, relative to a signal at -12 dBFS.", ge=-300, le=0)
+    compression_dbfs: Number | None = setting(
+        None, "Amplifiers lose 1 dB at this level sent; linear if not given.", ge=-40, le=40
+    )
     converter_bits: Whole = setting(12, "Resolution of the DACs and ADCs.", ge=4, le=24)
     rx_channels: Whole = setting(
         1, "The server's receive channels; an experiment's array sets its own.", ge=1, le=64
@@ -75,3 +104,23 @@ class Simulation(Section):
     faults: tuple[Fault, ...] = setting(
         (), "Faults to rehearse, such as [{kind = 'slip', device = 3, round = 5}]."
     )
+    radios: tuple[SimulatedRadio, ...] = setting(
+        (), "Each device's own figures; further devices start the list again.", max_length=1000
+    )
+    server: SimulatedRadio | None = setting(None, "The same for the server's radio.")
+
+    def of_station(self, station: int) -> SimulatedRadio:
+        """Station 0 is the server's radio, and station m + 1 is device m's."""
+        if station == 0:
+            return self.server or SimulatedRadio()
+        return self.radios[(station - 1) % len(self.radios)] if self.radios else SimulatedRadio()
+
+    @property
+    def longest_delay_samples(self) -> float:
+        """Of any one radio."""
+        listed = (self.of_station(0), *self.radios)
+        return max(self.max_delay_samples, *(radio.delay_samples or 0.0 for radio in listed))
+
+
+def given_or(given: float | None, usual: float) -> float:
+    return usual if given is None else given

@@ -52,7 +52,10 @@ def of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Itera
         "bench.simulation", "frequency_flicker_ppb frequency_step_ppb frequency_step_s"
     )
     yield needs(bench.clock == "free", drifts, "bench.clock", "'free'")
-    yield needs(simulation.warm_up_ppm > 0, drifts[1:2], drifts[0], "above 0")
+    listed = (simulation.of_station(0), *simulation.radios)
+    warms = simulation.warm_up_ppm > 0 or any(radio.warm_up_ppm for radio in listed)
+    yield needs(warms, drifts[1:2], drifts[0], "above 0")
+    yield from _of_single_radios(bench)
     yield needs(simulation.frequency_step_ppb > 0, drifts[-1:], drifts[-2], "above 0")
     yield Condition(
         experiment.scheme != "digital",
@@ -78,3 +81,22 @@ def of_simulated_radios(experiment: Experiment, bench: Bench, use: Use) -> Itera
             [],
             "on a sum, which takes the first channel unless the experiment has an [array]",
         )
+
+
+def _of_single_radios(bench: Bench) -> Iterator[Condition]:
+    free = bench.clock == "free"
+    drifts = "oscillator_ppm warm_up_ppm frequency_wander_ppb frequency_flicker_ppb"
+    yield needs(free, keys_of("bench.simulation.server", drifts), "bench.clock", "'free'")
+    given = [
+        name
+        for name in drifts.split()
+        if any(getattr(radio, name) is not None for radio in bench.simulation.radios)
+    ]
+    yield Condition(
+        free or not given,
+        ["bench.simulation.radios"],
+        ["bench.clock"],
+        f"through {', '.join(given)} unless bench.clock is 'free'",
+    )
+    amplifier = ["bench.simulation.server.compression_dbfs"]
+    yield Condition(False, amplifier, [], "on the server's radio, which only receives")
