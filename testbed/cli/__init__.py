@@ -31,6 +31,7 @@ from testbed.cli import (
     stage,
     stop,
     sweep,
+    twin,
 )
 from testbed.core.errors import UserFacingError, printable
 from testbed.processes.children import collect_less, unwind_on_termination
@@ -47,6 +48,7 @@ app.command("sweep")(sweep.sweep)
 app.command("report")(report.report)
 app.command("link-test")(link_test.link_test)
 app.command("calibrate")(calibrate.calibrate)
+app.command("twin")(twin.twin)
 app.command("doctor")(doctor.doctor)
 app.command("inspect")(inspect.inspect)
 design.app.command("array")(design_array.array)

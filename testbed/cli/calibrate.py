@@ -18,8 +18,6 @@ from testbed.cli.options import (
 )
 from testbed.core.errors import BenchError, InputError, suggest
 
-_REPORT = "calibration.json"
-
 
 def calibrate(
     bench: BenchName = "sim",
@@ -27,8 +25,8 @@ def calibrate(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Only this step; may be repeated. noise, iq, linearity, oscillator, link, "
-            "channels, drift, latency or path-gains.",
+            help="Only this step; may be repeated. noise, iq, linearity, allan, oscillator, "
+            "link, echoes, channels, drift, latency or path-gains.",
         ),
     ] = None,
     experiment: ForExperiment = None,
@@ -73,8 +71,8 @@ def calibrate(
     if out:
         from testbed.tools.calibration.plots import plot_calibration
 
-        claim(out, _REPORT)
-        write_json(out / _REPORT, report)
+        claim(out, steps.REPORT_FILE)
+        write_json(out / steps.REPORT_FILE, report)
         plot_calibration(report, out)
     if as_json:
         print(json.dumps(report))

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from testbed.core.units import Array
+from testbed.core.config.deployment import path_gains
+from testbed.core.units import Array, db
+from testbed.link.levels import Scale
 from testbed.tools.calibration.drift import Steps, latencies_s, noise_variances
+from testbed.tools.calibration.paths import fit_paths
 from testbed.tools.calibration.raw_sounder import RawSounder
 from testbed.tools.calibration.readings import Reading, Record
 
@@ -22,6 +25,12 @@ _ROUNDING_HZ = math.sqrt(1 / 12)
 
 def figure(value: float, uncertainty: float) -> dict[str, float]:
     return {"value": float(value), "uncertainty": float(uncertainty)}
+
+
+def root_of(power: float, uncertainty: float) -> dict[str, float]:
+    """Noise may have made the power negative."""
+    root = math.sqrt(max(power, 0))
+    return figure(root, math.sqrt(root**2 + uncertainty) - root)
 
 
 def mean_of(values: Array) -> dict[str, float]:
@@ -67,11 +76,25 @@ class Track:
             delay = math.remainder(delay, link.sample_rate_hz)
         readings = [reading for stretch in self.record for reading in stretch]
         amplitude = self.sounder.amplitudes[self.radio]
-        return {
+        experiment, nominal = link.config.experiment, {}
+        if link.wiring.channel == "simulated" and not experiment.array:
+            reach = Scale.of(link).per_gain * link.trims[self.radio] / link.ofdm.full_power
+            nominal["nominal_gain_db"] = db(reach**2 * path_gains(experiment)[self.radio])
+        return nominal | {
             "delay_samples": figure(delay, unsure),
             "at_tick": int(self.record[-1][-1].ticks[self.slot]),
             "gain_db": mean_of(20 * np.log10(self._column(readings, "gains"))),
             "snr_db": mean_of(10 * np.log10(self._column(readings, "snrs") / amplitude**2)),
+        }
+
+    def echoes(self) -> Figures:
+        """Every path, with its share of the link's mean power."""
+        link = self.sounder.link
+        shapes = [reading.raw_shapes[self.slot] for stretch in self.record for reading in stretch]
+        paths = fit_paths(link.ofdm, np.array(shapes))
+        return {
+            "delays_s": (paths.delays_samples / link.sample_rate_hz).tolist(),
+            "powers_db": [db(power) for power in paths.powers],
         }
 
     def drift(self) -> Figures:
@@ -82,7 +105,7 @@ class Track:
         surprises = np.concatenate([one.surprises_rad(tracked)[:, self.slot] for one in steps])
         power = float(np.mean(surprises**2))
         noise = noise_variances(self.record, link.ofdm, tracked)[self.slot]
-        rms, unsure = math.sqrt(max(power - noise, 0)), power * math.sqrt(2 / len(surprises))
+        rms = root_of(power - noise, power * math.sqrt(2 / len(surprises)))
         readings = [reading for stretch in self.record for reading in stretch]
         times_s = self._column(readings, "ticks") / link.sample_rate_hz
         offsets_hz = self._column(readings, "turns_per_sample") * link.sample_rate_hz
@@ -92,9 +115,7 @@ class Track:
         turns, samples = longest.turns[:, self.slot], longest.samples[:, self.slot]
         unsteady = np.cumsum(np.r_[0, turns - samples * turns.sum() / samples.sum()])
         return {
-            "phase_per_loop_deg": figure(
-                math.degrees(rms), math.degrees(math.sqrt(rms**2 + unsure) - rms)
-            ),
+            "phase_per_loop_deg": {name: math.degrees(value) for name, value in rms.items()},
             "frequency_hz_per_s": figure(slope, math.sqrt(covariance[0, 0])),
             "curve": {
                 "time_s": (np.cumsum(np.r_[0, samples]) / link.sample_rate_hz).round(4).tolist(),

@@ -70,6 +70,12 @@ class Estimate:
         pairs = zip(powers, errors, strict=True)
         return [figure(db(power / reference**2), error) for power, error in pairs]
 
+    def on_top_of(self, corrected: Array) -> Figures:
+        """All of the first channel's, as [real, imaginary]. Echoes and compression scale only
+        what was left, so this is nearer the truth than the first estimate."""
+        value = complex(self.values[0] + corrected[0])
+        return {"value": [value.real, value.imag], "uncertainty": math.sqrt(self.variances[0])}
+
 
 Chain = tuple[Estimate, Estimate]
 """Its DC and its image."""
@@ -107,7 +113,11 @@ def calibrate_iq(sounder: RawSounder) -> dict[int, tuple[Figures, Impairment]]:
             "corrected_dc_dbc": after[radio][0].levels_db(link.ofdm.full_power),
             "corrected_image_dbc": after[radio][1].levels_db(),
         }
-        figures = {key: own if radio == SERVER_RADIO else own[0] for key, own in levels.items()}
+        figures: Figures = {
+            key: own if radio == SERVER_RADIO else own[0] for key, own in levels.items()
+        }
+        figures["dc"] = after[radio][0].on_top_of(impairment.dc)
+        figures["image"] = after[radio][1].on_top_of(impairment.image)
         results[radio] = figures, impairment
     return results
 

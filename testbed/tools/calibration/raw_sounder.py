@@ -51,6 +51,7 @@ _USABLE_MATCH = 0.05
 """About -12 dB on a subcarrier, where a short slot is still heard every time."""
 _FOLLOW_ABOVE_HZ = 5.0
 _FOLLOW_SIGMAS = 4.0
+_LONGEST_GAP_S = 60.0
 
 
 class RawSounder:
@@ -69,6 +70,9 @@ class RawSounder:
         """As a share of full power: less than 1 where that clipped."""
         self.alignments: dict[int, Alignment] = {}
         self.found: dict[int, Detection] = {}
+        self.offsets_hz: dict[int, list[tuple[float, float]]] = {radio: [] for radio in radios}
+        """The time since the first shot and the carrier's offset, whenever a radio was found."""
+        self._elapsed_s = 0.0
         self._may_back_off = may_back_off
         self._channels = slice(None if any_channel else 1)
         self._heard_on: dict[int, int] = {}
@@ -79,7 +83,11 @@ class RawSounder:
         return f"the radio of {self.link.wiring.radios[radio].label}"
 
     def fire(self, samples: int, bursts_at: Callable[[int], list[m.Burst]]) -> Fired:
-        return self.shots.fire("calibration", 0, None, m.RawFrame(samples), bursts_at)
+        fired = self.shots.fire("calibration", 0, None, m.RawFrame(samples), bursts_at)
+        # Retuning may start the server's count anew.
+        gap_s = fired.loop_s if self._elapsed_s and 0 < fired.loop_s < _LONGEST_GAP_S else 0.0
+        self._elapsed_s += max(gap_s, self.link.min_lead_s) + samples / self.link.sample_rate_hz
+        return fired
 
     def lo_offset(self, radio: int) -> float:
         """How far above the server's the radio is tuned, in turns per sample."""
@@ -113,6 +121,7 @@ class RawSounder:
         heard = fired.heard.samples[self._heard_on[radio]]
         link.note_echoes({radio: profile_of(link.ofdm, heard, template, found)})
         turns = found.turns_per_sample - self.lo_offset(radio)
+        self.offsets_hz[radio].append((self._elapsed_s, turns * link.sample_rate_hz))
         small = abs(turns) * link.sample_rate_hz < _LOCKED_BELOW_HZ
         self.alignments[radio] = Alignment(
             link.states[radio].settings.carrier_hz / link.sample_rate_hz,

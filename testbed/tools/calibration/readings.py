@@ -51,6 +51,8 @@ class Reading:
     """In each slot."""
     shapes: Array
     """complex ``[radios, subcarriers]``: each response without its delay and its phase."""
+    raw_shapes: Array
+    """The same as it was read, without smoothing."""
 
     def phase_variances(self, ofdm: Ofdm) -> Array:
         """What noise leaves in a phase, in rad^2: 1 / (2 E), with E the whole slot's SNR."""
@@ -113,6 +115,7 @@ def read_slots(
         channels=matched / np.where(matched[0] == 0, 1, matched[0]),
         symbols=symbols,
         shapes=centred * phasors(-phases_rad)[:, None],
+        raw_shapes=raw[0].mean(axis=1) * ofdm.delay_ramp(-delays) * phasors(-phases_rad)[:, None],
     )
 
 

@@ -8,35 +8,43 @@ from typing import Any
 
 import numpy as np
 
+from testbed.core.config import deployment
 from testbed.core.config.fields import FORMAT_VERSION
 from testbed.core.units import db, from_db
 from testbed.link.diagnosis import explained
+from testbed.link.levels import Scale
 from testbed.link.radio_uplink import RadioUplink
 from testbed.link.shots import Shots
 from testbed.link.sounder import SURVEY_SYMBOLS
 from testbed.link.state import LinkState
 from testbed.net.messages import SERVER_RADIO
-from testbed.tools.calibration import figures, levels
+from testbed.tools.calibration import figures, levels, own_noise
+from testbed.tools.calibration.applied import applied_corrections
 from testbed.tools.calibration.figures import DB_PER_NEPER, RECENT, Figures, Track
+from testbed.tools.calibration.given import given_of
 from testbed.tools.calibration.iq import calibrate_iq
 from testbed.tools.calibration.raw_sounder import RawSounder, groups
+from testbed.tools.calibration.stability import measure_stability
 from testbed.tools.calibration.store import Correction, Key, Result, Store, all_radios
 
 STEPS = (
     "noise",
     "iq",
     "linearity",
+    "allan",
     "oscillator",
     "link",
+    "echoes",
     "channels",
     "drift",
     "latency",
     "path-gains",
 )
 DRIFT_READINGS = 48
+REPORT_FILE = "calibration.json"
 
-_FROM_A_RECORD = {"oscillator", "link", "channels", "drift", "latency"}
-_STORED = {"noise", "iq", "linearity", "oscillator", "link", "drift"}
+_FROM_A_RECORD = {"oscillator", "link", "echoes", "channels", "drift", "latency"}
+_STORED = {"noise", "iq", "linearity", "allan", "oscillator", "link", "drift"}
 """The phase between receive channels changes whenever the radio is tuned."""
 _WEAK_IQ_DBC = -50.0
 
@@ -66,6 +74,9 @@ def calibrate(
     if "noise" in steps:
         on_step("noise")
         found[SERVER_RADIO]["noise"] = levels.noise_floor(sounder)
+        for radio in sounder.radios:
+            found[radio]["noise"] = own_noise.of_a_sender(sounder, radio)
+        found[SERVER_RADIO]["noise"] |= own_noise.of_the_server(sounder)
     if "iq" in steps:
         on_step("iq")
         for radio, (own, impairment) in calibrate_iq(sounder).items():
@@ -75,6 +86,17 @@ def calibrate(
         for radio in sounder.radios:
             found[radio]["linearity"] = levels.linear_range(sounder, radio)
     overall: Figures = {}
+    if "allan" in steps:
+        on_step("allan")
+        stability = measure_stability(sounder)
+        overall["allan"] = stability.of_all
+        for radio, own in stability.of_radios.items():
+            found[radio]["allan"] = own
+        if faint := [str(radio) for radio in sounder.radios if radio not in stability.of_radios]:
+            doubts.append(
+                f"the tone of radio {', '.join(faint)} was too faint or too unsteady for an Allan "
+                "deviation; strengthen its link, let it warm up, and calibrate again"
+            )
     if following := [step for step in STEPS if step in steps and step in _FROM_A_RECORD]:
         on_step(", ".join(following))
         overall |= _follow(shots, following, found)
@@ -97,6 +119,9 @@ def calibrate(
         }
         if store and results:
             stored.append(str(store.add(key, results)))
+    if "iq" in steps:
+        for radio, applied in applied_corrections(link, keys).items():
+            found[radio]["iq"]["applied"] = {"dc": [*applied.dc[0]], "image": [*applied.image[0]]}
     config = link.config
     return {
         "format_version": FORMAT_VERSION,
@@ -106,6 +131,7 @@ def calibrate(
         "channel": link.wiring.channel,
         "measured": now.isoformat(),
         "steps": [step for step in STEPS if step in steps],
+        **given_of(link),
         "server": keys[SERVER_RADIO].model_dump() | found[SERVER_RADIO],
         "radios": [
             keys[radio].model_dump() | {"devices": wired.devices} | found[radio]
@@ -122,9 +148,10 @@ def _follow(shots: Shots, steps: list[str], found: dict[int, dict[str, Figures]]
     tracks, records = [], []
     for group in groups(shots.link):
         sounder = RawSounder(shots, group, may_back_off=False)
-        records.append(sounder.record(DRIFT_READINGS if "drift" in steps else RECENT))
+        records.append(sounder.record(DRIFT_READINGS if {"drift", "echoes"} & {*steps} else RECENT))
         tracks += [Track(sounder, records[-1], slot) for slot in range(len(group))]
     of_a_track = {"oscillator": Track.oscillator, "link": Track.link, "drift": Track.drift}
+    of_a_track["echoes"] = Track.echoes
     for track in tracks:
         found[track.radio] |= {
             step: of_a_track[step](track) for step in steps if step in of_a_track
@@ -143,7 +170,11 @@ def _path_gains(uplink: RadioUplink) -> Figures:
     statistics, link = uplink.statistics, uplink.link
     snrs = statistics.path_gains * statistics.symbol_energy_j / statistics.noise_psd_w_per_hz
     snrs = np.minimum(snrs, from_db(link.modem.pilot_snr_db)) * SURVEY_SYMBOLS * link.ofdm.width
-    return {
+    experiment, known = link.config.experiment, {}
+    if link.wiring.channel == "overlay" and not experiment.array:
+        gains = (uplink.sounder.mean_gains / Scale.of(link).per_gain) ** 2
+        known["gain_errors_db"] = [db(one) for one in gains / deployment.path_gains(experiment)]
+    return known | {
         "path_gains_db": [db(gain) for gain in statistics.path_gains],
         "path_gains_uncertainty_db": [DB_PER_NEPER / math.sqrt(2 * snr) for snr in snrs],
     }
