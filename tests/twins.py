@@ -10,7 +10,7 @@ from tests.support import IN_PROCESS, cli, cli_json
 
 
 def drawn_bench(seed, index):
-    """The table of a bench file. Even ones share a clock, and every third stores its calibration."""
+    """A bench file's table. Even ones share a clock, and every third stores its calibration."""
     rng = np.random.default_rng([seed, index])
 
     def between(low, high):

@@ -25,9 +25,8 @@ def test_twenty_hidden_benches(draw, tmp_path):
     misses = np.abs(twins - truth)
     print(f"from {truth.min():.1f} to {truth.max():.1f} dB")
     for name, own in zip(("the same seed", "another seed"), misses, strict=True):
-        print(
-            f"{name}: {np.sum(own <= 1)} within 1 dB, median {np.median(own):.2f}, worst {own.max():.2f}"
-        )
+        print(f"{name}: {np.sum(own <= 1)} within 1 dB", end=", ")
+        print(f"median {np.median(own):.2f}, worst {own.max():.2f}")
     assert np.ptp(truth) >= 20 and np.sum(misses[0] <= 1) >= 18
 
 

@@ -1,4 +1,5 @@
-"""A calibration report as one figure, with a panel for each thing that was measured."""
+"""A calibration report as one figure, with a panel for each thing that was measured; and the
+Allan deviations on their own."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -36,6 +37,14 @@ def plot_calibration(report: dict[str, Any], folder: Path) -> None:
         panel(axes)
         axes.grid(alpha=0.3)
     save_figure(figure, folder, "calibration")
+    if "allan" in report["server"]:
+        figure = Figure(figsize=(6.4, 4.2), layout="constrained")
+        figure.suptitle(f"Oscillators of {report['bench']}", parse_math=False)
+        _allan(report, axes := figure.add_subplot())
+        axes.grid(alpha=0.3, which="both")
+        if len(report["radios"]) <= _MAX_LEGEND:
+            figure.legend(loc="outside right center", fontsize="small")
+        save_figure(figure, folder, "allan")
 
 
 def _panels(report: dict[str, Any]) -> Iterator[Panel]:
@@ -53,6 +62,8 @@ def _panels(report: dict[str, Any]) -> Iterator[Panel]:
                 for title, key in (("as found", name), ("corrected", f"corrected_{name}"))
             }
             yield partial(_points, "radio (-1 is the server's)", label, series, first=-1)
+    if "allan" in server:
+        yield partial(_allan, report)
     if "drift" in radios[0]:
         curves = [radio["drift"]["curve"] for radio in radios]
         yield partial(_curves, "time (s)", "phase, less its mean slope (deg)", curves)
@@ -87,6 +98,21 @@ def _curves(x_label: str, y_label: str, curves: list[dict[str, list[float]]], ax
         axes.legend(title="radio", fontsize="x-small", title_fontsize="x-small", ncols=5,
                     handlelength=0.8, columnspacing=0.8)  # fmt: skip
         axes.margins(y=0.3)
+
+
+def _allan(report: dict[str, Any], axes: Axes) -> None:
+    """A deviation that is smaller than its standard error is left out."""
+    ends = {f"radio {index}": radio for index, radio in enumerate(report["radios"])}
+    for label, end in (ends | {"server": report["server"]}).items():
+        if allan := end.get("allan"):
+            pairs = [(one["value"], one["uncertainty"]) for one in allan["deviation_ppb"]]
+            values, errors = 1e-9 * np.array(pairs).T
+            look: dict[str, Any] = {"color": "black", "lw": 2} if label == "server" else {"lw": 1}
+            shown = np.where(values > errors, values, np.nan)
+            axes.errorbar(allan["tau_s"], shown, errors, marker=".", label=label, **look)
+    axes.set(xlabel="averaging time (s)", ylabel="Allan deviation", xscale="log")
+    if np.isfinite(axes.dataLim.y1):
+        axes.set_yscale("log")
 
 
 def _loops(loops_s: list[float], axes: Axes) -> None:

@@ -32,6 +32,11 @@ _OF_RADIOS: list[_Columns] = [
     },
     _IQ,
 ]
+_OF_OSCILLATORS = {
+    "phase wander (deg)": "phase_wander_deg",
+    "flicker (ppb)": "frequency_flicker_ppb",
+    "frequency wander (ppb)": "frequency_wander_ppb",
+}
 _OF_THE_SERVER: list[_Columns] = [
     {
         "noise (dBFS)": ("noise", "power_dbfs"),
@@ -62,6 +67,8 @@ def _parts(report: dict[str, Any]) -> Iterator[str]:
             for title, (step, name) in present.items()
         }
         yield _table("radio", cells)
+    yield from _oscillators(report)
+    yield "\n".join(_findings(report))
     for columns in _OF_THE_SERVER:
         present = _present(columns, server)
         yield _table("rx channel", {title: server[s][name] for title, (s, name) in present.items()})
@@ -84,15 +91,54 @@ def _parts(report: dict[str, Any]) -> Iterator[str]:
         )
 
 
+def _oscillators(report: dict[str, Any]) -> Iterator[str]:
+    ends = {name: end["allan"] for name, end in _ends(report).items() if "allan" in end}
+    if not ends:
+        return
+    first = ends["server"]
+    cells = {
+        f"Allan at {1e3 * first['tau_s'][at]:.0f} ms (ppb)": [
+            own["deviation_ppb"][at] for own in ends.values()
+        ]
+        for at in (0, -1)
+    }
+    for title, name in _OF_OSCILLATORS.items():
+        if name in first:
+            cells[title] = [own[name] for own in ends.values()]
+    yield _table("radio", cells, list(ends))
+
+
+def _findings(report: dict[str, Any]) -> Iterator[str]:
+    """What most radios do not have."""
+    for name, end in _ends(report).items():
+        who = "The server" if name == "server" else f"Radio {name}"
+        if point := end.get("linearity", {}).get("compression_dbfs"):
+            yield f"{who} compresses by 1 dB at {_text(point)} dBFS"
+        if noise := end.get("noise", {}).get("own_dbfs"):
+            yield f"{who} has noise of its own at {_text(noise)} dBFS"
+        if (paths := end.get("echoes")) and len(paths["delays_s"]) > 1:
+            each = zip(paths["delays_s"], paths["powers_db"], strict=True)
+            listed = ", ".join(f"{power:.1f} dB at {1e6 * delay:.2f} us" for delay, power in each)
+            yield f"{who} has paths of {listed}"
+
+
+def _ends(report: dict[str, Any]) -> dict[str, Any]:
+    return {str(k): radio for k, radio in enumerate(report["radios"])} | {
+        "server": report["server"]
+    }
+
+
 def _present(columns: _Columns, measured: dict[str, Any]) -> _Columns:
     return {title: at for title, at in columns.items() if at[1] in measured.get(at[0], {})}
 
 
-def _table(subject: str, cells: dict[str, list[dict[str, float]]]) -> str:
+def _table(
+    subject: str, cells: dict[str, list[dict[str, float]]], rows: list[str] | None = None
+) -> str:
     if not cells:
         return ""
     columns = [[title, *map(_text, figures)] for title, figures in cells.items()]
-    columns.insert(0, [subject, *map(str, range(len(columns[0]) - 1))])
+    columns.insert(0, [subject, *(rows or map(str, range(len(columns[0]) - 1)))])
     padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
     return "\n".join("  ".join(row) for row in zip(*padded, strict=True))
 
