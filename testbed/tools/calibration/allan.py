@@ -10,6 +10,7 @@ from testbed.core.units import Array
 
 _SHORTEST_BLOCKS = 4
 _SPANS_IN_A_CAPTURE = 3
+_FAINTEST = 1e-30
 
 
 def spans_for(blocks: int) -> list[int]:
@@ -34,6 +35,11 @@ def allan_variances(leads: Array, span: int, noise: Array) -> tuple[Array, Array
     radios = bends.shape[1]
     products = bends @ bends.mT / bends.shape[-1] - 6 * np.diag(noise)
     both = np.diagonal(products, axis1=1, axis2=2)
-    common = (products.sum(axis=2) - both) / (radios - 1) if radios > 1 else both / 2
-    each = np.column_stack([both - common, common.mean(axis=1)]) / (2 * span**2)
+    common, server = both / 2, both[:, 0] / 2
+    if radios > 1:  # A steady radio is the better witness.
+        trust = 1 / np.maximum(np.mean(bends**2, axis=(0, 2)), _FAINTEST) ** 2
+        pairs = np.outer(trust, trust) * (1 - np.eye(radios))
+        common = np.sum(products * pairs, axis=2) / pairs.sum(axis=1)
+        server = np.sum(products * pairs, axis=(1, 2)) / pairs.sum()
+    each = np.column_stack([both - common, server]) / (2 * span**2)
     return each.mean(axis=0), each.std(axis=0, ddof=1) / np.sqrt(len(each))

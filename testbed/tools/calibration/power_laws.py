@@ -20,6 +20,8 @@ WALK, FLICKER, WANDER, _READING = range(4)
 _HIGHEST_RAD = math.pi / 4
 _HANN_BANDWIDTH = 0.75
 """Of a window of two blocks, as a share of the blocks' rate."""
+_FLICKER_ENDS_S = 1e-3
+"""The shortest time constant in ``simulation.frequency_flicker_ppb``."""
 _ITERATIONS = 16
 _PLAINLY_LIKELIER = 4.0
 _FAINTEST = 1e-14
@@ -38,14 +40,14 @@ class PowerLaws:
     """The variance of each radio's readings."""
 
 
-def fit_power_laws(radians: Array, free: bool) -> PowerLaws:
+def fit_power_laws(radians: Array, block_s: float, free: bool) -> PowerLaws:
     """From ``[captures, radios, blocks]``. Locked oscillators walk in phase alone.
 
     Each kind of noise is absent, alike in all oscillators, or each one's own: the simplest of these
     that the readings allow, by Akaike's criterion. Levels cannot be negative, so a kind that is
     not there would otherwise add to every radio.
     """
-    spectra, radios = _Spectra(radians), radians.shape[1]
+    spectra, radios = _Spectra(radians, block_s), radians.shape[1]
     prices = {"absent": 0.0, "alike": _PLAINLY_LIKELIER, "own": _PLAINLY_LIKELIER + radios + 1}
 
     def scored(model: _Model) -> tuple[float, PowerLaws, _Model]:
@@ -62,7 +64,7 @@ def fit_power_laws(radians: Array, free: bool) -> PowerLaws:
 
 
 class _Spectra:
-    def __init__(self, radians: Array) -> None:
+    def __init__(self, radians: Array, block_s: float) -> None:
         steps = np.diff(radians)
         self._captures, self._radios, count = steps.shape
         terms = fft.dct(steps, norm="ortho")
@@ -74,6 +76,7 @@ class _Spectra:
         self._seen = np.einsum("cif,cjf->fij", terms, terms) / self._captures
         window = np.sinc(w / math.pi) / (1 - (w / math.pi) ** 2)
         self._shapes = (2 * np.sin(w / 2) * window) ** 2 * w ** -np.array([[2.0], [3], [4], [0]])
+        self._shapes[FLICKER] *= np.arctan2(block_s, w * _FLICKER_ENDS_S) / (math.pi / 2)
         self._shapes[_READING] += 4 * _HANN_BANDWIDTH / count  # The first and the last reading.
 
     def fit(self, model: _Model) -> tuple[PowerLaws, float]:

@@ -41,7 +41,7 @@ def measure_stability(sounder: RawSounder) -> Stability:
             steady = jumps.without
             jumps_ppb += [size * _ppb_per_rad(phases, carrier_hz) for size in jumps.sizes]
             watched_s += captures * (radios + 1) * blocks * phases.block_s
-        figures = _figures(phases, fit_power_laws(steady, free), carrier_hz, free)
+        figures = _figures(phases, fit_power_laws(steady, phases.block_s, free), carrier_hz, free)
         found.of_radios = (
             dict(zip([*phases.radios, SERVER_RADIO], figures, strict=True)) | found.of_radios
         )
