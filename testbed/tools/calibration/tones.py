@@ -25,7 +25,7 @@ _BAND_TURNS = (0.02, 0.25)
 _LOUDEST = 0.45
 """Of the server's full scale, when all tones are in phase."""
 _MOST_RIPPLE = 0.3
-"""Of a tone's amplitude. With more noise, its phase would slip by whole turns."""
+"""Of a tone's amplitude, from block to block. With more, its phase would slip by whole turns."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,15 @@ def record_phases(sounder: RawSounder, radios: list[int]) -> Phases:
     choir = _Choir(sounder, radios, block)
     heard = np.array([choir.hear() for _ in range(_CAPTURES)])
     sizes = np.abs(heard)
-    clear = np.all(sizes.std(axis=-1) < _MOST_RIPPLE * sizes.mean(axis=-1), axis=0)
-    radians = np.unwrap(np.angle(heard[:, clear]))
+    ripples = np.diff(sizes).std(axis=-1)
+    clear = np.all(ripples < _MOST_RIPPLE * sizes.mean(axis=-1), axis=0)
+    radians = np.cumsum(_steps_rad(heard[:, clear]), axis=-1)
     return Phases(np.array(radios)[clear].tolist(), radians, block / rate_hz)
+
+
+def _steps_rad(heard: Array) -> Array:
+    """From each block to the next. A tone may drift beyond half a turn a block."""
+    return np.unwrap(np.angle(heard[..., 1:] * heard[..., :-1].conj()))
 
 
 class _Choir:
@@ -80,8 +86,10 @@ class _Choir:
                 break
         channels = fired.heard.samples
         heard = self._lines(channels[channels.var(axis=1).argmax()])
-        turned = np.angle(np.sum(heard[:, 1:] * heard[:, :-1].conj(), axis=1))
-        self._offsets += turned / math.tau / self._block
+        # An oscillator that warms up goes on, at least to the middle of the next capture.
+        halves = np.array_split(_steps_rad(heard), 2, axis=1)
+        early, late = (half.mean(axis=1) / math.tau / self._block for half in halves)
+        self._offsets += late + 1.5 * (late - early)
         return heard
 
     def _find(self) -> None:

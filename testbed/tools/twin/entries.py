@@ -36,7 +36,7 @@ class Entry:
 
 
 def rounded(value: float) -> float:
-    return float(f"{value:.{_DIGITS}g}")
+    return float(f"{value:.{_DIGITS}g}") or 0.0
 
 
 def measured(key: str, figure: Figure, shift: float = 0.0, note: str = "") -> Entry:

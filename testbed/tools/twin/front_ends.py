@@ -11,6 +11,7 @@ from testbed.core.units import db, from_db
 from testbed.tools.calibration.compression import loss_db
 from testbed.tools.twin.echoes import interplay_db
 from testbed.tools.twin.entries import Entry, lacking, measured
+from testbed.tools.twin.loop import held_samples
 from testbed.tools.twin.report import Iq, Level, Radio, Report
 
 _NOTHING_DBC = -120.0
@@ -106,8 +107,9 @@ def _delays_hold(report: Report) -> bool:
 
 
 def _earliest_samples(report: Report) -> float:
-    """No simulated radio is early, so if any link is, all get so much more."""
-    return min(0.0, *(radio.link.delay_samples.value for radio in report.radios if radio.link))
+    """The part of each link's delay that is not its radio's. No simulated radio is early."""
+    delays = [radio.link.delay_samples.value for radio in report.radios if radio.link]
+    return min(held_samples(report), *delays)
 
 
 def _lines(report: Report, radio: Radio) -> Iterator[Entry]:

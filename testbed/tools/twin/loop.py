@@ -11,6 +11,7 @@ from testbed.tools.twin.report import Report
 _B2XX_GAINS_DB = (0.0, 89.75), (0.0, 76.0)
 _LEADS_PER_UNCERTAINTY = 2.5
 """A simulated radio's lead is at least so many times what its streams hide."""
+_B2XX_FILTERS_SAMPLES = 40
 _STEADY_SAMPLES = 2
 _OLDER = "an older release did not record it; calibrate again"
 
@@ -55,8 +56,9 @@ def of_the_loop(report: Report, ahead_s: float) -> Iterator[Entry]:
         jitter_s = 2 * above_s * (len(loops_s) + 1) / (len(loops_s) - 1)
         jitter_s *= above_s * rate_hz > _STEADY_SAMPLES
         shortest_s = fmean(loops_s) - jitter_s / 2
-        guard = Framing.of(rate_hz, (0, 0)).guard * (_profile(report) != "generic")
-        ahead_s += (report.modem.cyclic_prefix + guard) / rate_hz
+        if held := held_samples(report):
+            ahead_s += (Framing.of(rate_hz, (0, 0)).guard + held) / rate_hz
+        ahead_s += report.modem.cyclic_prefix / rate_hz
         note = f"{len(loops_s)} loops of {1e3 * min(loops_s):.1f} to {1e3 * max(loops_s):.1f} ms"
         yield Entry("loop_latency_s", shortest_s - ahead_s, "measured", note)
         yield Entry("loop_jitter_s", jitter_s, "measured")
@@ -66,6 +68,11 @@ def of_the_loop(report: Report, ahead_s: float) -> Iterator[Entry]:
         hidden_s = min(report.reported.tick_uncertainty_s, shortest_s / _LEADS_PER_UNCERTAINTY)
         yield Entry("stream_latency_s", hidden_s, "reported")
     yield Entry("compute_s", None, "assumed", "a calibration computes no gradients")
+
+
+def held_samples(report: Report) -> int:
+    """What the filters of the twin's profile delay a link by, without being told."""
+    return 0 if _profile(report) == "generic" else _B2XX_FILTERS_SAMPLES
 
 
 def _profile(report: Report) -> str:
