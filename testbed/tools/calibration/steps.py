@@ -121,7 +121,7 @@ def calibrate(
             stored.append(str(store.add(key, results)))
     if "iq" in steps:
         for radio, applied in applied_corrections(link, keys).items():
-            found[radio]["iq"]["applied"] = {"dc": [*applied.dc[0]], "image": [*applied.image[0]]}
+            found[radio]["applied"] = {"dc": [*applied.dc[0]], "image": [*applied.image[0]]}
     config = link.config
     return {
         "format_version": FORMAT_VERSION,

@@ -119,16 +119,16 @@ def _lines(report: Report, radio: Radio) -> Iterator[Entry]:
         elif getattr(radio.iq, name) is None:
             yield _older_line(report, radio.iq, name)
         else:
-            yield from _line(radio.iq, name, reference_db)
+            yield from _line(radio, name, reference_db)
 
 
-def _line(iq: Iq, name: str, reference_db: float) -> Iterator[Entry]:
+def _line(radio: Radio, name: str, reference_db: float) -> Iterator[Entry]:
     """Noise adds its own power to an estimate's, and that is taken off."""
-    found = getattr(iq, name)
+    found = getattr(radio.iq, name)
     value, note = complex(*found.value), "as found"
-    if iq.applied:
+    if radio.applied:
         note = f"left by the stored correction, of {db(abs(value) ** 2) - reference_db:.1f}"
-        value -= complex(*getattr(iq.applied, name))
+        value -= complex(*getattr(radio.applied, name))
     level_dbc = max(db(abs(value) ** 2 - found.uncertainty**2) - reference_db, _NOTHING_DBC)
     floor_dbc = db(found.uncertainty**2) - reference_db
     yield Entry(f"{name}_dbc", level_dbc, "measured", f"{note}; noise at {floor_dbc:.0f}")

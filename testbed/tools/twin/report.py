@@ -64,7 +64,6 @@ class Iq(_Part):
     corrected_image_dbc: Levels
     dc: Phasor | None = None
     image: Phasor | None = None
-    applied: Applied | None = None
 
 
 class Linearity(_Part):
@@ -112,6 +111,7 @@ class Radio(_Part):
     devices: list[Annotated[Whole, Field(ge=0)]] = []
     noise: Noise | None = None
     iq: Iq | None = None
+    applied: Applied | None = None
     linearity: Linearity | None = None
     allan: Allan | None = None
     oscillator: Oscillator | None = None
