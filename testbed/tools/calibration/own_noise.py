@@ -14,6 +14,7 @@ from testbed.tools.calibration.raw_sounder import RawSounder
 
 _TURNED_DOWN_DB = (10.0, 30.0)
 _SURE_SIGMAS = 5.0
+_TIMES_SHOWN = 5
 _SEGMENT = 512
 _SCATTER = 2.5 / math.sqrt(NOISE_SAMPLES)
 """Of a difference of two floors, as a share of the floor."""
@@ -43,12 +44,17 @@ def of_the_server(sounder: RawSounder) -> Figures:
 
 
 def of_a_sender(sounder: RawSounder, radio: int) -> Figures:
-    """What the server's floor gains while the radio sends zeros."""
-    sending = _floor(sounder.capture(radio, np.zeros(NOISE_SAMPLES)).samples[0])
+    """What the server's floor gains while the radio sends zeros. It has to show every time, since
+    an interferer raises the floor too."""
     rounding = sounder.link.states[SERVER_RADIO].capabilities.rounding_power
-    silent = max(_floor(listen(sounder)[0]), rounding)
-    gain = (sounder.found[radio].gain / sounder.amplitudes[radio]) ** 2
-    return _own((sending - silent) / gain, _SCATTER * silent / gain)
+    for _ in range(_TIMES_SHOWN):
+        sending = _floor(sounder.capture(radio, np.zeros(NOISE_SAMPLES)).samples[0])
+        silent = max(_floor(listen(sounder)[0]), rounding)
+        gain = (sounder.found[radio].gain / sounder.amplitudes[radio]) ** 2
+        found = _own((sending - silent) / gain, _SCATTER * silent / gain)
+        if found["own_dbfs"] is None:
+            break
+    return found
 
 
 def _floor(samples: Array) -> float:
