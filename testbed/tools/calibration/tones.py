@@ -19,6 +19,9 @@ _BLOCK_SAMPLES = (256, 2048)
 _BLOCKS = 512
 _MOST_SAMPLES = 2**19
 _CAPTURES = 6
+_STREAMED_PIECES = 2
+"""Radios that stream by the clock get so many times more and shorter captures, since one stall of
+the computer spoils a whole one."""
 _EDGE_BLOCKS = 2
 _BAND_TURNS = (0.02, 0.25)
 """On one side of the carrier, so that the server's images fall on the other."""
@@ -41,8 +44,9 @@ class Phases:
 def record_phases(sounder: RawSounder, radios: list[int]) -> Phases:
     rate_hz = sounder.link.sample_rate_hz
     block = int(np.clip(2 ** round(math.log2(_BLOCK_S * rate_hz)), *_BLOCK_SAMPLES))
-    choir = _Choir(sounder, radios, block)
-    heard = np.array([choir.hear() for _ in range(_CAPTURES)])
+    pieces = 1 if sounder.link.wiring.channel == "simulated" else _STREAMED_PIECES
+    choir = _Choir(sounder, radios, block, min(_BLOCKS * block, _MOST_SAMPLES) // pieces)
+    heard = np.array([choir.hear() for _ in range(_CAPTURES * pieces)])
     sizes = np.abs(heard)
     ripples = np.diff(sizes).std(axis=-1)
     clear = np.all(ripples < _MOST_RIPPLE * sizes.mean(axis=-1), axis=0)
@@ -56,9 +60,9 @@ def _steps_rad(heard: Array) -> Array:
 
 
 class _Choir:
-    def __init__(self, sounder: RawSounder, radios: list[int], block: int) -> None:
+    def __init__(self, sounder: RawSounder, radios: list[int], block: int, samples: int) -> None:
         self._sounder, self._radios, self._block = sounder, radios, block
-        self._samples = min(_BLOCKS * block, _MOST_SAMPLES)
+        self._samples = samples
         self._find()
         gains = [sounder.found[radio].gain / sounder.amplitudes[radio] for radio in radios]
         self._levels = np.minimum(
