@@ -12,6 +12,7 @@ from testbed.core.config import deployment
 from testbed.core.config.fields import FORMAT_VERSION
 from testbed.core.units import db, from_db
 from testbed.link.diagnosis import explained
+from testbed.link.lead import Lead
 from testbed.link.levels import Scale
 from testbed.link.radio_uplink import RadioUplink
 from testbed.link.shots import Shots
@@ -146,6 +147,7 @@ def calibrate(
 def _follow(shots: Shots, steps: list[str], found: dict[int, dict[str, Figures]]) -> Figures:
     """The steps that read one record of soundings. Returns what belongs to no radio."""
     tracks, records = [], []
+    shots.lead = Lead()  # What the long bursts of other steps needed is no part of a run's loop.
     for group in groups(shots.link):
         sounder = RawSounder(shots, group, may_back_off=False)
         records.append(sounder.record(DRIFT_READINGS if {"drift", "echoes"} & {*steps} else RECENT))
