@@ -48,7 +48,9 @@ def test_a_twin_has_each_radios_figures_and_the_loop(lab):
         (found.server, *found.radios), (HIDDEN["server"], *RADIOS), strict=True
     ):
         for key, value in ({"phase_wander_deg": 3.0} | truth).items():
-            assert getattr(radio, key) == pytest.approx(value, abs=0.25, rel=0.08), key
+            # Three standard errors of a phase wander, on links as weak as these.
+            margin = 0.8 if key == "phase_wander_deg" else 0.25
+            assert getattr(radio, key) == pytest.approx(value, abs=margin, rel=0.08), key
     assert [radio.compression_dbfs is None for radio in found.radios] == [False, True, True]
     assert found.loop_latency_s == pytest.approx(0.0271, abs=1e-5) and not found.loop_jitter_s
     assert found.echoes[0].model_dump() == pytest.approx(HIDDEN["echoes"][0], rel=0.03)

@@ -14,7 +14,7 @@ from testbed.tools.calibration.raw_sounder import RawSounder
 
 _TURNED_DOWN_DB = (10.0, 30.0)
 _SURE_SIGMAS = 5.0
-_TIMES_SHOWN = 5
+_LOOKS = 5
 _SEGMENT = 512
 _SCATTER = 2.5 / math.sqrt(NOISE_SAMPLES)
 """Of a difference of two floors, as a share of the floor."""
@@ -44,17 +44,20 @@ def of_the_server(sounder: RawSounder) -> Figures:
 
 
 def of_a_sender(sounder: RawSounder, radio: int) -> Figures:
-    """What the server's floor gains while the radio sends zeros. It has to show every time, since
-    an interferer raises the floor too."""
+    """What the server's floor gains while the radio sends zeros. An interferer raises the floor
+    too, so if anything shows, the median of several looks counts."""
+    looks = [_look(sounder, radio)]
+    if looks[0][0] > _SURE_SIGMAS * looks[0][1]:
+        looks += [_look(sounder, radio) for _ in range(_LOOKS - 1)]
+    return _own(*np.median(looks, axis=0).tolist())
+
+
+def _look(sounder: RawSounder, radio: int) -> tuple[float, float]:
+    sending = _floor(sounder.capture(radio, np.zeros(NOISE_SAMPLES)).samples[0])
     rounding = sounder.link.states[SERVER_RADIO].capabilities.rounding_power
-    for _ in range(_TIMES_SHOWN):
-        sending = _floor(sounder.capture(radio, np.zeros(NOISE_SAMPLES)).samples[0])
-        silent = max(_floor(listen(sounder)[0]), rounding)
-        gain = (sounder.found[radio].gain / sounder.amplitudes[radio]) ** 2
-        found = _own((sending - silent) / gain, _SCATTER * silent / gain)
-        if found["own_dbfs"] is None:
-            break
-    return found
+    silent = max(_floor(listen(sounder)[0]), rounding)
+    gain = (sounder.found[radio].gain / sounder.amplitudes[radio]) ** 2
+    return (sending - silent) / gain, _SCATTER * silent / gain
 
 
 def _floor(samples: Array) -> float:
