@@ -9,12 +9,13 @@ from testbed.core.errors import BenchError
 from testbed.core.reports import Reports
 from testbed.core.scheme import Plan, PlanFor
 from testbed.core.sums import Sum
-from testbed.core.units import Array, db, energy
+from testbed.core.units import Array
 from testbed.link import causes, compression, gains
 from testbed.link.access import AirAccess, CoherentAccess, EnergyAccess
+from testbed.link.assessing import Assessor, Copy, Order
 from testbed.link.interference import Patience
 from testbed.link.layout import lay_out
-from testbed.link.levels import Scale, data_noise, in_dead_zone
+from testbed.link.levels import Scale, data_noise
 from testbed.link.pacing import Pace
 from testbed.link.patchwork import Patchwork
 from testbed.link.segments import Segment, Sender
@@ -25,53 +26,13 @@ from testbed.modem.equalizer import reach_at
 
 _POWER_SLACK = math.sqrt(2)
 """A plan survives a new estimate of the same channel unless it then needs twice full power."""
-_NOISE_SLACK = 1.6
-"""Noise alone makes the spare symbols this much stronger than expected in under 1 of 10^5 sums."""
-_VISIBLE = 1.35
-_FORESEEN_SLACK = 2.0
-_LEAK_SLACK = 4.0
-"""DC adds less error to a sum of energies than its cross terms do, up to about -11 dBc."""
 _BUILD_UP_MARGIN = 1.2
-_FEW_STEPS = 10.0
 _MATCHED = 10.0
 """The floor of an equaliser that needs the least power."""
 _FADED = "device {} faded between the shots of a round"
 _FADED_REMEDY = (
     "the channel changes faster than a round lasts; use a smaller model or a higher rate"
 )
-
-
-@dataclass(frozen=True)
-class _Order:
-    """A plan, as it goes on the air."""
-
-    plan: Plan
-    amplitudes: Array
-    attenuation: int
-    """Of the power; the amplitudes have it."""
-
-    @property
-    def copies(self) -> int:
-        return min(self.attenuation, gains.MAX_COPIES)
-
-    @property
-    def noise_gain(self) -> float:
-        return self.attenuation / self.copies
-
-
-@dataclass(frozen=True)
-class _Copy:
-    """The whole payload, once."""
-
-    segments: list[Segment]
-    distortion: float
-    """The error beyond noise, as a share of the signal."""
-    surplus: float = 0.0
-    """Likewise, what the spare symbols hold, however little, against the devices' parts."""
-    problems: list[str] = field(default_factory=list)
-    remedy: str = ""
-    compression: float = 0.0
-    """The distortion by that, as a share of the signal, if it limits the sum."""
 
 
 @dataclass
@@ -81,7 +42,7 @@ class _Progress:
     grids: list[Array] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     """Of the copy that is under way."""
-    copies: list[_Copy] = field(default_factory=list)
+    copies: list[Copy] = field(default_factory=list)
     total: Array = field(default_factory=lambda: np.zeros(0))
     patchwork: Patchwork | None = None
     """Of the segment that is under way."""
@@ -94,7 +55,7 @@ class _Progress:
             self.patchwork = Patchwork(grid, segment)
         return self.patchwork is not None
 
-    def add(self, received: Array, copy: _Copy) -> None:
+    def add(self, received: Array, copy: Copy) -> None:
         self.total = self.total + received if self.copies else received
         self.copies.append(copy)
 
@@ -104,6 +65,7 @@ class Summing:
         self._shots = shots
         self._link = shots.link
         self._sounder = sounder
+        self._assessor = Assessor(shots.link, sounder)
         self.build_up = 1.0
         """The power of the latest sum over that of its parts, with a margin; at least 1."""
 
@@ -176,7 +138,9 @@ class Summing:
                 continue
 
             # Check the whole payload. A sum that is too strong goes out as several copies.
-            received, copy = self._read(np.concatenate(done.grids), done.segments, order, access)
+            received, copy = self._assessor.read(
+                np.concatenate(done.grids), done.segments, order, access
+            )
             done.grids, done.segments = [], []
             given_up = payloads.exhausted or any(one.problems for one in copy.segments)
             if copy.problems and not (given_up and config.keep_failed_shots):
@@ -186,7 +150,7 @@ class Summing:
             done.add(received, copy)
             if len(done.copies) == order.copies:
                 self.build_up = _build_up(copy.segments)
-                return self._result(done, order, access)
+                return self._assessor.result(done.total, done.copies, order, access)
 
     def _kept_anyway(self, segment: Segment) -> Segment:
         """A hit then counts as any other fault."""
@@ -202,11 +166,11 @@ class Summing:
         reports: Reports,
         sounding: Sounding,
         access: AirAccess,
-    ) -> _Order:
+    ) -> Order:
         link = self._link
         plan = plan_for(self._sounder.knowledge(round_index, sounding, reports))
         amplitudes = access.amplitudes(plan)
-        if weak := _unaffordable(_Order(plan, amplitudes, 1), access, sounding, 1.0):
+        if weak := _unaffordable(Order(plan, amplitudes, 1), access, sounding, 1.0):
             advice = ", for which `testbed doctor` has figures" * (
                 link.wiring.channel != "simulated"
             )
@@ -220,7 +184,7 @@ class Summing:
         attenuation = gains.attenuation_for(
             link, amplitudes * access.rms, noise_power, self.build_up
         )
-        return _Order(plan, amplitudes / math.sqrt(attenuation), attenuation)
+        return Order(plan, amplitudes / math.sqrt(attenuation), attenuation)
 
     def _suit_gains(self, arriving: Array, sounding: Sounding, plan: Plan) -> bool:
         sounder = self._sounder
@@ -229,84 +193,18 @@ class Summing:
         known = sounding.estimates.gains, sounder.mean_gains, sounder.noise_power
         return gains.suit(self._link, shares, *known)
 
-    def _silence(self, order: _Order, sounding: Sounding, access: AirAccess) -> Sum:
+    def _silence(self, order: Order, sounding: Sounding, access: AirAccess) -> Sum:
         """Nobody sends, so nothing goes on the air."""
         link, done = self._link, _Progress()
         noise = data_noise(link, sounding.estimates.noise_power, 0.0, 0.0)
         nothing = np.zeros((access.symbols, link.ofdm.width))
-        done.add(*self._read(nothing, [Segment(0.0, noise)], order, access))
+        done.add(*self._assessor.read(nothing, [Segment(0.0, noise)], order, access))
         self.build_up = 1.0
-        return self._result(done, order, access)
-
-    def _read(
-        self, grid: Array, segments: list[Segment], order: _Order, access: AirAccess
-    ) -> tuple[Array, _Copy]:
-        """Hold what the payload suffered to the checks' tolerance, or to its noise."""
-        received, suffered = access.read(grid, order.plan, order.attenuation)
-        power, foreseen, noise = np.mean(
-            [(one.power, one.foreseen, one.noise.power) for one in segments], axis=0
-        ).tolist()
-        if not power:
-            return received, _Copy(segments, 0.0)
-        tolerance = self._link.modem.check_tolerance**2
-        surplus = max((suffered or 0.0) - noise, 0.0) / power
-        if suffered is None:  # Energies' cross terms drown all else, so ranging has to tell.
-            spilled, leak = self._link.echoes.interference, segments[-1].leak / (power + noise)
-            distortion, spoiled = spilled + leak, max(spilled, leak / _LEAK_SLACK) > tolerance
-        else:
-            power = max(power, energy(grid) / grid.size - suffered)
-            distortion = (suffered - noise if suffered > _VISIBLE * noise else foreseen) / power
-            allowed = max(noise + tolerance * power, _NOISE_SLACK * noise)
-            spread = max(one.spread for one in segments)
-            spoiled = suffered > allowed + _FORESEEN_SLACK * max(foreseen, spread)
-            if any(one.aged for one in segments):  # No repeat would suffer less of that.
-                spoiled = False
-                distortion = max(distortion - max(one.misalignment for one in segments), 0.0)
-            # What spills past the prefix blurs the sounding too, and so passes for foreseen.
-            spoiled |= self._link.echoes.interference > max(tolerance, noise / power)
-        compressed = max(one.compression for one in segments)
-        if not compression.limits(compressed, 1.0 if suffered is None else suffered / power):
-            compressed = 0.0
-        if not spoiled:
-            return received, _Copy(segments, distortion, surplus, compression=compressed)
-        problem = f"the payload was distorted by {db(distortion):.0f} dB"
-        remedy = causes.of_distortion(self._link, segments[-1].leak / power)
-        remedy = compression.remedy_for(remedy, compressed, self._link.modem.check_tolerance)
-        if in_dead_zone(self._link, self._sounder.noise_power, power, _FEW_STEPS):
-            remedy = causes.TOO_FAINT
-        return received, _Copy(segments, distortion, surplus, [problem], remedy, compressed)
-
-    def _result(self, done: _Progress, order: _Order, access: AirAccess) -> Sum:
-        link, config, copies = self._link, self._link.config, done.copies
-        received = done.total / len(copies)
-        segments = [segment for copy in copies for segment in copy.segments]
-        power, excess = np.mean([(one.noise.power, one.noise.excess) for one in segments], axis=0)
-        remedies = [segment.remedy for segment in segments if segment.problems]
-        remedies += [copy.remedy for copy in copies if copy.problems]
-        misalignment = max(segment.misalignment for segment in segments)
-        details = {
-            "verified": not remedies,
-            "misalignment_db": db(misalignment + max(copy.distortion for copy in copies)),
-            "excess_noise_db": db(order.noise_gain * excess),
-            "below_one_step": segments[-1].below_one_step,
-            "loop_s": float(np.mean([segment.loop_s for segment in segments])) or None,
-            "copies": order.copies,
-            "cyclic_prefix": link.ofdm.prefix,
-        } | ({"cause": remedies[0]} if remedies else {})
-        if compressed := max(copy.compression for copy in copies):
-            details["compression_error_db"] = db(compressed)
-        details |= {"aged": True} if any(segment.aged for segment in segments) else {}
-        noise_psd = Scale.of(link).noise_psd_w_per_hz(order.noise_gain * float(power))
-        noise = len(received) * noise_psd * config.experiment.link.values_per_symbol / 2
-        noise /= float(order.plan.postscaler) ** 2
-        if not access.coherent:
-            return Sum(received, order.plan, 0.0, details)
-        details |= _errors(noise / len(received), copies, order.plan, access)
-        return Sum(received, order.plan, 0.0, details, noise)
+        return self._assessor.result(done.total, done.copies, order, access)
 
 
 def _unaffordable(
-    order: _Order, access: AirAccess, sounding: Sounding, trims: Array | float
+    order: Order, access: AirAccess, sounding: Sounding, trims: Array | float
 ) -> list[int]:
     estimates, amplitudes, gains = sounding.estimates, order.amplitudes, sounding.estimates.gains
     if (shapes := order.plan.subcarriers) is not None:
@@ -315,21 +213,6 @@ def _unaffordable(
         )
     most = _POWER_SLACK * gains * trims
     return np.flatnonzero((amplitudes > 0) & (amplitudes * access.rms >= most)).tolist()
-
-
-def _errors(
-    noise: float, copies: list[_Copy], plan: Plan, access: AirAccess
-) -> dict[str, float | None]:
-    """Both with the ``noise`` in a value, and against the devices' parts, each on its own."""
-    if not (parts := energy(plan.weights * access.rms)):
-        return {"predicted_error_db": None, "checked_error_db": None}
-    segments = [segment for copy in copies for segment in copy.segments]
-    predicted, checked, mixed = np.mean([(x.predicted, x.checked, x.mix_gain) for x in segments], 0)
-    checked += max(copy.surplus for copy in copies) / (1 + access.real)
-    return {
-        "predicted_error_db": db(noise / parts / mixed + predicted),
-        "checked_error_db": db(noise / parts + checked),
-    }
 
 
 def _build_up(segments: list[Segment]) -> float:
