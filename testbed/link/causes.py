@@ -74,6 +74,11 @@ def of_distortion(link: LinkState, leak: float) -> str:
     """``leak`` is the senders' DC, as a share of the signal."""
     if flaw := _flaw(link, leak, _EXPLAINED * link.modem.check_tolerance**2):
         return flaw
+    if link.senders_noise:
+        return (
+            "some radios send noise of their own; lower their transmit gains and have them send "
+            f"nearer full scale, as with a lower learning.gradient_bound, or {_ACCEPT}"
+        )
     if link.echoes.needed_prefix > 1.5 * link.ofdm.fft_size:  # Its later paths cannot be seen.
         return _too_short_a_prefix(link)
     return (

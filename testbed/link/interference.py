@@ -25,6 +25,9 @@ from testbed.net import messages as m
 _PATIENCE = 8
 """A hit is nobody's fault, so it gets this many times the repeats of a fault."""
 _ASTRAY_SUBCARRIERS = 0.1
+_ALWAYS = 6
+_OVER_LEAST = 2.0
+"""The mean of a guard's power is within this of the least of many readings."""
 _FILTERED = 4.0
 """A receiver's filters may leave so much more of a burst in the band than in the guard."""
 
@@ -36,7 +39,7 @@ def lookout_for(link: LinkState, noise_power: float, lenient: bool = False) -> L
     images = free and any(profile.image for profile in echoes.profiles.values())
     lenient = lenient or images or bool(echoes.interference or echoes.folded)
     return Lookout(
-        noise_power,
+        noise_power + link.senders_noise,
         echoes.spread_samples > link.ofdm.prefix / 8,
         free,
         lenient,
@@ -136,6 +139,7 @@ class CleanPilots:
         self.new_noise = False
         """Whether what hit it has never paused, and so is the room's noise from now on."""
         self._unbroken = True
+        self._rises: list[Array] = []
 
     def lookout(self, fired: Fired, level: float | None) -> Lookout:
         link, estimates, noise_power = self._link, fired.heard.estimates, self._noise_power
@@ -173,8 +177,17 @@ class CleanPilots:
             whole = self._kept
             self.forget()
             return whole
+        self._note_rises(gaps, stretches)
         self._patience.hit(f"the pilots were hit by {described(gaps, hits, lookout.noise)}")
         return None
+
+    def _note_rises(self, gaps: Gaps, stretches: list[slice]) -> None:
+        """What fills the guard whenever a group sends, and never the silence, is its own noise."""
+        silence, *groups = (gaps.guard[part].min() for part in stretches)
+        self._rises.append(np.subtract(groups, silence))
+        if len(self._rises) >= _ALWAYS:
+            least = np.min(self._rises[-_ALWAYS:], axis=0)
+            self._link.note_senders_noise(_OVER_LEAST * float(least[least > silence / 2].sum()))
 
     def quieter(self, estimates: Estimates) -> bool:
         """Whether a room's noise has clearly fallen."""

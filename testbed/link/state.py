@@ -38,6 +38,8 @@ class LinkState:
         self.corrections: Mapping[int, Corrections] = {}
         self.overlay_levels: OverlayLevels | None = None
         """The server's, once ranging has measured them."""
+        self.senders_noise = 0.0
+        """The most that the senders' own noise has been seen to put in a symbol's guard."""
         self.beam: Array | None = None
         self.lost_nodes: frozenset[str] = frozenset()
         self.absent: frozenset[int] = frozenset()
@@ -146,6 +148,9 @@ class LinkState:
         known = self.echoes
         self.echoes = Echoes(self.modem, {**known.profiles, **profiles}, sounded or known.sounded)
 
+    def note_senders_noise(self, power: float) -> None:
+        self.senders_noise = max(self.senders_noise, power)
+
     def align(self, radio: int, alignment: Alignment) -> None:
         self._alignments[radio] = alignment
         self.slipped -= {radio}
@@ -179,12 +184,14 @@ class LinkState:
             "absent": sorted(self.absent),
             "tx_gains_db": [self.states[radio].settings.tx_gain_db for radio in radios],
             "profiles": msgspec.to_builtins(list(self.echoes.profiles.items())),
+            "senders_noise": self.senders_noise,
             "sounded": msgspec.to_builtins(self.echoes.sounded),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._alignments = [Alignment(**fields) for fields in state["alignments"]]
         self.absent = frozenset(state["absent"])
+        self.senders_noise = state.get("senders_noise", 0.0)
         profiles = msgspec.convert(state.get("profiles", []), list[tuple[int, Profile]])
         self.note_echoes(dict(profiles), msgspec.convert(state.get("sounded"), Profile | None))
         self.configure(

@@ -236,7 +236,7 @@ def test_devices_that_share_a_radio_share_its_tracker_and_the_doctor_foresees_th
 def test_an_overlaid_array_keeps_its_antennas_phases_on_free_clocks():
     fixed = ["devices=4", "array.movable=false", "link.noise_psd_dbm_per_hz=-184"]
     chosen = experiment(*fixed, base="movable-antenna")
-    truth = Channels(chosen, None).coefficients(None)
+    truth = Channels(RunConfig(chosen, bench(), 1).channel_context).coefficients(None)
     with desk(base="sim-pluto", chosen=chosen) as (uplink, world):
         uplink.survey()
         for pause_s in (0, 1, 20):

@@ -136,9 +136,9 @@ def test_every_public_name_exists():
     assert {*testbed.__all__} == imported - {"air", "runs", "settings"} | {"__version__"}
 
 
-def toml_block(page, folder):
+def toml_block(page, folder, index=0):
     (folder / "block.toml").write_text(
-        re.search(r"```toml\n(.*?)```", (DOCS / page).read_text(), re.S)[1]
+        re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(), re.S)[index]
     )
     return folder / "block.toml"
 
@@ -161,7 +161,7 @@ def test_the_manuals_check_passes_its_scheme_and_fails_a_broken_one(tmp_path):
 def test_the_manuals_faults_strike(tmp_path):
     everyone = {"rounds": 9, "scheme": "vanilla", "channel.reference_loss_db": 60}
     result = testbed.run(
-        testbed.load_experiment("biased-ota", everyone), toml_block("faults.md", tmp_path)
+        testbed.load_experiment("biased-ota", everyone), toml_block("faults.md", tmp_path, -1)
     )
     assert all(result.rounds["repeats"][1:5]) and result.rounds["absent"][4] == [6]
     assert result.rounds["absent"][7] == [5, 6, 7, 8, 9]

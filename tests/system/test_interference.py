@@ -137,6 +137,16 @@ def test_a_band_without_gaps_stops_the_run_with_that_cause(channel, duty):
         measured(link_config(duty=duty, over_noise_db=30), channel)
 
 
+def test_a_senders_own_noise_is_learnt_and_not_waited_out():
+    noisy = "simulation.radios=[{noise_dbfs=-25}, {}]"
+    config = link_config(noisy, "modem.check_tolerance=0.5", devices=4)
+    with with_world(config) as (uplink, _):
+        assert uplink.statistics
+        sums = [carried(uplink, index, EqualArrival(1e-9)) for index in range(1, 7)]
+        assert uplink.link.senders_noise > uplink.sounder.noise_power
+    assert not any(hits_in(one.details["repeats"]) for one in sums[2:])
+
+
 def test_interference_that_is_always_there_is_measured_as_noise():
     config = link_config(duty=1.0, over_noise_db=10)
     with with_world(config) as (uplink, _):

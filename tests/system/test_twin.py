@@ -65,13 +65,18 @@ def test_a_twin_predicts_the_link_test_and_takes_other_numbers_of_devices(lab):
         assert twin == pytest.approx(truth, abs=1)
 
 
-def test_a_twin_carries_a_run(lab, tmp_path):
-    options = "--rounds", 2, "--set", "bench.modem.check_tolerance=0.5", "--out", tmp_path / "run"
-    assert (
-        cli("run", "biased-ota", "--bench", lab / "twin.toml", *options, *IN_PROCESS).returncode
-        == 0
-    )
-    assert len((tmp_path / "run" / "rounds.jsonl").read_text().splitlines()) == 2
+def test_a_twin_carries_a_run_as_its_bench_does(lab, tmp_path):
+    """These radios are so poor that the usual tolerance would stop both."""
+    options = "--rounds", 2, "--scheme", "cotaf", "--set", "bench.modem.check_tolerance=5"
+    truth, twin = (
+        cli_json(
+            "run", "biased-ota", "--bench", lab / f"{name}.toml", "--out", tmp_path / name,
+            *options, *IN_PROCESS,
+        )
+        for name in ("hidden", "twin")
+    )  # fmt: skip
+    assert twin["rounds"] == 2
+    assert twin["aggregation_nmse_db"] == pytest.approx(truth["aggregation_nmse_db"], abs=1)
 
 
 def test_every_figure_says_where_it_is_from(lab, tmp_path):
