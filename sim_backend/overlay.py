@@ -99,10 +99,8 @@ class OverlayRadio(RadioWrapper):
     def _filtered(self, shot: Shot, tick: int, samples: Array) -> Array:
         """The channel's time is this radio's own count."""
         assert self._channels.filter
-        round_index, antennas = (
-            shot.round if shot.faded else None,
-            self._config.channel_context.antennas,
-        )
+        round_index = shot.round if shot.faded else None
+        antennas = self._config.channel_context.antennas
         total = np.zeros((1, samples.shape[1] + self._channels.filter.spread), np.complex64)
         for turn, (antenna, part) in enumerate(_turns(shot, samples)):
             begin, beam = turn * shot.antenna_samples, shot.beam

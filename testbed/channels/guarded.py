@@ -1,13 +1,13 @@
 """Every channel, built in or not, is opened here and held to the protocol as it is used."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import cached_property
 
 import numpy as np
 
 from testbed import plugins
-from testbed.core.channel import Channel, ChannelContext, Moment, responses_of
+from testbed.core.channel import Channel, ChannelContext, Moment
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 from testbed.plugins import imports
@@ -66,13 +66,15 @@ class GuardedChannel:
         return taps
 
     def responses(self, taps: Array) -> Array:
-        """On the modem's subcarriers."""
-        return responses_of(taps, self.delays_s, self.context.frequencies_hz)
+        """H(f) = sum of taps exp(-j 2 pi f delay), on the modem's subcarriers."""
+        return taps @ self._ramps
 
-    @contextmanager
-    def _blamed(self, action: str) -> Iterator[None]:
-        with imports.blamed(f"channel.fading: '{self._name}': {action}"):
-            yield
+    @cached_property
+    def _ramps(self) -> Array:
+        return np.exp(-2j * np.pi * np.outer(self.delays_s, self.context.frequencies_hz))
+
+    def _blamed(self, action: str) -> AbstractContextManager[None]:
+        return imports.blamed(f"channel.fading: '{self._name}': {action}")
 
     def _broken(self, finding: str, wanted: str) -> InputError:
         return InputError(f"channel.fading: '{self._name}': {finding}; give {wanted}")

@@ -79,8 +79,3 @@ class Channel(Protocol):
 
     def taps(self, moment: Moment) -> Array:
         """Amplitude gains with the path loss, complex ``[devices, antennas, taps]``."""
-
-
-def responses_of(taps: Array, delays_s: Array, frequencies_hz: Array) -> Array:
-    """H(f) = sum of taps exp(-j 2 pi f delay), ``[..., frequencies]``."""
-    return taps @ np.exp(-2j * np.pi * np.outer(delays_s, frequencies_hz))

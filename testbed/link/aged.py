@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from testbed.core.units import Array
+from testbed.link.pacing import WITHIN
 from testbed.modem.mixing import Mixer
 
-_PLACES = np.array([0.113, 0.5, 0.887])
 _MOST_UNEVEN = 0.7
 _BEND = 1 / 80
 """Times the fourth power of its change: how far Clarke's process bends from a line, squared."""
@@ -45,9 +45,9 @@ class AgedCombination:
 
     def judged(self) -> tuple[float, float]:
         """The mix's error as a share of the sum's power, and what it multiplies the noise by."""
-        weights, mixer = self.weights(_PLACES), self._mixer
+        weights, mixer = self.weights(WITHIN), self._mixer
         gain = float(np.mean(np.sum(np.abs(weights) ** 2, axis=-1)))
-        mismatch = np.mean(mixer.errors(weights, self._gains(_PLACES)) ** 2 @ mixer.shares)
+        mismatch = np.mean(mixer.errors(weights, self._gains(WITHIN)) ** 2 @ mixer.shares)
         return float(mismatch) + gain * self._ripple / (1 + mixer.real), gain
 
     @property

@@ -22,7 +22,7 @@ _LEAST_SYMBOLS = 8
 MOST_TURN_RAD = 0.5
 """Its deviation over a shot. With more, the checks at the ends would miss whole turns."""
 _ALIASED = 10.0
-_WITHIN = np.array([0.113, 0.5, 0.887])
+WITHIN = np.array([0.113, 0.5, 0.887])
 _QUADRATURE = np.array([5, 8, 5]) / 18
 """Gauss's places and weights for a mean over a shot."""
 _MOST_CHANGE = 0.75
@@ -80,7 +80,7 @@ def pace_for(
             outlook.loop_s + symbol_s * pilots,
         )
     lengths_s = symbols / counts * symbol_s
-    times_s = np.multiply.outer(_WITHIN, lengths_s)[..., None] + wait_s
+    times_s = np.multiply.outer(WITHIN, lengths_s)[..., None] + wait_s
     during = belief.after(times_s[..., None], outlook.levels)
     errors = expected_error(during.variance(PHASE), outlook.shares, outlook.real)
     errors = np.tensordot(_QUADRATURE, errors, 1)
@@ -102,7 +102,7 @@ def pace_in_motion(
     straight = math.ceil(symbols * symbol_s * math.sqrt(rate / _MOST_CHANGE))
     fewest = max(fewest_shots(modem, symbols, symbol_s), min(straight, symbols))
     counts = _counts(fewest, symbols)
-    ages_s = loop_s + (overhead / 2 + np.multiply.outer(_WITHIN, symbols / counts)) * symbol_s
+    ages_s = loop_s + (overhead / 2 + np.multiply.outer(WITHIN, symbols / counts)) * symbol_s
     errors = _QUADRATURE @ np.minimum(rate * ages_s**2, 1)
     costs = (errors + modem.check_tolerance**2) * (symbols + counts * overhead)
     return Pace(spans_of(symbols, int(counts[costs.argmin()])))
