@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from testbed.api import *  # noqa: F403
+    from testbed.learning.tasks import Classification, Regression
 
 __version__ = version("ota-testbed")
 __all__ = [  # noqa: F405
@@ -24,6 +25,7 @@ __all__ = [  # noqa: F405
     "Channel",
     "ChannelContext",
     "ChannelKnowledge",
+    "Classification",
     "Coding",
     "CodingContext",
     "Drive",
@@ -32,6 +34,7 @@ __all__ = [  # noqa: F405
     "Flags",
     "InputError",
     "LinkStatistics",
+    "LocalTraining",
     "Moment",
     "NotHomed",
     "Plan",
@@ -39,12 +42,14 @@ __all__ = [  # noqa: F405
     "RadioSettings",
     "Rail",
     "ReadBack",
+    "Regression",
     "Result",
     "Scheme",
     "Sender",
     "Shot",
     "Stage",
     "StageSpec",
+    "Task",
     "Ticks",
     "__version__",
     "load_bench",
@@ -58,7 +63,8 @@ __all__ = [  # noqa: F405
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'testbed' has no attribute '{name}'")
-    return getattr(import_module("testbed.api"), name)
+    needs_torch = name in ("Classification", "Regression")
+    return getattr(import_module("testbed.learning.tasks" if needs_torch else "testbed.api"), name)
 
 
 def __dir__() -> list[str]:

@@ -10,7 +10,7 @@ from testbed.core.scheme import ChannelKnowledge
 
 def plain_loop(setting, variant, trials, rounds):
     """The final models ``[trials, dimension]``, and the losses before each step."""
-    task, learning = setting.task, setting.experiment.learning
+    task, learning = setting.learner, setting.experiment.learning
     batches = [task.batch(device) for device in range(setting.experiment.devices)]
     batches = [(images.flatten(1), labels) for images, labels in batches]
     layer = nn.Linear(784, 10)

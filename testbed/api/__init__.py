@@ -23,3 +23,4 @@ from testbed.core.radio import (
 )
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.stage import NotHomed, Rail, Stage
+from testbed.core.task import LocalTraining, Task

@@ -19,6 +19,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.units import Array
+from testbed.records.metrics import as_text, metric_names
 from testbed.records.run_folder import RunFolder
 from testbed.settings.unread import require_read
 
@@ -31,16 +32,18 @@ class Result:
     summary: dict[str, Any]
     """As in ``summary.json``."""
     rounds: dict[str, Array]
-    """A column for each field of ``rounds.jsonl``, with NaN for what was not measured. Lists that
-    vary in length, such as ``events``, are arrays of objects."""
+    """A column for each field of ``rounds.jsonl`` and for each metric, with NaN for what was not
+    measured. Lists that vary in length, such as ``events``, are arrays of objects."""
     model: dict[str, Array]
     """The torch module's final ``state_dict``."""
 
     def __repr__(self) -> str:
         summary = self.summary
+        name = metric_names(summary)[0]
+        value = "unknown" if summary[f"final_{name}"] is None else as_text(summary[f"final_{name}"])
         return (
             f"<Result of {summary['scheme']} on {summary['bench']}: {summary['rounds']} rounds, "
-            f"accuracy {summary['final_accuracy']:.4f}>"
+            f"{name} {value}>"
         )
 
 
@@ -98,7 +101,17 @@ def load_run(folder: Source) -> Result:
     summary = stored.summary()
     if summary is None:
         raise InputError(f"{folder} holds no finished run; if it was stopped, use `testbed resume`")
-    return Result(summary, _columns(stored.rounds()), stored.model(summary))
+    return Result(summary, _columns(map(_flat, stored.rounds())), stored.model(summary))
+
+
+def _flat(line: dict[str, Any]) -> dict[str, Any]:
+    """A metric that is named as a field of the line gains ``metrics.`` in front."""
+    tables = {suffix: line.pop(f"metrics{suffix}", None) or {} for suffix in ("", "_ci95")}
+    return line | {
+        "metrics." * (name in line and name != "accuracy") + name + suffix: value
+        for suffix, table in tables.items()
+        for name, value in table.items()
+    }
 
 
 def _columns(lines: Iterator[dict[str, Any]]) -> dict[str, Array]:

@@ -6,12 +6,13 @@ from testbed.cli.options import Json
 
 
 def list_names(as_json: Json = False) -> None:
-    """Name the installed experiments, benches, schemes, channels, backends, drivers and stages."""
+    """Name the installed experiments, benches, tasks, schemes, channels and drivers."""
     from testbed import plugins
     from testbed.settings.catalog import builtin_experiments, example_benches
 
     groups: tuple[plugins.Group, ...] = (
         "benches",
+        "tasks",
         "schemes",
         "channels",
         "backends",

@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from testbed.core.errors import InputError, UserFacingError
+from testbed.records.metrics import MOST_SHOWN, as_text, metric_names
 
 
 @contextmanager
@@ -36,9 +37,12 @@ def show_summary(summary: dict[str, Any], bench: str, folder: Path, as_json: boo
         ending = (
             f"mean of {trials} trials" if trials else f"{summary['repeated_shots']} shots repeated"
         )
+        names = "loss", *metric_names(summary)[:MOST_SHOWN]
+        results = (
+            f"{name.replace('_', ' ')} {_figure(summary, f'final_{name}')}" for name in names
+        )
         print(
-            f"{summary['rounds']} rounds: loss {_figure(summary, 'final_loss')}, "
-            f"accuracy {_figure(summary, 'final_accuracy')}, "
+            f"{summary['rounds']} rounds: {', '.join(results)}, "
             f"airtime {summary['airtime_s']:.2f} s, {ending}"
         )
         if remarks := _remarks(summary):
@@ -68,5 +72,5 @@ def _figure(summary: dict[str, Any], key: str) -> str:
     if summary[key] is None:
         return "unknown"
     interval = summary.get(f"{key}_ci95")
-    spread = f" (95%: {interval[0]:.4f} to {interval[1]:.4f})" if interval else ""
-    return f"{summary[key]:.4f}{spread}"
+    spread = f" (95%: {' to '.join(map(as_text, interval))})" if interval else ""
+    return as_text(summary[key]) + spread

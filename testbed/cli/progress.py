@@ -8,6 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from testbed.records.metrics import as_text, metrics_in
+
 
 @contextmanager
 def round_progress(label: str, rounds: int) -> Iterator[Callable[[dict[str, Any]], None]]:
@@ -16,21 +18,22 @@ def round_progress(label: str, rounds: int) -> Iterator[Callable[[dict[str, Any]
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=None),
         MofNCompleteColumn(),
-        TextColumn("{task.fields[status]}"),
+        TextColumn("{task.fields[status]}", markup=False),
         TimeRemainingColumn(compact=True),
         console=console,
         disable=not console.is_terminal,
         refresh_per_second=4,
     )
     bar = progress.add_task(label, total=rounds, status="starting the bench")
-    accuracy = ""
+    tested = ""
 
     def show(record: dict[str, Any]) -> None:
-        nonlocal accuracy
+        nonlocal tested
         index = record["round"]
-        if record["accuracy"] is not None:
-            accuracy = f"  accuracy {record['accuracy']:.3f}"
-        status = f"loss {record['loss']:.3f}{accuracy}"
+        name, value = next(iter(metrics_in(record).items()), ("", None))
+        if value is not None:
+            tested = f"  {name.replace('_', ' ')} {as_text(value, 3)}"
+        status = f"loss {as_text(record['loss'], 3)}{tested}"
         for event in record.get("events", ()):
             console.print(f"round {index}: {event}", markup=False, highlight=False, soft_wrap=True)
         progress.update(bar, completed=index, status=status)

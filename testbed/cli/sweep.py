@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from testbed.cli.options import BenchName, Force, Json, Settings
+from testbed.records.metrics import as_text
 
 _WARNINGS_SHOWN = 5
 
@@ -50,7 +51,7 @@ def sweep(
 
     def show(row: dict[str, Any], left: int) -> None:
         label = " ".join(f"{key}={row[key]}" for key in keys)
-        loss = "no loss" if row["final_loss"] is None else f"loss {row['final_loss']:.4f}"
+        loss = "no loss" if row["final_loss"] is None else f"loss {as_text(row['final_loss'])}"
         result = f"failed: {row['error']}" if row["error"] else loss
         missed = f"; missed {row['thresholds_failed']}" if row["thresholds_failed"] else ""
         print(f"{len(points) - left}/{len(points)}  {label}: {result}{missed}", file=sys.stderr)

@@ -14,29 +14,28 @@ from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
 from testbed.experiment.divergence import divergence
 from testbed.experiment.holdings import Holdings
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
+from testbed.learning.weighting import weighed_counts
 from testbed.link.uplink import Uplink
-from testbed.plugins.declarations import declared_by
 
 
 class Cohort:
     def __init__(
         self,
         config: RunConfig,
-        task: Task,
+        learner: Learner,
         uplink: Uplink,
         holdings: Holdings,
         coding: GuardedCoding,
     ) -> None:
         devices = config.experiment.devices
         self._config = config
-        self._task = task
+        self._learner = learner
         self._uplink = uplink
         self._holdings = holdings
         self._coding = coding
         signature = coding.signature(config.context(1), devices) if coding.own else ()
         self._source = replace(coding.source, signature=signature)
-        self._by_samples = declared_by(config.experiment.scheme).steers
         self._broken: set[int] = set()
         self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
         self.present: Array = np.ones(devices, bool)
@@ -81,9 +80,13 @@ class Cohort:
             rounds, weights = np.array(state["rounds"]), np.array(state["weights"])
             self._outcome = Outcome(state["run_id"], rounds, weights)
 
+    def sizes(self, counted: Array) -> Array:
+        """What each counts for in the exact mean; 0 outside this mask."""
+        return weighed_counts(self._config.experiment, self._holdings.sample_counts()) * counted
+
     def shares(self, counted: Array) -> Array:
         """Their weights in the exact mean, over those in this mask."""
-        sizes = (self._holdings.sample_counts() if self._by_samples else 1.0) * counted
+        sizes = self.sizes(counted)
         return sizes / sizes.sum()
 
     def loss(self, index: int, model: Array, reports: Reports) -> dict[str, Any]:
@@ -94,7 +97,7 @@ class Cohort:
             losses[holding.devices] = reports.losses[holding.devices]
         for device in set(reports.absent).difference(*(one.devices for one in reports.holdings)):
             if self._holdings.known_here(device):
-                losses[device] = self._task.vector(device, index, model)[1]
+                losses[device] = self._learner.vector(device, index, model)[1]
         known = np.isfinite(losses)
         return {
             "loss": float(self.shares(known) @ np.where(known, losses, 0)),

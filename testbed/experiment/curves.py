@@ -60,13 +60,15 @@ def train_all(
 
 def _train(request: list[str]) -> Any:
     from testbed.experiment.plain_loop import open_training
-    from testbed.learning.task import Task
+    from testbed.learning.learner import Learner
 
     experiment = Experiment.model_validate_json(request[0])
     bench, rows, energy_j = Bench.model_validate_json(request[1]), [], 0.0
     try:
-        task = Task(experiment)
-        with open_training(RunConfig(experiment, bench, len(task.initial_model)), task) as training:
+        learner = Learner(experiment)
+        with open_training(
+            RunConfig(experiment, bench, len(learner.initial_model)), learner
+        ) as training:
             for record in (checkpoint.record for checkpoint in training.checkpoints()):
                 energy_j += sum(record["energy_j"])
                 if record["accuracy"] is not None:

@@ -1,38 +1,31 @@
-"""Many trials of one experiment: side by side on the fast path, or one after another."""
+"""Many trials of one experiment: side by side on the fast path, or shared out among processes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from contextlib import closing
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from testbed.core.config.bench import Bench
-from testbed.core.errors import BenchError
-from testbed.core.run_config import RunConfig
 from testbed.core.scheme import BLOCK_TRIALS, Trials
 from testbed.core.units import Array
 from testbed.experiment.divergence import DIVERGED, divergence
 from testbed.experiment.fast_path import BatchedTraining, TrialSetup
-from testbed.experiment.plain_loop import open_training
+from testbed.experiment.plain_trials import AVERAGED, trials_in_order
 from testbed.experiment.rounds import Record
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.schemes.gradient_bound import clipped_share
 from testbed.schemes.limit import power_shares
 
-_MEANS = (
-    *("airtime_s", "elapsed_s", "weights", "norms", "clipped_share", "energy_j", "power_shares"),
-    "modelled_airtime_s",
-)
-
 OnProgress = Callable[[Record], None]
-"""Gets a ``loss``, an ``accuracy``, and as its ``round`` how much of all the work is done."""
+"""Gets a ``loss``, any ``metrics``, and as its ``round`` how much of all the work is done."""
 
 
 class Round(NamedTuple):
     losses: Array
-    accuracies: Array | None
-    """Both ``[trials]``."""
+    metrics: dict[str, Array] | None
+    """All ``[trials]``."""
     means: dict[str, Any]
     """Over the trials, of other fields of a round's record."""
     gradient_bound: float
@@ -78,15 +71,16 @@ class BatchedEnsemble:
         for index in range(1, setup.experiment.rounds + 1):
             for block in blocks:
                 block.step()
-            losses, accuracies = np.concatenate([block.models.losses[0] for block in blocks]), None
+            losses, metrics = np.concatenate([block.models.losses[0] for block in blocks]), None
             if not losses[worst := losses.argmax()] <= worst_allowed:
                 raise divergence(index, f"trial {worst}'s loss is {losses[worst]:.3g}")
-            if setup.task.accuracy_due(index):
-                accuracies = np.concatenate([block.models.accuracies()[0] for block in blocks])
+            if setup.experiment.tests_after(index):
+                each = [block.models.metrics() for block in blocks]
+                metrics = {name: np.concatenate([one[name][0] for one in each]) for name in each[0]}
             bound = max(float(block.bounds.max()) for block in blocks)
-            yield Round(losses, accuracies, self._means(index), bound)
-            accuracy = None if accuracies is None else float(accuracies.mean())
-            on_progress({"round": index, "loss": float(losses.mean()), "accuracy": accuracy})
+            yield Round(losses, metrics, self._means(index), bound)
+            means = {name: float(values.mean()) for name, values in (metrics or {}).items()}
+            on_progress({"round": index, "loss": float(losses.mean()), "metrics": means})
 
     def _means(self, index: int) -> dict[str, Any]:
         blocks, uplink, experiment = self._blocks, self._setup.uplink, self._setup.experiment
@@ -106,39 +100,30 @@ class BatchedEnsemble:
 
 
 class PlainEnsemble:
-    """Each trial is a run of its own, so this takes any model, scheme and coding."""
+    """Each trial is a run of its own, so this takes any task, model, scheme and coding."""
 
-    def __init__(self, task: Task, bench: Bench, trials: int) -> None:
-        self._task, self._trials = task, trials
-        self._config = RunConfig(task.experiment, bench, len(task.initial_model))
-        self.first_model = task.initial_model
+    def __init__(self, learner: Learner, bench: Bench, trials: int) -> None:
+        self._learner, self._bench, self._trials = learner, bench, trials
+        self.first_model = learner.initial_model
         self.travel_s = 0.0
 
     def rounds(self, on_progress: OnProgress) -> Iterator[Round]:
-        rounds, trials = self._config.experiment.rounds, self._trials
-        losses, accuracies = np.empty((2, rounds, trials))
-        bounds = np.zeros(rounds)
+        rounds, trials = self._learner.experiment.rounds, self._trials
+        losses, bounds = np.empty((rounds, trials)), np.zeros(rounds)
+        metrics: list[dict[str, Array]] = [{} for _ in range(rounds)]
         means: list[dict[str, Any]] = [defaultdict(float) for _ in range(rounds)]
-        for trial in range(trials):
-            for row, record in enumerate(self._records(trial)):
-                accuracy = np.nan if record["accuracy"] is None else record["accuracy"]
-                losses[row, trial], accuracies[row, trial] = record["loss"], accuracy
-                bounds[row] = max(bounds[row], record["gradient_bound"])
-                for key in filter(record.__contains__, _MEANS):
-                    means[row][key] += np.divide(record[key], trials)
-                done, rest = divmod(trial * rounds + row + 1, trials)
-                if not rest:
-                    on_progress(record | {"round": done})
+        with closing(trials_in_order(self._learner, self._bench, trials)) as finished:
+            for trial, (records, travel_s, model) in enumerate(finished):
+                self.travel_s += travel_s / trials
+                self.first_model = self.first_model if trial else model
+                for row, record in enumerate(records):
+                    losses[row, trial] = record["loss"]
+                    for name, value in (record["metrics"] or {}).items():
+                        metrics[row].setdefault(name, np.full(trials, np.nan))[trial] = value
+                    bounds[row] = max(bounds[row], record["gradient_bound"])
+                    for key in filter(record.__contains__, AVERAGED):
+                        means[row][key] += np.divide(record[key], trials)
+                for done in range(trial * rounds // trials, (trial + 1) * rounds // trials):
+                    on_progress(records[-1] | {"round": done + 1})
         for row in range(rounds):
-            tested = accuracies[row] if self._task.accuracy_due(row + 1) else None
-            yield Round(losses[row], tested, means[row], float(bounds[row]))
-
-    def _records(self, trial: int) -> Iterator[Record]:
-        try:
-            with open_training(replace(self._config, trial=trial), self._task) as training:
-                yield from (checkpoint.record for checkpoint in training.checkpoints())
-        except BenchError as error:
-            raise BenchError(f"trial {trial}: {error}") from error
-        self.travel_s += training.travel_s / self._trials
-        if not trial:
-            self.first_model = training.model
+            yield Round(losses[row], metrics[row] or None, means[row], float(bounds[row]))

@@ -23,12 +23,13 @@ from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme, 
 from testbed.core.units import Array, energy
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.convex_loss import ConvexLoss
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.link.uplink import BatchedUplink, open_batched
 from testbed.plugins.declarations import Declared, declared_on
 from testbed.records.tensor_file import within
 from testbed.schemes.gradient_bound import fitted_bounds
 from testbed.schemes.planner import Planner, as_arrays, make_scheme, maker_of
+from testbed.schemes.weighted import Weighing
 from testbed.tools.design.prescalers import with_task_constants
 
 _ONE_AT_A_TIME = "takes one trial at a time; repeat the run with other values of --seed"
@@ -78,14 +79,14 @@ class TrialSetup:
     """What trials have in common: the data, the deployment and the link's statistics."""
 
     def __init__(
-        self, task: Task, uplink: BatchedUplink, drawer: Executor, data: BatchedData
+        self, learner: Learner, uplink: BatchedUplink, drawer: Executor, data: BatchedData
     ) -> None:
-        self.experiment = task.experiment
-        self.task = task
+        self.experiment = learner.experiment
+        self.learner = learner
         self.uplink = uplink
         self.drawer = drawer
         """Draws a round's fades and noise on a second core, while the round before is trained."""
-        self.objective = ConvexLoss(task)
+        self.objective = ConvexLoss(learner)
         self.data = data
 
     def variant(
@@ -103,10 +104,13 @@ class TrialSetup:
         if why := why_not_batched(declared_on(made), bool(self.experiment.array and not steered)):
             raise NotBatched(f"'{scheme}' {why}, and so {_ONE_AT_A_TIME}")
         coding = coding_of(scheme, made.transport)
+        weighing = Weighing.of(self.experiment.weighting, scheme)
 
         @cache
         def planner(bound: float) -> Planner:
-            return Planner(scheme, replace(link, gradient_bound=bound), coding.access, make)
+            return Planner(
+                scheme, replace(link, gradient_bound=bound), coding.access, make, weighing
+            )
 
         return Variant(made, step_size, coding.access != "exact", planner, steered)
 
@@ -118,13 +122,13 @@ def require_equations(bench: Bench) -> None:
 
 @contextmanager
 def open_trial_setup(
-    experiment: Experiment, bench: Bench, task: Task | None = None
+    experiment: Experiment, bench: Bench, learner: Learner | None = None
 ) -> Iterator[TrialSetup]:
     require_equations(bench)
-    task = task or Task(experiment)
-    config = RunConfig(experiment, bench, len(task.initial_model))
+    learner = learner or Learner(experiment)
+    config = RunConfig(experiment, bench, len(learner.initial_model))
     with open_batched(config) as uplink, ThreadPoolExecutor(1) as drawer:
-        yield TrialSetup(task, uplink, drawer, BatchedData(task))
+        yield TrialSetup(learner, uplink, drawer, BatchedData(learner))
 
 
 class BatchedTraining:
@@ -136,7 +140,7 @@ class BatchedTraining:
         self._variants = variants
         self._set_bound = setup.experiment.learning.gradient_bound
         self._step_sizes = np.array([[variant.step_size] for variant in variants])
-        self._counts = setup.task.sample_counts
+        self._counts = setup.learner.sample_counts
         self._states: list[State] = [{} for _ in variants]
         self.aims: dict[int, dict[str, Any]] = {}
         """Of the variants that steer, in the latest round."""

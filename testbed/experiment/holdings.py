@@ -9,16 +9,14 @@ import numpy as np
 from testbed.core.errors import InputError
 from testbed.core.reports import Holding
 from testbed.core.units import Array
-from testbed.learning.task import Task
-
-_MODEL = "learning.model"
+from testbed.learning.learner import Learner
 
 
 class Holdings:
     """A device keeps its data and its code through a run, also when its node starts again."""
 
-    def __init__(self, task: Task, recorded: Sequence[dict[str, Any]] = ()) -> None:
-        self._task = task
+    def __init__(self, learner: Learner, recorded: Sequence[dict[str, Any]] = ()) -> None:
+        self._learner = learner
         self._held: dict[int, tuple[int, dict[str, str]]] = {}
         self._latest: Sequence[Holding] = ()
         self.note([Holding(**fields) for fields in recorded])
@@ -27,11 +25,12 @@ class Holdings:
         if holdings == self._latest:
             return
         for holding in holdings:
-            if holding.sha256.get(_MODEL) != self._task.code.get(_MODEL):
-                raise InputError(
-                    f"{_MODEL}: device {holding.devices[0]}'s node has other code than the "
-                    "controller; give both the same file, and leave it alone during a run"
-                )
+            for key in self._learner.experiment.learning.code():
+                if holding.sha256.get(key) != self._learner.code.get(key):
+                    raise InputError(
+                        f"{key}: device {holding.devices[0]}'s node has other code than the "
+                        "controller; give both the same file, and leave it alone during a run"
+                    )
             for device, count in zip(holding.devices, holding.sample_counts, strict=True):
                 now = count, holding.sha256
                 if self._held.setdefault(device, now) != now:
@@ -42,22 +41,25 @@ class Holdings:
         self._latest = holdings
 
     def sample_counts(self) -> Array:
-        devices = range(self._task.experiment.devices)
+        devices = range(self._learner.experiment.devices)
         return np.array(
-            [self._held[k][0] if k in self._held else self._task.sample_counts[k] for k in devices]
+            [
+                self._held[k][0] if k in self._held else self._learner.sample_counts[k]
+                for k in devices
+            ]
         )
 
     def known_here(self, device: int) -> bool:
         """Whether the controller has this device's samples too."""
-        dataset = self._task.dataset
+        dataset = self._learner.dataset
         if not (dataset.has_train and device in self._held):
             return False
         return dataset.train.digests.items() <= self._held[device][1].items()
 
     def provenance(self) -> dict[str, Any]:
         """The controller's account of the data, corrected by the nodes'."""
-        task, counts = self._task, self.sample_counts()
-        fields = dict(task.dataset.provenance)
+        learner, counts = self._learner, self.sample_counts()
+        fields = dict(learner.dataset.provenance)
         alike: dict[str, Holding] = {}
         for device, (count, sha256) in sorted(self._held.items()):
             holding = alike.setdefault(repr(sha256), Holding([], [], sha256))
@@ -66,13 +68,14 @@ class Holdings:
         own = not all(map(self.known_here, self._held))
         if own:
             read = next(iter(alike.values())).sha256 if len(alike) == 1 else {}
-            trained = {name: digest for name, digest in read.items() if name not in task.code}
-            fields |= {"sha256": trained | task.dataset.test.digests, "is_full_mnist": False}
+            trained = {name: digest for name, digest in read.items() if name not in learner.code}
+            fields |= {"sha256": trained | learner.dataset.test.digests, "is_full_mnist": False}
         return fields | {
             "nodes_have_own_data": own,
             "train_images": int(counts.sum()),
-            "train_images_available": None if own else len(task.dataset.train.labels),
-            "labels_left_out": None if own else task.labels_left_out(),
+            "train_images_available": None if own else len(learner.dataset.train.labels),
+            "labels_left_out": None if own else learner.labels_left_out(),
+            "device_names": None if own else learner.device_names(),
             "sample_counts": counts.tolist(),
             "held": [asdict(holding) for holding in alike.values()],
         }

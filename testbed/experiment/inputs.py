@@ -18,7 +18,7 @@ def code_of(experiment: Experiment) -> dict[str, str]:
     """The settings that may name code."""
     return {
         "scheme": experiment.scheme,
-        "learning.model": experiment.learning.model,
+        **experiment.learning.code(),
         "data.source": experiment.data.source,
         "channel.fading": experiment.channel.fading,
     } | ({"array.solver": experiment.array.solver} if experiment.array else {})

@@ -18,6 +18,7 @@ from testbed.plugins.stateless import alike
 from testbed.records.tensor_file import within
 from testbed.schemes.gradient_bound import fitted_bounds
 from testbed.schemes.planner import KEEPS_STATE, Planner, as_arrays, make_scheme, maker_of
+from testbed.schemes.weighted import Weighing
 
 _ROUNDING = 1e-5
 _ON_ANOTHER_COMPUTER = 1e-4
@@ -29,6 +30,7 @@ class Planning:
         self._given_bound = experiment.learning.gradient_bound
         self._bench_link = link
         self._make = maker_of(experiment)
+        self._weighing = Weighing.of(experiment.weighting, name)
         self._transport = declared_by(name).transport
         if self._transport is None:
             alike_devices = replace(link, sample_counts=np.ones(experiment.devices, int))
@@ -55,12 +57,12 @@ class Planning:
         if not self._given_bound or (self.coding.own and norms.max() > bound * (1 + _ROUNDING)):
             bound = float(fitted_bounds(bound, norms))
         dimension = self._bench_link.dimension if reports.access == "energy" else reports.length
-        if (told := (present.tolist(), bound, dimension)) == self._told:
+        if (told := (present.tolist(), counts.tolist(), bound, dimension)) == self._told:
             return
         self._told = told
         link = replace(self._bench_link, dimension=dimension, gradient_bound=bound)
         link = replace(link, sample_counts=counts, present=present)
-        self._planner = Planner(self._name, link, self.coding.access, self._make)
+        self._planner = Planner(self._name, link, self.coding.access, self._make, self._weighing)
         if self._planner.scheme.transport not in (self._transport,):
             raise InputError(f"scheme {self._name}: its transport changes; leave it as it is")
 
@@ -93,7 +95,7 @@ class Planning:
         link, known = _fields(planned, "link"), _fields(planned, "known")
         known |= {"draw": np.array(known["draw"]), "state": within(planned, "state")}
         told = replace(self._bench_link, **link)
-        planner = Planner(self._name, told, self.coding.access, self._make)
+        planner = Planner(self._name, told, self.coding.access, self._make, self._weighing)
         again = as_arrays(planner.plan(ChannelKnowledge(**known)))
         if not alike(again, within(planned, "plan"), _ON_ANOTHER_COMPUTER):
             raise InputError(f"scheme {self._name} {KEEPS_STATE}; --force resumes it anyway")

@@ -20,7 +20,7 @@ from testbed.experiment.holdings import Holdings
 from testbed.experiment.planning import Planning
 from testbed.experiment.totals import Audit, Totals, rounded
 from testbed.learning.convex_loss import ConvexLoss
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.link.uplink import Uplink
 from testbed.modem.payload import shaped_sum
 from testbed.records.checkpoint import Checkpoint
@@ -32,24 +32,26 @@ _SPARE_TRIES = 10
 
 
 class Training:
-    def __init__(self, config: RunConfig, task: Task, uplink: Uplink, holdings: Holdings) -> None:
-        experiment, objective = config.experiment, ConvexLoss(task)
+    def __init__(
+        self, config: RunConfig, learner: Learner, uplink: Uplink, holdings: Holdings
+    ) -> None:
+        experiment, objective = config.experiment, ConvexLoss(learner)
         link = replace(
             uplink.statistics,
             step_size=experiment.learning.step_size,
             kappa=lambda: objective.kappa,
         )
         self._config = config
-        self._task = task
+        self._learner = learner
         self._uplink = uplink
         self._holdings = holdings
         self._planning = Planning(experiment, link)
         self._coding = self._planning.coding
-        self._cohort = Cohort(config, task, uplink, holdings, self._coding)
-        self._optimizer = task.server_optimizer(experiment.learning)
+        self._cohort = Cohort(config, learner, uplink, holdings, self._coding)
+        self._optimizer = learner.server_optimizer(experiment.learning)
         self._prepared: Reports | None = None
         self._earlier_s = 0.0
-        self.model = task.initial_model
+        self.model = learner.initial_model
         self.totals = Totals(experiment.devices)
         self.travel_s = uplink.travel_s
         self.responses: Array | None = None
@@ -93,19 +95,25 @@ class Training:
         return reports
 
     def checkpoints(self) -> Iterator[Checkpoint]:
-        """Train to the end. A record's loss and accuracy are those after its round's step.
+        """Train to the end. A record's loss and metrics are those after its round's step.
 
         Each must be stored before the next is asked for: the nodes then drop older memory.
         """
-        started, task, planning = time.monotonic() - self._earlier_s, self._task, self._planning
+        started, learner, planning = (
+            time.monotonic() - self._earlier_s,
+            self._learner,
+            self._planning,
+        )
         for index in range(self.totals.rounds + 1, self._config.experiment.rounds + 1):
             fields = self.run_round()
             self.travel_s, uplink_state = self._uplink.travel_s, self._uplink.state()
             self.prepare()
+            metrics = learner.test(self.model) if learner.experiment.tests_after(index) else None
             record = {
                 "round": index,
                 **self.loss,
-                "accuracy": task.accuracy(self.model) if task.accuracy_due(index) else None,
+                "accuracy": metrics and metrics.get("accuracy"),
+                "metrics": metrics,
                 "wall_s": round(time.monotonic() - started, 4),
                 **fields,
             }
@@ -122,7 +130,7 @@ class Training:
             )
         if checkpoint.planned and not self._config.force:
             self._planning.require_same_plan(checkpoint.planned)
-        self.model = self._task.adopted(checkpoint.model)
+        self.model = self._learner.adopted(checkpoint.model)
         self._earlier_s = checkpoint.record["wall_s"]
         self._optimizer.restore(checkpoint.optimizer)
         self._planning.state = checkpoint.scheme
@@ -136,7 +144,7 @@ class Training:
         if reports.remembering:
             self._uplink.keep_memory()
         if reports.access != "exact":
-            counts = self._holdings.sample_counts() * self._cohort.present
+            counts = self._cohort.sizes(self._cohort.present)
             return self._uplink.sum(index, planning.plan, reports, counts)
         draw = round_draw(self._config.experiment.seed, index, self._config.trial)
         gains = np.ones(len(reports.norms))

@@ -16,8 +16,13 @@ from testbed.experiment import continuity
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.inputs import Digests, input_digests
 from testbed.experiment.rounds import Record, Training
-from testbed.experiment.thresholds import failed_thresholds, require_measurable
-from testbed.learning.task import Task
+from testbed.experiment.thresholds import (
+    failed_thresholds,
+    require_known_metrics,
+    require_measurable,
+)
+from testbed.learning.learner import Learner
+from testbed.learning.weighting import weighting_of
 from testbed.link.capture_choice import choose_captures
 from testbed.link.captures import capturing
 from testbed.link.uplink import Uplink, open_uplink
@@ -47,19 +52,21 @@ _OF_THE_WHOLE_RUN = ("experiment", "bench", "backend", "settings", "inputs_sha25
 
 
 def describe_run(
-    task: Task, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
+    learner: Learner, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
 ) -> Record:
-    experiment = task.experiment
+    experiment = learner.experiment
     return {
         "experiment": experiment.name,
         **bench.named(),
         "bench_source": bench.given.sources[-1],
         "scheme": experiment.scheme,
+        "task": experiment.learning.task,
+        "weighting": weighting_of(experiment),
         "seed": experiment.seed,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
         "data": holdings.provenance(),
-        "input_kind": task.input_kind,
+        "input_kind": learner.input_kind,
         "inputs_sha256": inputs,
         "link": uplink.describe(),
         "assumptions": uplink.config.assumptions(),
@@ -145,17 +152,18 @@ def _train(
     require_measurable(experiment, bench)
     choice = choose_captures(options["capture"], bench)
     access = declared_access(experiment)
-    task = Task(experiment)
+    learner = Learner(experiment)
+    require_known_metrics(learner)
     if not earlier:
-        task.dataset.require_apart()
-    inputs = input_digests(experiment, task.dataset)
+        learner.dataset.require_apart()
+    inputs = input_digests(experiment, learner.dataset)
     stored, checkpoint = (earlier.description, earlier.checkpoint) if earlier else ({}, None)
     continuity.require_same_inputs(folder.path, stored, experiment, inputs)
-    holdings = Holdings(task, stored.get("data", {}).get("held", ()))
+    holdings = Holdings(learner, stored.get("data", {}).get("held", ()))
     config = RunConfig(
         experiment,
         bench,
-        len(task.initial_model),
+        len(learner.initial_model),
         force=options["force"],
         folder=folder.path.absolute(),
     )
@@ -166,11 +174,11 @@ def _train(
     ):
         checked = start_up(uplink, access)
         checked["start_up_warnings"] = checked.pop("warnings")
-        training = Training(config, task, uplink, holdings)
+        training = Training(config, learner, uplink, holdings)
         if checkpoint:
             training.restore(checkpoint)
         training.prepare()
-        description = describe_run(task, bench, uplink, holdings, inputs) | checked | options
+        description = describe_run(learner, bench, uplink, holdings, inputs) | checked | options
         if earlier:
             # How a model of the user's own was treated depends on the release that began the run.
             comparable = "settings" in stored or not experiment.learning.references()
@@ -194,14 +202,14 @@ def _train(
                 _keep_sample(folder, training)
             on_round(checkpoint.record)
     assert checkpoint is not None
-    summary = _summary(task, training, checkpoint.record)
+    summary = _summary(learner, training, checkpoint.record)
     attempts = (description, *description.get("resumed", ()))
     said = [warning for attempt in attempts for warning in attempt.get("start_up_warnings", ())]
     summary["warnings"] += [*dict.fromkeys(said), *captures.warnings]
     summary["thresholds_failed"] = failed_thresholds(experiment.thresholds, summary)
     title = f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}"
-    plot_run(folder, title, summary["participation"])
-    return folder.finish(task.named_parameters(training.model), summary | description)
+    plot_run(folder, title, summary | description)
+    return folder.finish(learner.named_parameters(training.model), summary | description)
 
 
 def _resumed(folder: RunFolder, earlier: _Earlier, description: Record, after_round: int) -> Record:
@@ -215,13 +223,16 @@ def _resumed(folder: RunFolder, earlier: _Earlier, description: Record, after_ro
     return stored | whole | {"resumed": [*stored.get("resumed", []), attempt]}
 
 
-def _summary(task: Task, training: Training, last: Record) -> Record:
+def _summary(learner: Learner, training: Training, last: Record) -> Record:
     lacking = training.loss["loss_lacks"]
+    metrics = last.get("metrics") or learner.test(training.model)
     summary = {
         "rounds": last["round"],
         "final_loss": None if lacking else training.loss["loss"],
-        "final_accuracy": task.accuracy(training.model),
-        "model_sha256": model_sha256(task.named_parameters(training.model)),
+        "final_accuracy": None,
+        **{f"final_{name}": value for name, value in metrics.items()},
+        "metrics": list(metrics),
+        "model_sha256": model_sha256(learner.named_parameters(training.model)),
         "wall_s": last["wall_s"],
         "elapsed_s": last.get("elapsed_s"),
         "travel_s": training.travel_s,

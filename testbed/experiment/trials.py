@@ -28,9 +28,13 @@ from testbed.experiment.fast_path import (
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.inputs import input_digests
 from testbed.experiment.run import Record, describe_run
-from testbed.experiment.thresholds import failed_thresholds, require_measurable
+from testbed.experiment.thresholds import (
+    failed_thresholds,
+    require_known_metrics,
+    require_measurable,
+)
 from testbed.experiment.totals import NOTHING_SENT
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.plugins import imports
 from testbed.plugins.declarations import declared_by
@@ -49,60 +53,68 @@ def run_trials(
     require_measurable(experiment, bench, trials=True)
     require_equations(bench)
     with closing(RunFolder(out)) as folder, folder.noting_failure(), imports.pinned():
-        task = Task(experiment)
-        task.dataset.require_apart()
-        holdings, inputs = Holdings(task), input_digests(experiment, task.dataset)
-        holdings.note(task.holdings(range(experiment.devices)))
-        with _open_ensemble(task, bench, trials) as (ensemble, uplink):
-            description = describe_run(task, bench, uplink, holdings, inputs) | {"trials": trials}
+        learner = Learner(experiment)
+        require_known_metrics(learner)
+        learner.dataset.require_apart()
+        holdings, inputs = Holdings(learner), input_digests(experiment, learner.dataset)
+        holdings.note(learner.holdings(range(experiment.devices)))
+        with _open_ensemble(learner, bench, trials) as (ensemble, uplink):
+            description = describe_run(learner, bench, uplink, holdings, inputs) | {
+                "trials": trials
+            }
             description["fast_path"] = isinstance(ensemble, BatchedEnsemble)
             folder.start(experiment, bench, description)
-            results = _train(task, ensemble, folder, on_progress)
+            results = _train(learner, ensemble, folder, on_progress)
         results["thresholds_failed"] = failed_thresholds(experiment.thresholds, results)
         title = (
             f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}, "
             f"mean of {trials} trials"
         )
-        plot_run(folder, title, results["participation"])
-        return folder.finish(task.named_parameters(ensemble.first_model), results | description)
+        plot_run(folder, title, results | description)
+        return folder.finish(learner.named_parameters(ensemble.first_model), results | description)
 
 
 @contextmanager
-def _open_ensemble(task: Task, bench: Bench, trials: int) -> Iterator[tuple[Ensemble, Uplink]]:
-    experiment = task.experiment
+def _open_ensemble(
+    learner: Learner, bench: Bench, trials: int
+) -> Iterator[tuple[Ensemble, Uplink]]:
+    experiment = learner.experiment
     with ExitStack() as stack:
-        ensemble: Ensemble = PlainEnsemble(task, bench, trials)
+        ensemble: Ensemble = PlainEnsemble(learner, bench, trials)
         declared = declared_by(experiment.scheme)
         unusual = experiment.learning.departures() or not experiment.channel.in_blocks
         if unusual or why_not_batched(declared, bool(experiment.array)):
-            config = RunConfig(experiment, bench, len(task.initial_model))
+            config = RunConfig(experiment, bench, len(learner.initial_model))
             uplink = stack.enter_context(open_uplink(config))
         else:
-            setup = stack.enter_context(open_trial_setup(experiment, bench, task))
+            setup = stack.enter_context(open_trial_setup(experiment, bench, learner))
             uplink = setup.uplink
             with suppress(NotBatched):  # What a function makes shows only once it is made.
                 ensemble = BatchedEnsemble(setup, trials)
         yield ensemble, uplink
 
 
-def _train(task: Task, ensemble: Ensemble, folder: RunFolder, on_progress: OnProgress) -> Record:
-    started, rounds = time.monotonic(), task.experiment.rounds
+def _train(
+    learner: Learner, ensemble: Ensemble, folder: RunFolder, on_progress: OnProgress
+) -> Record:
+    started, rounds = time.monotonic(), learner.experiment.rounds
     totals: dict[str, Any] = dict.fromkeys(_SUMMED, 0.0)
-    for index, (losses, accuracies, means, bound) in enumerate(ensemble.rounds(on_progress), 1):
+    for index, (losses, metrics, means, bound) in enumerate(ensemble.rounds(on_progress), 1):
         record = {"round": index, **_with_interval("loss", losses)}
-        record |= {"accuracy": None, "accuracy_ci95": None}
-        record |= {} if accuracies is None else _with_interval("accuracy", accuracies)
+        record |= _tested(metrics or {})
         record |= {"wall_s": round(time.monotonic() - started, 4), "gradient_bound": bound}
         folder.add_round(record | {key: np.asarray(one).tolist() for key, one in means.items()})
         totals = {key: total + means.get(key, 0.0) for key, total in totals.items()}
-    assert accuracies is not None
-    finals = zip(range(len(losses)), losses, accuracies, strict=True)
-    write_csv(folder.path / "trials.csv", ("trial", "final_loss", "final_accuracy"), finals)
+    assert metrics is not None
+    finals = {"loss": losses, "accuracy": np.full(len(losses), np.nan)} | metrics
+    finals = {f"final_{name}": values for name, values in finals.items()}
+    rows = zip(range(len(losses)), *finals.values(), strict=True)
+    write_csv(folder.path / "trials.csv", ("trial", *finals), rows)
     return {
         "rounds": rounds,
-        **_with_interval("final_loss", losses),
-        **_with_interval("final_accuracy", accuracies),
-        "model_sha256": model_sha256(task.named_parameters(ensemble.first_model)),
+        **{k: v for key, values in finals.items() for k, v in _with_interval(key, values).items()},
+        "metrics": list(metrics),
+        "model_sha256": model_sha256(learner.named_parameters(ensemble.first_model)),
         "wall_s": record["wall_s"],
         "airtime_s": float(means["airtime_s"]),
         "modelled_airtime_s": float(totals["modelled_airtime_s"]),
@@ -116,6 +128,23 @@ def _train(task: Task, ensemble: Ensemble, folder: RunFolder, on_progress: OnPro
     }
 
 
+def _tested(metrics: dict[str, Array]) -> Record:
+    each = {name: _estimate(values) for name, values in metrics.items()}
+    accuracy, interval = each.get("accuracy", (None, None))
+    return {
+        "accuracy": accuracy,
+        "accuracy_ci95": interval,
+        "metrics": {name: mean for name, (mean, _) in each.items()} or None,
+        "metrics_ci95": {name: interval for name, (_, interval) in each.items()} or None,
+    }
+
+
 def _with_interval(key: str, values: Array) -> Record:
+    return dict(zip((key, f"{key}_ci95"), _estimate(values), strict=True))
+
+
+def _estimate(values: Array) -> tuple[float | None, list[float] | None]:
+    """There is no mean if a trial lacks its value."""
     mean, half = map(float, mean_and_interval(values))
-    return {key: mean, f"{key}_ci95": None if math.isnan(half) else [mean - half, mean + half]}
+    interval = [mean - half, mean + half] if math.isfinite(half) else None
+    return mean if math.isfinite(mean) else None, interval

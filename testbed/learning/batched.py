@@ -1,10 +1,13 @@
 """Many copies of the task's model, trained at once in a few matrix products a round."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 
 from testbed.core.errors import InputError
 from testbed.core.units import Array
+from testbed.learning.learner import Learner
 from testbed.learning.plain_softmax import (
     as_flat,
     as_matrix,
@@ -12,7 +15,7 @@ from testbed.learning.plain_softmax import (
     held_out_matrices,
     require_plain,
 )
-from testbed.learning.task import Task
+from testbed.learning.weighting import weighed_counts
 
 MAX_VALUES = 2**27
 """Parameters and training logits, over all models."""
@@ -22,12 +25,12 @@ _MODELS_TESTED_AT_ONCE = 32
 class BatchedData:
     """The task's data on its torch device, for any number of ``BatchedModels`` to share."""
 
-    def __init__(self, task: Task) -> None:
-        require_plain(task, "trials can be batched", "use `testbed run --trials`")
-        self.task = task
-        self.classes = task.experiment.data.classes
-        test_features, test_labels = held_out_matrices(task)
-        features, labels = design_matrices(task)
+    def __init__(self, learner: Learner) -> None:
+        require_plain(learner, "trials can be batched", "use `testbed run --trials`")
+        self.learner = learner
+        self.classes = learner.experiment.data.classes
+        test_features, test_labels = held_out_matrices(learner)
+        features, labels = design_matrices(learner)
         self.devices, self.samples = labels.shape
         by_device = torch.from_numpy(features)
         # The samples are X = C Q^T, with orthonormal columns in Q.
@@ -36,12 +39,14 @@ class BatchedData:
         self.basis = self.tensor(self.host_basis)
         self.coordinates = self.tensor(coordinates.numpy().T)
         # F^T F = X X^T for each device, with no more rows than X has.
-        self.factors = torch.linalg.qr(by_device.mT, mode="r").R.to(task.torch_device)
+        self.factors = torch.linalg.qr(by_device.mT, mode="r").R.to(learner.torch_device)
         self.wanted = self.tensor(labels[..., None] == np.arange(self.classes))[..., None]
-        self.sample_weights = self.tensor(1 / task.sample_counts)[:, None, None, None]
-        self.loss_weights = (self.wanted * self.sample_weights / -self.devices).flatten()
+        self.sample_weights = self.tensor(1 / learner.sample_counts)[:, None, None, None]
+        sizes = weighed_counts(learner.experiment, learner.sample_counts)
+        parts = self.tensor(-sizes.sum() / sizes)[:, None, None, None]
+        self.loss_weights = (self.wanted * self.sample_weights / parts).flatten()
         self.test_features = self.tensor(test_features)
-        self.test_labels = torch.from_numpy(test_labels).to(task.torch_device)
+        self.test_labels = torch.from_numpy(test_labels).to(learner.torch_device)
 
     def require_room(self, models: int) -> None:
         most = MAX_VALUES // (self.classes * (self.basis.shape[1] + len(self.coordinates)))
@@ -52,11 +57,13 @@ class BatchedData:
             )
 
     def tensor(self, values: Array) -> torch.Tensor:
-        return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self.task.torch_device)
+        return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(
+            self.learner.torch_device
+        )
 
 
 class BatchedModels:
-    """Models ``[variants, trials]`` of softmax regression, with ``Task``'s loss and clipping.
+    """Models ``[variants, trials]`` of softmax regression, with ``Learner``'s loss and clipping.
 
     No device's gradient g_m = R_m X_m + mu W is ever formed. With residuals R and logits Z,
     |g_m|^2 = |R_m F_m^T|^2 + 2 mu <R_m, Z_m> + mu^2 |W|^2 gives the clipping factors, and a
@@ -73,8 +80,8 @@ class BatchedModels:
     def __init__(self, data: BatchedData, variants: int, trials: int) -> None:
         data.require_room(variants * trials)
         self._data = data
-        self._learning = data.task.experiment.learning
-        start = data.tensor(as_matrix(data.task.initial_model, data.classes))
+        self._learning = data.learner.experiment.learning
+        start = data.tensor(as_matrix(data.learner.initial_model, data.classes))
         self._drift = start.repeat(variants, trials, 1, 1)
         self._drift_in_span = (data.basis @ start.T)[..., None, None].repeat(1, 1, variants, trials)
         self._in_span = self._drift_in_span.clone()
@@ -108,16 +115,34 @@ class BatchedModels:
 
     def accuracies(self) -> Array:
         """On the test set, ``[variants, trials]``."""
-        data, counts = self._data, []
-        for models in self._weights().flatten(0, 1).split(_MODELS_TESTED_AT_ONCE):
-            logits = data.test_features @ models.flatten(0, 1).T
-            guesses = logits.unflatten(1, (-1, data.classes)).max(dim=-1).indices
-            counts.append((guesses == data.test_labels[:, None]).sum(dim=0))
-        return torch.cat(counts).cpu().numpy().reshape(self.losses.shape) / len(data.test_labels)
+        counts = [self._right(logits) for logits in self._test_logits()]
+        return self._means(counts)
+
+    def metrics(self) -> dict[str, Array]:
+        """Those of classification, each ``[variants, trials]``."""
+        counts, entropies, labels = [], [], self._data.test_labels
+        for logits in self._test_logits():
+            counts.append(self._right(logits))
+            logs = logits.permute(1, 2, 0).log_softmax(dim=1)
+            entropies.append(-logs.gather(1, labels.expand(len(logs), 1, -1)).sum(dim=(1, 2)))
+        return {"accuracy": self._means(counts), "test_loss": self._means(entropies)}
 
     def flat(self) -> Array:
-        """float32 ``[variants, trials, dimension]``, in the order of ``Task``'s vectors."""
+        """float32 ``[variants, trials, dimension]``, in the order of ``Learner``'s vectors."""
         return as_flat(self._weights().cpu().numpy())
+
+    def _test_logits(self) -> Iterator[torch.Tensor]:
+        """``[samples, models, classes]``, for some of the models at a time."""
+        data = self._data
+        for models in self._weights().flatten(0, 1).split(_MODELS_TESTED_AT_ONCE):
+            yield (data.test_features @ models.flatten(0, 1).T).unflatten(1, (-1, data.classes))
+
+    def _right(self, logits: torch.Tensor) -> torch.Tensor:
+        return (logits.max(dim=-1).indices == self._data.test_labels[:, None]).sum(dim=0)
+
+    def _means(self, sums: list[torch.Tensor]) -> Array:
+        totals = torch.cat(sums).cpu().numpy().astype(float)
+        return totals.reshape(self.losses.shape) / len(self._data.test_labels)
 
     def _weights(self) -> torch.Tensor:
         learnt = (self._in_span - self._drift_in_span).permute(2, 3, 1, 0).contiguous()

@@ -8,8 +8,8 @@ from scipy.special import log_softmax
 
 from testbed.core.errors import BenchError, InputError
 from testbed.core.units import Array
+from testbed.learning.learner import Learner
 from testbed.learning.plain_softmax import as_flat, as_matrix, design_matrices, require_plain
-from testbed.learning.task import Task
 
 _MAX_ITERATIONS = 20_000
 _GRADIENT_TOLERANCE = 1e-5
@@ -18,15 +18,30 @@ _GRADIENT_TOLERANCE = 1e-5
 class ConvexLoss:
     """Softmax regression in double precision, without clipping. Nothing is computed until used."""
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._classes = task.experiment.data.classes
-        self.strong_convexity = task.experiment.learning.regularization
-        self._equal = np.full(task.experiment.devices, 1 / task.experiment.devices)
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._classes = learner.experiment.data.classes
+        self.strong_convexity = learner.experiment.learning.regularization
 
     @property
     def sample_counts(self) -> Array:
-        return self._task.sample_counts
+        return self._learner.sample_counts
+
+    @cached_property
+    def _shares(self) -> Array:
+        """Of the devices in the loss."""
+        experiment = self._learner.experiment
+        sizes = (
+            self.sample_counts if experiment.weighting == "samples" else np.ones(experiment.devices)
+        )
+        return sizes / sizes.sum()
+
+    def require_equal_shares(self) -> None:
+        if np.ptp(self._shares):
+            raise InputError(
+                "learning.weighting: the convergence bound is for devices that count alike; "
+                "set it to 'equal', or give the devices one size"
+            )
 
     @cached_property
     def smoothness(self) -> Array:
@@ -38,19 +53,20 @@ class ConvexLoss:
     @cached_property
     def optimum(self) -> Array:
         """w*, the flat minimiser of the mean of the devices' losses."""
-        return self.minimizer(self._equal)
+        return self.minimizer(self._shares)
 
     @cached_property
     def kappa(self) -> float:
-        """The root mean square of the devices' gradient norms at the optimum."""
+        """The root mean square of the devices' gradient norms at the optimum, each as it counts."""
         weights = as_matrix(self.optimum, self._classes)
         features, _ = self._data
         _, residuals = self._fit(weights)
         gradients = residuals.transpose(0, 2, 1) @ features + self.strong_convexity * weights
+        gradients *= (self._shares / self._shares.mean())[:, None, None]
         return float(np.sqrt(np.mean(np.sum(gradients**2, axis=(1, 2)))))
 
     def loss(self, model: Array) -> float:
-        return self._weighted(as_matrix(model, self._classes).ravel(), self._equal)[0]
+        return self._weighted(as_matrix(model, self._classes).ravel(), self._shares)[0]
 
     def minimizer(self, participation: Array) -> Array:
         """w~, the flat minimiser of the devices' losses weighted by ``participation``."""
@@ -62,7 +78,7 @@ class ConvexLoss:
             )
         result = minimize(
             self._weighted,
-            np.zeros(len(self._task.initial_model)),
+            np.zeros(len(self._learner.initial_model)),
             args=(participation,),
             jac=True,
             method="L-BFGS-B",
@@ -74,7 +90,7 @@ class ConvexLoss:
 
     def _require_plain(self) -> None:
         require_plain(
-            self._task,
+            self._learner,
             "the convergence bound, which 'optimized' minimises, holds",
             "run 'zero-bias' or 'min-variance'",
         )
@@ -82,7 +98,7 @@ class ConvexLoss:
     @cached_property
     def _data(self) -> tuple[Array, Array]:
         self._require_plain()
-        features, labels = design_matrices(self._task)
+        features, labels = design_matrices(self._learner)
         return features.astype(float), labels[..., None] == np.arange(self._classes)
 
     def _fit(self, weights: Array) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """An experiment's data. A split is read when first used, so each may stay where it is needed."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from testbed.core.config.learning import Data
 from testbed.core.errors import InputError
+from testbed.core.task import Targets
 from testbed.core.units import Array
 from testbed.learning import mnist, npz
+from testbed.learning.owners import checked_owners
 from testbed.learning.splits import AbsentError, Split, SplitName, checked_split, digest
 
 
 class Dataset:
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: Data, targets: Targets = "classes") -> None:
         self._data = data
+        self._targets = targets
 
     @cached_property
     def train(self) -> Split:
@@ -58,21 +62,29 @@ class Dataset:
 
     def _read(self, split: SplitName) -> Split:
         data = self._data
+        with_owners = split == "train" and data.partition == "given"
         if data.references():
             origin, arrays = f"data.source, the '{split}' split", _imported(data.source, split)
             if split == "test" and self._begins_like_train(arrays[0]):
                 del arrays
                 arrays = _imported(data.source, split, python_seed=1)
         elif data.file is not None:
-            origin, arrays = f"{data.file}, y_{split} and x_{split}", npz.read(data.file, split)
+            origin = f"{data.file}, y_{split} and x_{split}"
+            arrays = npz.read(data.file, split, with_owners)
         else:
-            return mnist.read(data, split)
+            return mnist.read(data, split, self._targets)
         digests = {f"x_{split}": digest(arrays[0]), f"y_{split}": digest(arrays[1])}
-        return checked_split(origin, arrays[0], arrays[1], data.classes, digests)
+        found = checked_split(origin, arrays[0], arrays[1], self._targets, data.classes, digests)
+        if not with_owners:
+            return found
+        origin = f"{data.file}, device_train" if data.file else origin
+        owners = checked_owners(origin, arrays[2] if len(arrays) > 2 else None, len(found.labels))
+        return replace(found, owners=owners, digests=digests | {"device_train": digest(owners)})
 
     def _begins_like_train(self, inputs: Array) -> bool:
         """One seed for both splits keeps a random division disjoint, but repeats drawn samples."""
-        return self.has_train and np.array_equal(np.atleast_1d(inputs)[:1], self.train.images[:1])
+        first = np.atleast_1d(inputs)[:1].ravel()
+        return self.has_train and np.array_equal(first, self.train.images[:1].ravel())
 
 
 def _imported(

@@ -4,8 +4,9 @@ The choice follows from their type and shape, and from what the model takes. The
 raise a doubt, so nodes with different samples never read them in different ways.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,11 +29,11 @@ _CHOICES = (
 )
 
 Answer = Callable[[torch.Tensor], torch.Tensor | None]
-"""A model's logits for a batch, or None if it cannot take it."""
+"""All that a model gives for a batch, flat, or None if it cannot take it."""
 
 
-def input_kind(experiment: Experiment, split: Split) -> InputKind:
-    data, own_model = experiment.data, bool(experiment.learning.references())
+def input_kind(experiment: Experiment, split: Split, outputs: models.Outputs) -> InputKind:
+    data, own_model = experiment.data, experiment.learning.has_own_model
     if data.inputs == "tokens" and not own_model:
         raise InputError(
             f"data.inputs: '{experiment.learning.model}' takes no tokens; "
@@ -41,7 +42,7 @@ def input_kind(experiment: Experiment, split: Split) -> InputKind:
     if data.inputs or not data.may_be_anything:
         return data.inputs or "pictures"
     values = split.images
-    if own_model and values.dtype.kind != "f" and _takes_tokens(experiment, split):
+    if own_model and values.dtype.kind != "f" and _takes_tokens(experiment, split, outputs):
         return "tokens"
     if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > _WHOLE_IN_FLOAT32:
         raise doubt(split, "float32 would round the largest")
@@ -50,12 +51,12 @@ def input_kind(experiment: Experiment, split: Split) -> InputKind:
         raise doubt(split, f"they end at {values.max()}, which is dark for pictures")
     shape = values.shape[1:]
     if len(shape) == 2:
-        kind = _layout(experiment, split, "values", "pictures")
+        kind = _layout(experiment, split, outputs, "values", "pictures")
         if kind == "values" and plain == "pictures":
             raise doubt(split, "learning.model does not take them as pictures")
         return kind
     if len(shape) == 3 and shape[2] <= 4 < shape[0]:
-        return _layout(experiment, split, "channels-last", plain)
+        return _layout(experiment, split, outputs, "channels-last", plain)
     return plain
 
 
@@ -66,10 +67,10 @@ def doubt(split: Split, reason: str) -> InputError:
     )
 
 
-def _takes_tokens(experiment: Experiment, split: Split) -> bool:
+def _takes_tokens(experiment: Experiment, split: Split, outputs: models.Outputs) -> bool:
     """Whether the model refuses fractions, or cuts them off."""
     shape = split.input_shape("tokens")
-    answer = _trial(experiment, shape)
+    answer = _trial(experiment, shape, outputs)
     logits = {
         value: answer(torch.full((models.PROBE_SAMPLES, *shape), value))
         for value in (0, 0.99, 1, 1.99, 2)
@@ -90,14 +91,20 @@ def _takes_tokens(experiment: Experiment, split: Split) -> bool:
     return False
 
 
-def _layout(experiment: Experiment, split: Split, other: InputKind, usual: InputKind) -> InputKind:
+def _layout(
+    experiment: Experiment,
+    split: Split,
+    outputs: models.Outputs,
+    other: InputKind,
+    usual: InputKind,
+) -> InputKind:
     """Of two readings that differ in their axes, the one that the model takes."""
-    if not experiment.learning.references():
+    if not experiment.learning.has_own_model:
         return other if (other, experiment.learning.model) == ("channels-last", "cnn") else usual
     drawn = np.random.default_rng(0).random((models.PROBE_SAMPLES, *split.images.shape[1:]))
     probe = Split(drawn, np.zeros(len(drawn)), {})
     first, second = (
-        _trial(experiment, probe.input_shape(kind))(
+        _trial(experiment, probe.input_shape(kind), outputs)(
             torch.tensor(probe.inputs(np.arange(len(drawn)), kind))
         )
         for kind in (usual, other)
@@ -106,21 +113,29 @@ def _layout(experiment: Experiment, split: Split, other: InputKind, usual: Input
         return usual
     if first is None:
         return other
-    if not torch.allclose(first, second, atol=1e-5, equal_nan=True):
+    if first.shape != second.shape or not torch.allclose(first, second, atol=1e-5, equal_nan=True):
         shapes = " and as ".join(str(list(probe.input_shape(kind))) for kind in (usual, other))
         raise doubt(split, f"learning.model takes a sample both as {shapes}")
     return usual
 
 
-def _trial(experiment: Experiment, shape: models.Shape) -> Answer:
+def _trial(experiment: Experiment, shape: models.Shape, outputs: models.Outputs) -> Answer:
     """What is wrong with a model that takes nothing is told when it is built for good."""
-    module, classes = None, experiment.data.classes
+    module = None
     with suppress(InputError), fixed_draws():
-        module = models.build(experiment.learning, shape, classes)
+        module = models.build(experiment.learning, shape, outputs.width)
 
     def answer(batch: torch.Tensor) -> torch.Tensor | None:
         with suppress(InputError), fixed_draws():
-            return None if module is None else models.probe(module, batch, classes).float()
+            return None if module is None else _flat(models.probe(module, batch, outputs))
         return None
 
     return answer
+
+
+def _flat(given: Any) -> torch.Tensor:
+    if isinstance(given, torch.Tensor):
+        return given.flatten().float()
+    parts = given.values() if isinstance(given, Mapping) else given
+    inner = map(_flat, parts) if isinstance(given, Mapping | tuple | list) else ()
+    return torch.cat([torch.zeros(0), *inner])

@@ -10,14 +10,22 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 from testbed.learning.seeding import fixed_draws, seeded_python, seeded_torch
-from testbed.learning.splits import WORDS, AbsentError, SplitName, require_within_limits
+from testbed.learning.splits import (
+    OWNER_WORDS,
+    WORDS,
+    AbsentError,
+    SplitName,
+    require_within_limits,
+)
 from testbed.plugins import imports
 
-_RETURN = "return (inputs, labels), or a torch Dataset or DataLoader of such pairs"
+_RETURN = (
+    "return (inputs, labels) or (inputs, labels, devices), or a torch Dataset or DataLoader of such"
+)
 
 
 def read(reference: str, split: SplitName, python_seed: int, torch_seed: int) -> list[Array]:
-    """Inputs and labels. Random transforms are drawn once, and alike in every process."""
+    """Inputs, labels and any devices. Random transforms are drawn once, alike in every process."""
     with fixed_draws():
         function = imports.load(reference, "data.source")
     if not callable(function):
@@ -35,32 +43,48 @@ def read(reference: str, split: SplitName, python_seed: int, torch_seed: int) ->
                 + _RETURN
             )
         if _is_pair(given):
-            return [_whole(origin, part) for part in _pair(origin, given)]
+            inputs, labels, *owners = _pair(origin, given)
+            return [_whole(origin, inputs), _whole(origin, labels), *map(_names, owners)]
         is_batched = isinstance(given, DataLoader) and given.batch_sampler is not None
-        piles = _Pile(origin), _Pile(origin)
+        piles, owners = (_Pile(origin), _Pile(origin)), []
         for item in _items(origin, given):
-            for pile, part in zip(piles, _pair(origin, item), strict=True):
+            parts = _pair(origin, item)
+            for pile, part in zip(piles, parts, strict=False):
                 pile.add(_whole(origin, part) if is_batched else _array(origin, part)[None])
-        return [pile.array() for pile in piles]
+            for part in parts[2:]:
+                owners += _names(part).ravel().tolist()
+        return [pile.array() for pile in piles] + ([np.array(owners)] if owners else [])
 
 
 def _is_pair(given: Any) -> bool:
-    """As opposed to a collection of pairs."""
+    """With or without its devices, as opposed to a collection of pairs."""
     if isinstance(given, tuple | list):
-        return len(given) == 2 or bool(given and isinstance(given[0], np.ndarray | torch.Tensor))
+        if given and isinstance(given[0], np.ndarray | torch.Tensor):
+            return True
+        return len(given) == 2 or (len(given) == 3 and not _is_sample(given[0]))
     return isinstance(given, Mapping | np.ndarray | torch.Tensor | str) or not (
         isinstance(given, Iterable) or hasattr(given, "__getitem__")
     )
+
+
+def _is_sample(item: Any) -> bool:
+    return isinstance(item, Mapping) or (isinstance(item, tuple) and len(item) in (2, 3))
+
+
+def _names(given: Any) -> Array:
+    """A table's column of text holds Python objects, which ``checked_owners`` sorts out."""
+    return given.numpy(force=True) if isinstance(given, torch.Tensor) else np.asarray(given)
 
 
 def _pair(origin: str, given: Any) -> list[Any]:
     if isinstance(given, Mapping):
         keys = [[key for key in given if str(key).lower() in words] for words in WORDS.values()]
         if all(len(found) == 1 for found in keys):
-            return [given[found[0]] for found in keys]
+            keys.append([key for key in given if str(key).lower() in OWNER_WORDS])
+            return [given[found[0]] for found in keys if len(found) == 1]
         what = f"a dict of {', '.join(map(str, given)):.200}"
     elif isinstance(given, tuple | list):
-        if len(given) == 2:
+        if len(given) in (2, 3):
             return list(given)
         what = f"a {type(given).__name__} of {len(given)}"
     else:

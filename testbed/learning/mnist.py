@@ -9,6 +9,7 @@ from pathlib import Path
 from testbed.core.config.learning import Data
 from testbed.core.config.urls import without_logins
 from testbed.core.errors import BenchError, InputError
+from testbed.core.task import Targets
 from testbed.learning import idx
 from testbed.learning.splits import Split, SplitName, checked_split
 
@@ -33,7 +34,7 @@ def folder_of(data: Data) -> Path:
     return SAMPLE_FOLDER
 
 
-def read(data: Data, split: SplitName) -> Split:
+def read(data: Data, split: SplitName, targets: Targets = "classes") -> Split:
     folder, prefix = folder_of(data), "train" if split == "train" else "t10k"
     arrays, digests = [], {}
     for name, rank in ((f"{prefix}-images-idx3-ubyte", 3), (f"{prefix}-labels-idx1-ubyte", 1)):
@@ -48,7 +49,7 @@ def read(data: Data, split: SplitName) -> Split:
                 "or set data.mirror to another source"
             )
         arrays.append(values)
-    return checked_split(str(path), arrays[0], arrays[1], data.classes, digests)
+    return checked_split(str(path), arrays[0], arrays[1], targets, data.classes, digests)
 
 
 def _download(mirror: str, folder: Path, name: str) -> None:

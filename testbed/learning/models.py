@@ -4,23 +4,37 @@ import inspect
 import math
 from contextlib import nullcontext
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
 
-from testbed.core.config.learning import Learning
+from testbed.core.config.learning import LINEAR, Learning
 from testbed.core.errors import InputError
+from testbed.core.task import Targets
 from testbed.learning import buffers
 from testbed.learning.seeding import fixed_draws
+from testbed.learning.splits import Split
 from testbed.plugins import imports
 
 MAX_PARAMETERS = 20_000_000
 PROBE_SAMPLES = 2
 
 Shape = tuple[int, ...]
+
+
+class Outputs(NamedTuple):
+    """What a model is to give for a sample."""
+
+    width: int
+    """A built-in model's values, and the ``classes`` that a user's is told."""
+    are_logits: bool
+
+    @classmethod
+    def of(cls, targets: Targets, classes: int, split: Split) -> "Outputs":
+        return cls(split.labels[0].size if targets == "values" else classes, targets == "classes")
 
 
 def build(learning: Learning, shape: Shape, classes: int) -> nn.Module:
@@ -53,8 +67,8 @@ def cast(batch: torch.Tensor, module: nn.Module) -> torch.Tensor:
     )
 
 
-def probe(module: nn.Module, batch: torch.Tensor, classes: int) -> torch.Tensor:
-    """Its logits in eval mode. Lazy layers take their sizes, and the others stay as they are."""
+def probe(module: nn.Module, batch: torch.Tensor, outputs: Outputs) -> Any:
+    """Its outputs in eval mode. Lazy layers take their sizes, and the others stay as they are."""
     batch = cast(batch, module)
     first = {k: v.clone() for k, v in module.named_buffers() if not nn.parameter.is_lazy(v)}
     lazy = [one for one in module.parameters() if nn.parameter.is_lazy(one)]
@@ -65,10 +79,10 @@ def probe(module: nn.Module, batch: torch.Tensor, classes: int) -> torch.Tensor:
         buffers.put(module, first)
     _limit(sum(parameter.numel() for parameter in module.parameters()))
     found = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-    if found != [len(batch), classes]:
+    if outputs.are_logits and found != [len(batch), outputs.width]:
         raise InputError(
             f"learning.model: for samples {list(batch.shape)} it returns {found}; it must return "
-            f"logits [{len(batch)}, {classes}], one for each of data.classes"
+            f"logits [{len(batch)}, {outputs.width}], one for each of data.classes"
         )
     return logits
 
@@ -96,7 +110,7 @@ class _Counting(TorchFunctionMode):
 
 
 def _construct(learning: Learning, shape: Shape, classes: int) -> nn.Module:
-    if learning.model == "softmax":
+    if learning.model in LINEAR:
         regression = _mlp(shape, (), classes)
         for parameter in regression.parameters():
             nn.init.zeros_(parameter)

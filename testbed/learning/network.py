@@ -24,7 +24,7 @@ class Network:
 
     def __init__(self, module: nn.Module, example: torch.Tensor, learning: Learning) -> None:
         self.module = module
-        self._is_own = bool(learning.references())
+        self._is_own = learning.has_own_code
         # A module that is in eval mode as a whole has only been left so.
         self._resting = [one for one in module.modules() if module.training and not one.training]
         with buffers.keeping_modes(module), blamed("learning.model: training it"):

@@ -11,7 +11,13 @@ from numpy.lib import format as npy
 
 from testbed.core.errors import InputError
 from testbed.core.units import Array
-from testbed.learning.splits import WORDS, AbsentError, SplitName, require_within_limits
+from testbed.learning.splits import (
+    OWNER_WORDS,
+    WORDS,
+    AbsentError,
+    SplitName,
+    require_within_limits,
+)
 from testbed.records.npy import shape_and_dtype
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, TokenError)
@@ -22,14 +28,15 @@ _OTHER_FORMAT = (
 )
 
 
-def read(file: str, split: SplitName) -> list[Array]:
-    """Inputs and labels, as they were saved."""
+def read(file: str, split: SplitName, with_owners: bool = False) -> list[Array]:
+    """Inputs, labels and perhaps each sample's device, as they were saved."""
     try:
         with zipfile.ZipFile(Path(file).expanduser()) as archive:
             names = [name for name in archive.namelist() if name.lower().endswith(".npy")]
             if any(name.endswith("data.pkl") for name in archive.namelist()):
                 raise InputError(f"{file}: is a pickle from torch.save; {_OTHER_FORMAT}")
             members = [_member(file, names, part, split) for part in WORDS]
+            members += [_member(file, names, "device", split)] if with_owners else []
             for name in members:
                 _check_header(file, archive, name)
             return [_array(archive, name) for name in members]
@@ -43,12 +50,17 @@ def read(file: str, split: SplitName) -> list[Array]:
 
 def _member(file: str, names: list[str], part: str, split: SplitName) -> str:
     """``x_train``, or else the one that is named like ``train_images`` or ``trainX``."""
-    key, words = f"{part}_{split}", "|".join(WORDS[part])
+    key, words = f"{part}_{split}", "|".join(WORDS.get(part, OWNER_WORDS))
     usual = re.compile(rf"({words})[-_ ]?{split}(ing)?|{split}(ing)?[-_ ]?({words})")
     found = [name for name in names if name[:-4].lower() == key] or [
         name for name in names if usual.fullmatch(name[:-4].lower())
     ]
     listed = ", ".join(name[:-4] for name in found or names) or "none"
+    if not found and part not in WORDS:
+        raise InputError(
+            f"{file}: has no array '{key}', only {listed:.200}; data.partition = 'given' needs "
+            "it, with the name or number of each training sample's device"
+        )
     if not found:
         raise AbsentError(f"{file}: has no array '{key}', only {listed:.200}; {_SAVE}")
     if len(found) > 1:
@@ -61,7 +73,7 @@ def _check_header(file: str, archive: zipfile.ZipFile, name: str) -> None:
     if dtype.hasobject:
         raise InputError(
             f"{file}: {name[:-4]} holds pickled Python objects; save plain arrays, with samples "
-            "of one shape, as .astype(float) makes them of numbers"
+            "of one shape, as .astype(float) makes them of numbers and .astype(str) of names"
         )
     count = shape[0] if shape else 1
     require_within_limits(f"{file}: {name[:-4]}", count, math.prod(shape) * dtype.itemsize)

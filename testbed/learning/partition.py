@@ -2,16 +2,23 @@
 
 import numpy as np
 
-from testbed.core.config.experiment import Experiment
-from testbed.core.config.learning import Data
+from testbed.core.config.experiment import MAX_DEVICES, Experiment
+from testbed.core.config.learning import BY_LABEL, Data
 from testbed.core.errors import InputError
 from testbed.core.seeds import generator
+from testbed.core.task import Targets
 from testbed.core.units import Array
+from testbed.learning.owners import numbered
+from testbed.learning.splits import Split
+
+_TOO_MANY = f"the limit is {MAX_DEVICES:,}, so merge some or leave them out"
 
 
 def stated_counts(experiment: Experiment) -> Array | None:
     """Each device's size, ``[devices]``, or None if the data decide it, since all are used."""
     data, devices = experiment.data, experiment.devices
+    if data.partition == "given":
+        return None
     if data.sample_counts:
         if len(data.sample_counts) != devices:
             raise InputError(
@@ -40,8 +47,35 @@ def require_room_for_labels(experiment: Experiment) -> None:
         )
 
 
+def shares_of(experiment: Experiment, train: Split, targets: Targets) -> list[Array]:
+    """Indices into the training set for each device."""
+    data, labels = experiment.data, train.labels
+    if targets != "classes":  # They are dealt as if all had one label.
+        labels, plain = np.zeros(len(labels), np.int8), {"every_label": False}
+        experiment = experiment.model_copy(update={"data": data.model_copy(update=plain)})
+    if train.owners is None:
+        return (local_shares if data.partition == "local" else partition)(experiment, labels)
+    _require_labels(experiment, labels)
+    names, devices = numbered(train.owners)
+    if len(names) != experiment.devices:
+        raise InputError(
+            f"devices is {experiment.devices}, and {data.file or data.source} names "
+            f"{len(names):,} ({', '.join(map(str, names[:5]))}{', ...' * (len(names) > 5)}); "
+            + (f"set devices = {len(names)}" if len(names) <= MAX_DEVICES else _TOO_MANY)
+        )
+    return _grouped(np.arange(len(devices)), devices, len(names))
+
+
+def require_labels_to_deal(data: Data, targets: Targets) -> None:
+    if targets != "classes" and data.partition in BY_LABEL:
+        raise InputError(
+            f"data.partition: '{data.partition}' deals the samples by their class, and the task's "
+            f"targets are {targets}; use 'iid', 'given' or 'local'"
+        )
+
+
 def partition(experiment: Experiment, labels: Array) -> list[Array]:
-    """Indices into the training set for each device, drawn by the seed. None is used twice."""
+    """Drawn by the seed. No sample is used twice."""
     data, counts = experiment.data, stated_counts(experiment)
     _require_labels(experiment, labels)
     if counts is None:

@@ -6,15 +6,15 @@ import numpy as np
 
 from testbed.core.errors import InputError
 from testbed.core.units import Array
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 
 MAX_VALUES = 200_000_000
 """The closed forms hold all of a split's inputs, and a value for each class, as floats."""
 
 
-def require_plain(task: Task, what: str, alternative: str) -> None:
+def require_plain(learner: Learner, what: str, alternative: str) -> None:
     """Refuse anything but gradient descent on softmax regression."""
-    if changes := task.experiment.learning.departures():
+    if changes := learner.experiment.learning.departures():
         wanted = ", ".join(f"learning.{key} = {value!r}" for key, value in changes.items())
         raise InputError(
             f"{what} only for softmax regression with full batches and plain steps; "
@@ -22,26 +22,26 @@ def require_plain(task: Task, what: str, alternative: str) -> None:
         )
 
 
-def design_matrices(task: Task) -> tuple[Array, Array]:
+def design_matrices(learner: Learner) -> tuple[Array, Array]:
     """Features ``[devices, samples, pixels + 1]`` and labels ``[devices, samples]``.
 
     A smaller device is padded with features of 0 and labels of -1.
     """
-    train, size = task.dataset.train, (len(task.shares), task.sample_counts.max())
-    _require_room(task, math.prod(size), train.images[0].size)
+    train, size = learner.dataset.train, (len(learner.shares), learner.sample_counts.max())
+    _require_room(learner, math.prod(size), train.images[0].size)
     features = np.zeros((*size, train.images[0].size + 1), np.float32)
     labels = np.full(size, -1)
-    for device, share in enumerate(map(task.share, range(len(task.shares)))):
-        features[device, : len(share)] = _with_constant(train.inputs(share, task.input_kind))
+    for device, share in enumerate(map(learner.share, range(len(learner.shares)))):
+        features[device, : len(share)] = _with_constant(train.inputs(share, learner.input_kind))
         labels[device, : len(share)] = train.labels[share]
     return features, labels
 
 
-def held_out_matrices(task: Task) -> tuple[Array, Array]:
+def held_out_matrices(learner: Learner) -> tuple[Array, Array]:
     """The test split's features ``[samples, pixels + 1]`` and labels."""
-    test = task.dataset.test
-    _require_room(task, len(test.labels), test.images[0].size)
-    inputs, labels = task.batch(None)
+    test = learner.dataset.test
+    _require_room(learner, len(test.labels), test.images[0].size)
+    inputs, labels = learner.batch(None)
     return _with_constant(inputs.cpu().numpy()), labels.cpu().numpy()
 
 
@@ -61,8 +61,8 @@ def _with_constant(inputs: Array) -> Array:
     return np.concatenate([rows, np.ones_like(rows[:, :1])], axis=1)
 
 
-def _require_room(task: Task, samples: int, pixels: int) -> None:
-    if (values := samples * (pixels + task.experiment.data.classes)) > MAX_VALUES:
+def _require_room(learner: Learner, samples: int, pixels: int) -> None:
+    if (values := samples * (pixels + learner.experiment.data.classes)) > MAX_VALUES:
         raise InputError(
             f"data.source: --trials and the convergence bound would hold {values:,} values of "
             f"one split, and the limit is {MAX_VALUES:,}; lower "

@@ -8,6 +8,7 @@ import numpy as np
 
 from testbed.core.config.learning import InputKind
 from testbed.core.errors import InputError
+from testbed.core.task import Targets
 from testbed.core.units import Array
 
 MAX_BYTES = 2**30
@@ -18,6 +19,7 @@ WORDS = {
     "y": ("y", "label", "labels", "target", "targets"),
 }
 """What people call inputs and labels."""
+OWNER_WORDS = ("device", "devices", "device_id", "client", "clients", "client_id")
 _HASHED_AT_ONCE = 2**24
 _NUMBER_THEM = (
     "number them from 0 in both splits, as numpy.searchsorted(numpy.unique(y_train), y) does"
@@ -35,8 +37,11 @@ class Split:
     images: Array
     """``[count, ...]``, as they were given. They need not be pictures."""
     labels: Array
+    """int64 ``[count]`` of classes. Other targets are ``[count, ...]``, as they were given."""
     digests: dict[str, str]
     """SHA-256 of what was read, by name."""
+    owners: Array | None = None
+    """The name of each sample's device, ``[count]``, for the partition ``given``."""
 
     def input_shape(self, kind: InputKind) -> tuple[int, ...]:
         """Of one sample as a model gets it."""
@@ -64,8 +69,15 @@ class Split:
 
 
 def checked_split(
-    origin: str, images: Array, labels: Array, classes: int, digests: dict[str, str]
+    origin: str,
+    images: Array,
+    labels: Array,
+    targets: Targets,
+    classes: int,
+    digests: dict[str, str],
 ) -> Split:
+    if targets != "classes" and images.ndim == 1:
+        images = images[:, None]
     if images.shape[:1] == (0,):
         raise InputError(f"{origin}: holds no samples; give each split some")
     if images.dtype.kind == "c":
@@ -79,8 +91,9 @@ def checked_split(
             "give real numbers, with a row or a picture for each sample"
         )
     require_within_limits(origin, len(images), images.nbytes)
-    if not max(-float(images.min()), float(images.max())) <= float(np.finfo(np.float32).max):
-        raise InputError(f"{origin}: some inputs are NaN or infinite; fill or drop them")
+    _require_finite(origin, images, "inputs")
+    if targets != "classes":
+        return Split(images, _other_targets(origin, labels, targets, len(images)), digests)
     labels = _numbers(origin, labels, len(images))
     if (largest := int(labels.max())) >= classes:
         remedy = f"set data.classes = {largest + 1}"
@@ -91,6 +104,33 @@ def checked_split(
             f"{classes - 1}; {remedy}"
         )
     return Split(images, labels.astype(np.int64), digests)
+
+
+def _require_finite(origin: str, values: Array, what: str) -> None:
+    if not max(-float(values.min()), float(values.max())) <= float(np.finfo(np.float32).max):
+        raise InputError(f"{origin}: some {what} are NaN or infinite; fill or drop them")
+
+
+def _other_targets(origin: str, values: Array, targets: Targets, count: int) -> Array:
+    if values.dtype.kind == "c":
+        raise InputError(
+            f"{origin}: the targets are complex; give their parts, as "
+            "numpy.stack([y.real, y.imag], axis=1) does"
+        )
+    if values.shape == (1, count) and count > 1:
+        values = values[0]
+    if values.dtype.kind not in "buif" or values.shape[:1] != (count,) or not values.size:
+        raise InputError(
+            f"{origin}: the targets are {values.dtype} {list(values.shape)}; give real numbers, "
+            f"with a value or an array for each of the {count:,} samples"
+        )
+    require_within_limits(origin, count, values.nbytes)
+    _require_finite(origin, values, "targets")
+    if targets == "tokens" and values.dtype.kind == "f" and (values % 1).any():
+        raise InputError(
+            f"{origin}: some targets are fractions, and the task's are 'tokens'; give whole numbers"
+        )
+    return values
 
 
 def _numbers(origin: str, labels: Array, count: int) -> Array:
@@ -110,12 +150,13 @@ def _numbers(origin: str, labels: Array, count: int) -> Array:
     else:
         raise InputError(
             f"{origin}: the labels are {list(labels.shape)}, and not one-hot; a sample has one "
-            "class, so give one whole number for each, as y.argmax(1) does of soft labels"
+            "class, so give one whole number for each, as y.argmax(1) does of soft labels, "
+            "or set learning.task = 'regression'"
         )
     if not np.isfinite(labels).all() or (labels % 1).any():
         raise InputError(
             f"{origin}: some labels are fractions, NaN or infinite; the task is classification, "
-            "so give one whole number for each sample"
+            "so give one whole number for each sample, or set learning.task = 'regression'"
         )
     if labels.min() < 0:
         raise InputError(

@@ -46,9 +46,9 @@ def workload_for(config: RunConfig) -> Workload:
         return GivenVectors()
     if config.payload == "gaussian":
         return GaussianVectors(config)
-    from testbed.learning.task import Task
+    from testbed.learning.learner import Learner
 
-    return Task(config.experiment, on_device=True)
+    return Learner(config.experiment, on_device=True)
 
 
 def make_vectors(

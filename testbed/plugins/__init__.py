@@ -1,4 +1,4 @@
-"""Backends, benches, channels, drivers and schemes are found by name, through entry points."""
+"""Backends, benches and the parts that users replace are found by name, through entry points."""
 
 from functools import cache
 from importlib.metadata import entry_points
@@ -9,7 +9,15 @@ from testbed.core.errors import InputError, suggest
 from testbed.plugins import imports
 
 Group = Literal[
-    "backends", "benches", "channels", "drivers", "emulators", "overlays", "schemes", "stages"
+    "backends",
+    "benches",
+    "channels",
+    "drivers",
+    "emulators",
+    "overlays",
+    "schemes",
+    "stages",
+    "tasks",
 ]
 
 

@@ -1,12 +1,17 @@
-"""What a scheme, coding or channel may declare beside its protocol. The defaults are here alone."""
+"""What a part may declare beside its protocol. The defaults are here alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from testbed import plugins
 from testbed.core.channel import Channel
 from testbed.core.coding import Coding
 from testbed.core.scheme import Transport
+from testbed.core.task import LocalTraining, Task
 from testbed.core.units import Array
+
+F = TypeVar("F", bound=Callable[..., object])
 
 
 @dataclass(frozen=True)
@@ -15,9 +20,11 @@ class Declared:
     """None for a function, whose scheme has to be made to tell. A class is a coding to be made
     with the experiment's options."""
     steers: bool
-    """An array is aimed anew in every round, and devices count by their samples."""
+    """An array is aimed anew in every round, and it weighs the devices by their samples itself."""
     per_subcarrier: bool
     """It is told each subcarrier's gain, and may plan for each."""
+    evens_out: bool
+    """Those that it schedules get the same mean weight, however unequal their channels."""
 
 
 def declared_by(scheme: str) -> Declared:
@@ -31,12 +38,23 @@ def declared_on(scheme: object) -> Declared:
         None if isinstance(transport, property) else transport,
         steers=bool(getattr(scheme, "steers", False)),
         per_subcarrier=bool(getattr(scheme, "per_subcarrier", False)),
+        evens_out=bool(getattr(scheme, "evens_out", False)),
     )
+
+
+def evens_out(make: F) -> F:
+    """Declares that of a function which makes schemes."""
+    vars(make)["evens_out"] = True
+    return make
 
 
 def gives_signs_only(coding: Coding) -> bool:
     """Its estimate is a vote, whose size says nothing."""
     return bool(getattr(coding, "signs_only", False))
+
+
+def own_training(task: Task) -> Callable[[LocalTraining], object] | None:
+    return getattr(task, "train", None)
 
 
 @dataclass(frozen=True)

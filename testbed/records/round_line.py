@@ -9,6 +9,8 @@ class RoundLine(msgspec.Struct):
     accuracy: float | None = None
     loss_ci95: tuple[float, float] | None = None
     accuracy_ci95: tuple[float, float] | None = None
+    metrics: dict[str, float | None] | None = None
+    metrics_ci95: dict[str, tuple[float, float] | None] | None = None
     airtime_s: float | None = None
     elapsed_s: float | None = None
     wall_s: float | None = None

@@ -1,28 +1,33 @@
-"""A run at a glance: loss, accuracy, aggregation error and participation."""
+"""A run at a glance: loss, the task's first metric, aggregation error and participation."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from testbed.records.figures import scale_to
+from testbed.records.metrics import in_words, metric_names, metrics_in
 from testbed.records.run_folder import RunFolder
 
 _ERRORS = {
     "aggregation_nmse_db": "against the mean gradient",
     "channel_nmse_db": "against the planned sum",
 }
-_INTERVALS = ("loss_ci95", "accuracy_ci95")
 _MAX_SHADED = 10_000
 
 
-def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
-    keys = ("round", "loss", "accuracy", *_ERRORS)
-    rows = (
-        [*map(line.get, keys), *(end for key in _INTERVALS for end in line.get(key) or (None,) * 2)]
-        for line in folder.rounds()
-    )
-    table = np.fromiter(rows, (float, len(keys) + 2 * len(_INTERVALS)))
+def plot_run(folder: RunFolder, title: str, summary: dict[str, Any]) -> None:
+    name, participation = metric_names(summary)[0], summary["participation"]
+    keys = ("round", "loss", *_ERRORS, "metric")
+
+    def row(line: dict[str, Any]) -> list[float | None]:
+        intervals = line.get("loss_ci95"), metrics_in(line, "_ci95").get(name)
+        ends = (end for interval in intervals for end in interval or (None, None))
+        return [*map(line.get, keys[:-1]), metrics_in(line).get(name), *ends]
+
+    table = np.fromiter(map(row, folder.rounds()), (float, len(keys) + 4))
     columns = dict(zip(keys, table.T, strict=False))
     marker = "o" if len(table) < 10 else None
 
@@ -30,15 +35,20 @@ def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
     figure = Figure(figsize=(10, 6.4))
     figure.subplots_adjust(left=0.09, right=0.98, bottom=0.08, top=0.92, wspace=0.24, hspace=0.24)
     figure.suptitle(title, parse_math=False)
-    loss, accuracy, error, shares = figure.subplots(2, 2).ravel()
+    loss, metric, error, shares = figure.subplots(2, 2).ravel()
     loss.plot(columns["round"], columns["loss"], marker=marker)
-    loss.set(xlabel="round", ylabel="training loss", ylim=(0, None))
-    tested = np.isfinite(columns["accuracy"])
-    accuracy.plot(
-        columns["round"][tested], columns["accuracy"][tested], "o-" if tested.sum() < 10 else "-"
+    loss.set(xlabel="round", ylabel="training loss")
+    if not scale_to(loss, "loss", columns["loss"]) and columns["loss"].min() >= 0:
+        loss.set_ylim(0, None)
+    tested = np.isfinite(columns["metric"])
+    metric.plot(
+        columns["round"][tested], columns["metric"][tested], "o-" if tested.sum() < 10 else "-"
     )
-    accuracy.set(xlabel="round", ylabel="test accuracy", ylim=(0, 1))
-    for axes, ends in zip((loss, accuracy), np.hsplit(table[:, len(keys) :], 2), strict=True):
+    metric.set_xlabel("round")
+    metric.set_ylabel(in_words(name), parse_math=False)
+    if not scale_to(metric, name, columns["metric"]) and name == "accuracy":
+        metric.set_ylim(0, 1 if np.nanmax(columns["metric"], initial=0) <= 1 else None)
+    for axes, ends in zip((loss, metric), np.hsplit(table[:, len(keys) :], 2), strict=True):
         if (known := np.isfinite(ends[:, 0])).any():
             shown = np.flatnonzero(known)[:: 1 + known.sum() // _MAX_SHADED]
             axes.fill_between(table[shown, 0], *ends[shown].T, alpha=0.3, label="95% interval")
@@ -53,13 +63,18 @@ def plot_run(folder: RunFolder, title: str, participation: list[float]) -> None:
         error.text(0.5, 0.5, "none measured", ha="center", transform=error.transAxes)
         error.set(xticks=[], yticks=[])
     shares.bar(range(len(participation)), participation)
-    shares.axhline(1 / len(participation), color="black", ls="--", lw=1, label="equal shares")
+    if summary.get("weighting") == "samples":
+        counts = np.array(summary["data"]["sample_counts"])
+        edges, wanted = np.arange(len(counts) + 1) - 0.5, counts / counts.sum()
+        shares.stairs(wanted, edges, baseline=None, color="black", ls="--", label="by samples")
+    else:
+        shares.axhline(1 / len(participation), color="black", ls="--", lw=1, label="equal shares")
     shares.set(xlabel="device", ylabel="participation (mean weight)")
     shares.margins(y=0.2)
     shares.legend()
-    for axes in (loss, accuracy, shares):
+    for axes in (loss, metric, shares):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    for axes in (loss, accuracy, error):
+    for axes in (loss, metric, error):
         axes.grid(alpha=0.3)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

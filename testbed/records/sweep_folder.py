@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from testbed.core.errors import InputError
+from testbed.records.metrics import metric_names
 from testbed.records.run_folder import FORMAT_VERSION, claim, read_error, write_error, write_json
 from testbed.records.tables import write_csv
 
@@ -101,7 +102,8 @@ class SweepFolder:
 
     def write_table(self) -> None:
         rows = list(self.rows.values())
-        write_csv(self.table_path, list(rows[0]), (list(row.values()) for row in rows))
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        write_csv(self.table_path, keys, ([row.get(key) for key in keys] for row in rows))
 
     def _results(self, name: str) -> Row:
         """Nothing here depends on the clock or on where the point ran."""
@@ -115,4 +117,5 @@ class SweepFolder:
             "folder": folder.relative_to(self.path).as_posix(),
             **{key: summary.get(key) for key in ("elapsed_s", "travel_s", "clipped_share")},
             "warnings": " ".join(f"{text.rstrip('.')}." for text in summary.get("warnings", ())),
+            **{f"final_{name}": summary.get(f"final_{name}") for name in metric_names(summary)},
         }

@@ -9,6 +9,7 @@ import numpy as np
 from testbed.core.errors import InputError
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transport
 from testbed.core.units import Array
+from testbed.plugins.declarations import evens_out
 from testbed.schemes.truncated import prescaler_per_gain
 
 
@@ -35,16 +36,19 @@ class FullInversion:
         return Plan(np.where(scheduled, common[..., None], 0.0), postscaler)
 
 
+@evens_out
 def vanilla(statistics: LinkStatistics) -> FullInversion:
     """Everyone, in every round: no bias, and the noise of the deepest fade."""
     return FullInversion(statistics, np.ones(len(statistics.path_gains), bool), 1.0)
 
 
+@evens_out
 def bb_interior(statistics: LinkStatistics) -> FullInversion:
     """Only the devices near the server."""
     return FullInversion(statistics, _interior(statistics), 0.0)
 
 
+@evens_out
 def bb_alternating(statistics: LinkStatistics) -> FullInversion:
     """Everyone or only the devices near the server, by the toss of a coin."""
     return FullInversion(statistics, _interior(statistics), 0.5)

@@ -19,6 +19,7 @@ _SHARE_OF_WEAKEST = 0.5
 
 class NonCoherent:
     transport: Transport = "non-coherent"
+    evens_out = True
 
     def __init__(self, statistics: LinkStatistics) -> None:
         gains = statistics.path_gains

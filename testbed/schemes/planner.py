@@ -17,6 +17,7 @@ from testbed.plugins.imports import blamed
 from testbed.plugins.options import Options
 from testbed.plugins.stateless import Twins, alike, lent, updated
 from testbed.schemes.limit import MOST_SHARE, power_shares
+from testbed.schemes.weighted import AS_THE_SCHEME_HAS_IT, Weighing, Weighted
 from testbed.schemes.well_formed import require_well_formed
 
 KEEPS_STATE = (
@@ -57,11 +58,17 @@ class Planner:
         link: LinkStatistics,
         access: Access,
         make: MakeScheme | None = None,
+        weighing: Weighing = AS_THE_SCHEME_HAS_IT,
     ) -> None:
         self.link = link
         self._name = name
         self._access = access
-        self._twins = Twins(lambda: make_scheme(name, link.of_those_present(), make), "plan")
+
+        def weighted() -> Weighted:
+            return Weighted(link.of_those_present(), weighing, access)
+
+        self._weighted = weighted()
+        self._twins = Twins(lambda: make_scheme(name, weighted().link, make), "plan")
         self.scheme = self._twins.working
         self.per_subcarrier = declared_on(self.scheme).per_subcarrier
         self.power_shares: Array = np.zeros(len(link.present))
@@ -110,7 +117,7 @@ class Planner:
             subcarrier_gains=own(knowledge.subcarrier_gains, -2) if self.per_subcarrier else None,
         )
         with blamed(f"scheme {self._name}: planning"):
-            given = scheme.plan(told)
+            given = scheme.plan(self._weighted.told(told))
             plan = Plan(
                 np.array(given.prescalers, float),
                 np.array(given.postscaler, float),
@@ -118,6 +125,7 @@ class Planner:
                 *(x if x is None else np.array(x, float) for x in (given.subcarriers, given.rates)),
             )
         require_well_formed(self._name, self._access, plan, told)
+        plan = self._weighted.applied(plan)
         return plan if present.all() else _for_all(plan, present)
 
 

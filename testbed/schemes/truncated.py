@@ -8,6 +8,7 @@ import numpy as np
 
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Transport
 from testbed.core.units import Array
+from testbed.plugins.declarations import evens_out
 from testbed.schemes.fading_law import best_threshold, exceedance, outage, threshold_for
 
 
@@ -45,6 +46,7 @@ def min_variance(statistics: LinkStatistics) -> TruncatedInversion:
     return TruncatedInversion(statistics, best_threshold(statistics.rician_k) * scales)
 
 
+@evens_out
 def zero_bias(statistics: LinkStatistics) -> TruncatedInversion:
     """Equal participation, at the most that the weakest device can deliver.
 

@@ -86,6 +86,7 @@ def load_experiment(source: str | Experiment, changes: Sequence[Layer] = ()) -> 
     with_array = experiment.model_copy(update={"array": experiment.array or AntennaArray()})
     experiment.note(_given(with_array, source, own, changes))
     _require_plugin(layers, "scheme", "schemes", experiment.scheme)
+    _require_plugin(layers, "learning.task", "tasks", experiment.learning.task)
     _require_plugin(layers, "channel.fading", "channels", experiment.channel.fading)
     folder_of = partial(_folder_of, source, layers)
     anchored = {

@@ -5,15 +5,23 @@ from functools import cache
 from pathlib import Path
 
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.learning import BY_LABEL, LINEAR
 from testbed.core.errors import InputError
 from testbed.learning import idx, mnist
 
 
 def for_its_own_task(experiment: Experiment, built_in_model: str) -> Experiment:
-    """A built-in's sizes suit MNIST, and its gradient bound its own model on that."""
+    """A built-in's sizes suit MNIST, and its gradient bound its own task and model on that."""
     given, data, learning = experiment.given.origins, experiment.data, experiment.learning
     own_data = "data.source" in given and not _is_mnist(data.source, data.folder)
-    own_model = learning.model != built_in_model
+    same_model = learning.model == built_in_model or {learning.model, built_in_model} <= set(LINEAR)
+    own_model = not same_model or learning.task != "classification"
+    if (
+        learning.task == "regression"
+        and data.partition in BY_LABEL
+        and "data.partition" not in given
+    ):
+        data = data.model_copy(update={"partition": "iid"})
     if own_data and "data.samples_per_device" not in given:
         data = data.model_copy(update={"samples_per_device": None})
     if (own_data or own_model) and "learning.gradient_bound" not in given:

@@ -1,8 +1,8 @@
-"""Contract suites for your own schemes, codings, channels, solvers and drivers, under pytest."""
+"""Contract suites for your own tasks, schemes, codings, channels, solvers and drivers."""
 
 import pytest
 
-_SUITES = "channel", "coding", "radio", "scheme", "solver", "stage"
+_SUITES = "channel", "coding", "radio", "scheme", "solver", "stage", "task"
 pytest.register_assert_rewrite(*(f"{__name__}.{suite}" for suite in _SUITES))
 
 from testbed.testing.channel import ChannelContract  # noqa: E402
@@ -11,6 +11,7 @@ from testbed.testing.radio import RadioContract  # noqa: E402
 from testbed.testing.scheme import SchemeContract  # noqa: E402
 from testbed.testing.solver import ArraySolverContract  # noqa: E402
 from testbed.testing.stage import StageContract  # noqa: E402
+from testbed.testing.task import TaskContract  # noqa: E402
 
 __all__ = [
     "ArraySolverContract",
@@ -19,4 +20,5 @@ __all__ = [
     "RadioContract",
     "SchemeContract",
     "StageContract",
+    "TaskContract",
 ]

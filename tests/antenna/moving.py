@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from testbed.core.units import db, energy
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.link.uplink import open_uplink
 from testbed.schemes.joint import Joint
 from tests.antenna.rigs import array_config
@@ -13,7 +13,7 @@ from tests.support import carried
 def error_db(on, rounds, *settings):
     """Of the received sum against the mean gradient, over some rounds at the initial model."""
     config = array_config(*settings, on=on)
-    model, error, signal = Task(config.experiment).initial_model, 0.0, 0.0
+    model, error, signal = Learner(config.experiment).initial_model, 0.0, 0.0
     with open_uplink(replace(config, dimension=len(model))) as uplink:
         scheme = Joint(uplink.statistics)
         for index in range(1, rounds + 1):

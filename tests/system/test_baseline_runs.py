@@ -14,7 +14,7 @@ from testbed.experiment.fast_path import open_trial_setup
 from testbed.experiment.plain_loop import open_training
 from testbed.experiment.run import StoredRun, run_experiment
 from testbed.experiment.trials import run_trials
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.schemes.non_coherent import NonCoherent
 from tests.support import IN_PROCESS, bench, cli, experiment, in_process, rounds_of, sets
 
@@ -27,7 +27,7 @@ def iid(*settings):
 
 
 def records(chosen, carrier):
-    task = Task(chosen)
+    task = Learner(chosen)
     with open_training(RunConfig(chosen, carrier, len(task.initial_model)), task) as training:
         return [checkpoint.record for checkpoint in training.checkpoints()]
 
@@ -192,7 +192,7 @@ def test_a_trial_has_the_same_fades_and_energy_on_the_fast_path_and_in_the_plain
     quiet = "link.noise_psd_dbm_per_hz=-250", "data.samples_per_device=4", "devices=3"
     chosen = experiment("scheme=bb-alternating", "rounds=2", "learning.accuracy_every=2", *quiet)
     with open_trial_setup(chosen, IDEAL) as setup:
-        ensembles = BatchedEnsemble(setup, 66), PlainEnsemble(setup.task, IDEAL, 66)
+        ensembles = BatchedEnsemble(setup, 66), PlainEnsemble(setup.learner, IDEAL, 66)
         fast, plain = ([*one.rounds(lambda _: None)][-1] for one in ensembles)
     np.testing.assert_allclose(plain.losses, fast.losses, rtol=1e-4)
     assert fast.losses.std() > 0.01 and plain.means.keys() == fast.means.keys()

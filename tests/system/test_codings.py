@@ -12,7 +12,7 @@ import testbed
 from testbed.core.coding import CodingSource
 from testbed.core.reports import Assignment, Outcome
 from testbed.core.run_config import RunConfig
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.net import messages as m
 from testbed.net.wire import Codec, Malformed
 from testbed.node.agent import Agent
@@ -83,7 +83,7 @@ def run(scheme, on="ideal", **changes):
 def test_a_vote_is_the_majority_of_the_devices_signs(access, on, tmp_path):
     """Signs are far longer than the gradients' bound, and the scheme's bound follows them."""
     result = run(written(tmp_path, *VOTES[access], access=access), on)
-    task = Task(testbed.load_experiment("biased-ota", CLEAR))
+    task = Learner(testbed.load_experiment("biased-ota", CLEAR))
     signs = np.sign([task.vector(k, 1, task.initial_model)[0] for k in range(3)])[:, :7840]
     right = -result.model["1.weight"].ravel() == np.sign(signs.sum(axis=0))
     assert right[abs(signs.sum(axis=0)) == 3].mean() > 0.99

@@ -14,7 +14,7 @@ from testbed.codings.memory import MemoryFolder
 from testbed.core.coding import CodingContext
 from testbed.experiment.run import StoredRun, run_experiment
 from testbed.experiment.trials import run_trials
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.net.hub import Hub
 from testbed.net.messages import Prepare
 from testbed.net.wire import Codec
@@ -72,7 +72,7 @@ STILL = "devices=6", "learning.step_size=1e-9"
 
 def assert_no_state_is_lost(folder, without_a_node=()):
     """Ages and debts by their definitions. A device without a node makes no gradient."""
-    lines, task = rounds_of(folder), Task(testbed.load_experiment(folder / "experiment.toml"))
+    lines, task = rounds_of(folder), Learner(testbed.load_experiment(folder / "experiment.toml"))
     checkpoint = Checkpoint.read(folder / "checkpoint.safetensors")
     for device in range(6):
         age, owed, before_sending = 0, 0, None

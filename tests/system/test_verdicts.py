@@ -9,8 +9,8 @@ import pytest
 from scipy.special import log_softmax
 
 import testbed
+from testbed.learning.learner import Learner
 from testbed.learning.plain_softmax import design_matrices
-from testbed.learning.task import Task
 from testbed.records.report import facts
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import find_runs
@@ -123,7 +123,7 @@ def test_the_loss_covers_devices_whose_radios_are_silent():
 def mean_loss(result, devices):
     """Of softmax regression over every device's samples, by its formula."""
     features, labels = design_matrices(
-        Task(testbed.load_experiment("biased-ota", {"devices": devices}))
+        Learner(testbed.load_experiment("biased-ota", {"devices": devices}))
     )
     weights = np.c_[result.model["1.weight"], result.model["1.bias"]]
     logs = np.take_along_axis(log_softmax(features @ weights.T, axis=-1), labels[..., None], -1)

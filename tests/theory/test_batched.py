@@ -15,7 +15,7 @@ from testbed.experiment.fast_path import BatchedTraining, open_trial_setup
 from testbed.experiment.run import run_experiment
 from testbed.experiment.trials import run_trials
 from testbed.learning.batched import BatchedData, BatchedModels
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from tests.plain_loop import plain_loop
 from tests.support import bench, experiment, rounds_of
 
@@ -42,13 +42,13 @@ def test_batched_variants_match_a_plain_loop(settings):
             models, expected = plain_loop(setup, variant, Trials(3), 8)
             np.testing.assert_allclose(training.models.flat()[index], models, atol=2e-6)
             np.testing.assert_allclose(np.array(losses)[:, index], expected, rtol=1e-5)
-            accuracies = [setup.task.accuracy(model) for model in models]
+            accuracies = [setup.learner.test(model)["accuracy"] for model in models]
             np.testing.assert_allclose(training.models.accuracies()[index], accuracies, atol=1e-3)
 
 
 @pytest.mark.parametrize("bound", [None, 5.0])
 def test_batched_norms_are_those_of_the_devices_vectors(bound):
-    task = Task(Experiment(learning=Learning(gradient_bound=bound)))
+    task = Learner(Experiment(learning=Learning(gradient_bound=bound)))
     models = BatchedModels(BatchedData(task), 1, 1)
     models.step(np.full((1, 1, 10), 0.01), np.zeros((1, 1)), np.zeros((1, 7850), np.float32))
     norms = [np.linalg.norm(task.vector(m, 2, models.flat()[0, 0])[0]) for m in range(10)]

@@ -15,8 +15,8 @@ from testbed.core.scheme import LinkStatistics, Trials
 from testbed.experiment.fast_path import BatchedTraining, open_trial_setup
 from testbed.experiment.reproduce.biased_ota.theorem import check_bound
 from testbed.learning.convex_loss import ConvexLoss
+from testbed.learning.learner import Learner
 from testbed.learning.plain_softmax import as_flat
-from testbed.learning.task import Task
 from testbed.schemes.bound import Bound
 from testbed.schemes.optimized import optimized
 from testbed.schemes.truncated import TruncatedInversion, prescaler_scales
@@ -98,7 +98,7 @@ def test_without_noise_or_fading_nothing_is_left_of_the_bound():
 
 
 def test_the_constants_are_those_of_the_task():
-    task = Task(experiment("data.size_spread=0.5", "learning.gradient_bound=1e6"))
+    task = Learner(experiment("data.size_spread=0.5", "learning.gradient_bound=1e6"))
     objective = ConvexLoss(task)
     gradients, losses = zip(*(task.vector(m, 1, objective.optimum) for m in range(10)), strict=True)
     assert np.linalg.norm(np.mean(gradients, axis=0)) < 1e-5

@@ -101,7 +101,7 @@ def test_bools_are_inputs_and_labels(tmp_path):
     [
         ("x", "gives one Tensor in place of an input and its label"),
         ("x, y, x, y", "gives a tuple of 4"),
-        ("TensorDataset(x, y, y)", "gives a tuple of 3"),
+        ("TensorDataset(x, y, y, y)", "gives a tuple of 4"),
         ("[{'iq': a, 'mod': 1} for a in X]", "gives a dict of iq, mod"),
         ("pairs, pairs", "several data sets; return only this split's"),
         ("[(a[: 5 - b], b) for a, b in pairs]", r"sample 1 is \[4, 5, 3\].* resize or pad"),

@@ -13,8 +13,8 @@ from testbed.core.errors import BenchError, InputError
 from testbed.learning import mnist
 from testbed.learning.convex_loss import ConvexLoss
 from testbed.learning.datasets import Dataset
+from testbed.learning.learner import Learner
 from testbed.learning.partition import partition, stated_counts
-from testbed.learning.task import Task
 from tests.support import experiment
 
 
@@ -82,7 +82,7 @@ def arrays(**changes):
 
 def from_npz(path, *settings, on_device=False):
     chosen = ("data.source=npz", f"data.file={path}", "data.classes=3", "devices=3", *settings)
-    return Task(experiment(*chosen), on_device)
+    return Learner(experiment(*chosen), on_device)
 
 
 def test_each_side_needs_only_its_own_split(tmp_path):
@@ -94,7 +94,7 @@ def test_each_side_needs_only_its_own_split(tmp_path):
     node = from_npz(tmp_path / "node.npz", *settings, on_device=True)
     model = server.initial_model
     np.testing.assert_array_equal(node.vector(1, 1, model)[0], whole.vector(1, 1, model)[0])
-    assert server.accuracy(model) == whole.accuracy(model)
+    assert server.test(model)["accuracy"] == whole.test(model)["accuracy"]
     assert server.dataset.provenance["train_images"] is None
     with pytest.raises(InputError, match="device 2's 9,999 samples need more"):
         node.vector(2, 1, model)
@@ -215,7 +215,7 @@ def test_what_cannot_use_all_samples_says_why(chosen, labels, message):
 
 def test_ones_own_data_are_all_used_and_shared_at_random(tmp_path):
     np.savez(tmp_path / "all.npz", **arrays())
-    task = Task(using_all(7, source="npz", file=f"{tmp_path}/all.npz", classes=3))
+    task = Learner(using_all(7, source="npz", file=f"{tmp_path}/all.npz", classes=3))
     assert task.experiment.data.partition == "iid" and task.sample_counts.sum() == 60
     assert task.holdings(range(7))[0].sample_counts == task.sample_counts.tolist()
 
@@ -224,12 +224,12 @@ def test_only_a_node_knows_the_size_of_its_own_data(tmp_path):
     np.savez(tmp_path / "node.npz", **arrays(x_test=None, y_test=None))
     np.savez(tmp_path / "server.npz", **arrays(x_train=None, y_train=None))
     server, node = (
-        Task(using_all(2, source="npz", file=str(tmp_path / name), partition="local"), on_device)
+        Learner(using_all(2, source="npz", file=str(tmp_path / name), partition="local"), on_device)
         for name, on_device in (("server.npz", False), ("node.npz", True))
     )
     assert node.holdings([1])[0].sample_counts == [60] == [len(node.batch(1)[1])]
     objective = ConvexLoss(server)
-    assert server.accuracy(server.initial_model) == 1 / 3
+    assert server.test(server.initial_model)["accuracy"] == 1 / 3
     with pytest.raises(InputError, match="not on this computer"):
         objective.sample_counts.sum()
 

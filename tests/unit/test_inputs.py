@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import testbed
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.records.first_release import as_it_began
 
 NETS = """
@@ -104,7 +104,7 @@ def colour(x):
     ],
 )
 def test_a_model_gets_its_inputs_as_it_takes_them(model, x, stated, expected, make):
-    task = Task(make(model, x, stated and {"data.inputs": stated}), on_device=True)
+    task = Learner(make(model, x, stated and {"data.inputs": stated}), on_device=True)
     np.testing.assert_array_equal(task.batch(0)[0].numpy(), expected(x), strict=True)
     vector, _ = task.vector(0, 1, task.initial_model)
     assert vector.dtype == np.float32 and vector.any()
@@ -125,7 +125,7 @@ def test_a_model_gets_its_inputs_as_it_takes_them(model, x, stated, expected, ma
 def test_where_there_is_doubt_the_user_is_asked(model, x, reason, make):
     choices = "'pictures'.*'channels-last'.*'values'.*'tokens'"
     with pytest.raises(testbed.InputError, match=f"data.inputs: .*{reason}.*{choices}"):
-        Task(make(model, x))
+        Learner(make(model, x))
 
 
 @pytest.mark.parametrize(
@@ -139,12 +139,12 @@ def test_where_there_is_doubt_the_user_is_asked(model, x, reason, make):
 )
 def test_a_wrong_kind_is_named(model, x, stated, message, make):
     with pytest.raises(testbed.InputError, match=message):
-        Task(make(model, x, stated and {"data.inputs": stated})).batch(0)
+        Learner(make(model, x, stated and {"data.inputs": stated})).batch(0)
 
 
 def test_splits_that_would_be_scaled_differently_are_refused(make):
     with pytest.raises(testbed.InputError, match="test inputs float32, which are scaled"):
-        Task(make("mlp", drawn("u1", [8, 8]), x_test=drawn("f4", [8, 8])))
+        Learner(make("mlp", drawn("u1", [8, 8]), x_test=drawn("f4", [8, 8])))
 
 
 @pytest.mark.parametrize(("model", "dtype"), [("Plain", "i8"), ("Casting", "u1")])
@@ -164,5 +164,5 @@ def test_tokens_are_learnt(model, dtype, make):
     ],
 )
 def test_a_run_from_the_first_release_reads_its_inputs_as_it_began(model, x, expected, make):
-    task = Task(as_it_began(make(model, x), {"format_version": 1}))
+    task = Learner(as_it_began(make(model, x), {"format_version": 1}))
     np.testing.assert_array_equal(task.batch(0)[0].numpy(), expected(x), strict=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import testbed
+from testbed.learning.learner import Learner
 from testbed.learning.partition import local_shares, partition
-from testbed.learning.task import Task
 from tests.support import experiment
 
 LABELS = np.repeat(np.arange(10), [400] * 9 + [30])
@@ -53,9 +53,9 @@ def test_three_devices_learn_more_than_three_digits():
 def test_fewer_samples_than_labels_are_refused(kind):
     settings = "devices=3", f"data.partition={kind}"
     with pytest.raises(testbed.InputError, match="9 samples in all, too few for the 10 labels"):
-        Task(experiment(*settings, "data.samples_per_device=3"))
+        Learner(experiment(*settings, "data.samples_per_device=3"))
     for remedy in (["data.samples_per_device=3", "data.every_label=false"], []):
-        assert len(Task(experiment(*settings, *remedy)).shares) == 3
+        assert len(Learner(experiment(*settings, *remedy)).shares) == 3
 
 
 @pytest.mark.parametrize("kind", ["one-label", "iid"])
@@ -74,7 +74,7 @@ def test_a_label_that_no_sample_has_is_named_and_both_remedies_work(
         x = np.ones((len(y), 2))
         np.savez(tmp_path / "d.npz", x_train=x, y_train=y, x_test=x, y_test=y)
         own = "data.source=npz", f"data.file={tmp_path}/d.npz", "data.samples_per_device=1"
-        return Task(experiment(*own, f"data.partition={kind}", *settings))
+        return Learner(experiment(*own, f"data.partition={kind}", *settings))
 
     y = np.resize(labels, 60)
     with pytest.raises(testbed.InputError, match=f"no training sample has {message}"):

@@ -9,9 +9,9 @@ from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.learning import models
 from testbed.learning.batches import VALUES_AT_ONCE
+from testbed.learning.learner import Learner
 from testbed.learning.optimizer import ServerOptimizer
 from testbed.learning.plain_softmax import design_matrices
-from testbed.learning.task import Task
 from tests.support import experiment
 
 OWN = """
@@ -58,7 +58,7 @@ def own(tmp_path):
 
 
 def test_the_gradient_is_that_of_softmax_regression():
-    task = Task(experiment("data.partition=iid"))
+    task = Learner(experiment("data.partition=iid"))
     model = np.random.default_rng(0).normal(0, 0.01, 7850).astype(np.float32)
     images = task.dataset.train.images[task.shares[2]].reshape(10, -1) / 255
     wanted = np.eye(10)[task.dataset.train.labels[task.shares[2]]]
@@ -74,8 +74,8 @@ def test_the_gradient_is_that_of_softmax_regression():
 
 def test_clipping_keeps_the_direction():
     zero = np.zeros(7850, np.float32)
-    whole, _ = Task(experiment()).vector(0, 1, zero)
-    clipped, _ = Task(experiment("learning.gradient_bound=0.5")).vector(0, 1, zero)
+    whole, _ = Learner(experiment()).vector(0, 1, zero)
+    clipped, _ = Learner(experiment("learning.gradient_bound=0.5")).vector(0, 1, zero)
     np.testing.assert_allclose(clipped, whole * 0.5 / np.linalg.norm(whole), atol=1e-7)
 
 
@@ -83,17 +83,17 @@ def test_clipping_keeps_the_direction():
 def test_a_built_in_network_learns(name, size):
     data = "data.partition=iid", "data.samples_per_device=300", "learning.batch_size=64"
     steps = "learning.optimizer=adam", "learning.step_size=0.01", "learning.regularization=0"
-    task = Task(experiment(f"learning.model={name}", *data, *steps))
+    task = Learner(experiment(f"learning.model={name}", *data, *steps))
     model, optimizer = task.initial_model, ServerOptimizer(task.experiment.learning, size)
     for index in range(60):
         model = optimizer.step(model, task.vector(index % 10, index, model)[0])
-    assert task.accuracy(task.initial_model) < 0.2 < 0.8 < task.accuracy(model)
+    assert task.test(task.initial_model)["accuracy"] < 0.2 < 0.8 < task.test(model)["accuracy"]
 
 
 def test_local_steps_send_the_move_of_plain_descent():
     settings = "data.partition=iid", "learning.local_step_size=0.02"
-    single, model = Task(experiment(*settings)), np.zeros(7850, np.float32)
-    sent, loss = Task(experiment(*settings, "learning.local_steps=4")).vector(1, 1, model)
+    single, model = Learner(experiment(*settings)), np.zeros(7850, np.float32)
+    sent, loss = Learner(experiment(*settings, "learning.local_steps=4")).vector(1, 1, model)
     assert loss == single.vector(1, 1, model)[1] and not model.any()
     for _ in range(4):
         model = model - 0.02 * single.vector(1, 1, model)[0]
@@ -102,7 +102,7 @@ def test_local_steps_send_the_move_of_plain_descent():
 
 def test_a_batch_too_large_for_one_pass_gives_the_same_gradient():
     wide = "learning.model=mlp", "learning.widths=[1, 16384]", "data.partition=iid", "devices=1"
-    task = Task(experiment(*wide, "data.samples_per_device=2100", "learning.regularization=0"))
+    task = Learner(experiment(*wide, "data.samples_per_device=2100", "learning.regularization=0"))
     model, (images, labels) = task.initial_model, task.batch(0)
     assert len(labels) * 2 * 16384 > VALUES_AT_ONCE
     module = models.build(task.experiment.learning, (1, 28, 28), 10)
@@ -117,7 +117,7 @@ def test_a_batch_too_large_for_one_pass_gives_the_same_gradient():
 
 def test_local_steps_are_fedavg_with_each_device_weighted_alike():
     sizes = "devices=2", "data.partition=iid", "data.sample_counts=[10, 90]"
-    task, reached = Task(experiment(*sizes)), []
+    task, reached = Learner(experiment(*sizes)), []
     for device in range(2):
         model = task.initial_model
         for _ in range(4):
@@ -132,15 +132,15 @@ def test_local_steps_are_fedavg_with_each_device_weighted_alike():
 def test_the_closed_forms_refuse_what_they_cannot_hold():
     sizes = "devices=100", "data.partition=iid", f"data.sample_counts={[2519] + [1] * 99}"
     with pytest.raises(InputError, match=r"200,008,600 values .* the limit is 200,000,000"):
-        design_matrices(Task(experiment(*sizes)))
+        design_matrices(Learner(experiment(*sizes)))
 
 
 def test_minibatches_cover_a_device_and_change_with_the_round():
     zero, still = np.zeros(7850, np.float32), "learning.local_step_size=1e-12"
-    epoch = Task(experiment("learning.batch_size=2", "learning.local_steps=5", still))
-    whole = Task(experiment()).vector(0, 1, zero)[0]
+    epoch = Learner(experiment("learning.batch_size=2", "learning.local_steps=5", still))
+    whole = Learner(experiment()).vector(0, 1, zero)[0]
     np.testing.assert_allclose(epoch.vector(0, 1, zero)[0], whole, atol=1e-6)
-    task = Task(experiment("learning.batch_size=2"))
+    task = Learner(experiment("learning.batch_size=2"))
     assert not np.allclose(task.vector(0, 1, zero)[0], task.vector(0, 2, zero)[0])
 
 
@@ -152,11 +152,11 @@ def test_a_vector_does_not_depend_on_what_came_before(own):
         "devices=2",
         "learning.batch_size=6",
     )
-    used, fresh = Task(chosen), Task(chosen, on_device=True)
+    used, fresh = Learner(chosen), Learner(chosen, on_device=True)
     model = used.initial_model
     parameters, statistics = 3 + 2 * 16 + 170, 2 * 16 + 1 + 2
     assert len(model) == parameters + statistics
-    accuracy = used.accuracy(model)
+    accuracy = used.test(model)["accuracy"]
     for device in (0, 1):
         used.vector(device, 1, 2 * model)
     torch.rand(1), random.random(), np.random.rand()  # noqa: NPY002
@@ -164,7 +164,7 @@ def test_a_vector_does_not_depend_on_what_came_before(own):
         np.testing.assert_array_equal(
             used.vector(device, 7, model)[0], fresh.vector(device, 7, model)[0]
         )
-    assert used.accuracy(model) == accuracy
+    assert used.test(model)["accuracy"] == accuracy
 
 
 @pytest.mark.parametrize(
@@ -179,13 +179,13 @@ def test_a_vector_does_not_depend_on_what_came_before(own):
 )
 def test_an_unfit_model_is_refused(name, message, own):
     with pytest.raises(InputError, match=message):
-        Task(experiment(f"{own}:{name}"))
+        Learner(experiment(f"{own}:{name}"))
 
 
 def test_too_many_values_a_round_are_refused():
     settings = "devices=300", "learning.model=mlp", "learning.widths=[1000]"
     with pytest.raises(InputError, match="values a round"):
-        Task(experiment(*settings))
+        Learner(experiment(*settings))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import testbed
-from testbed.learning.task import Task
+from testbed.learning.learner import Learner
 from testbed.plugins import imports
 from tests.support import experiment
 
@@ -150,7 +150,7 @@ def assert_holds(task, model, module, tolerance=2e-5):
 )
 def test_one_device_trains_as_pytorch_does(name, options, steps, nets):
     local = f"learning.local_steps={steps}", f"learning.step_size={0.05 * steps}"
-    task = Task(chosen(nets, name, options, "devices=1", *local))
+    task = Learner(chosen(nets, name, options, "devices=1", *local))
     module = as_module(task, task.initial_model)
     descend(module, torch.optim.SGD(module.parameters(), 0.05, weight_decay=0.01), task.batch(0), 6)
     assert_holds(task, trained(task, 6 // steps), module)
@@ -158,7 +158,7 @@ def test_one_device_trains_as_pytorch_does(name, options, steps, nets):
 
 def test_adam_and_the_penalty_leave_statistics_alone(nets):
     settings = "learning.optimizer=adam", "learning.step_size=0.01", "learning.regularization=1"
-    task = Task(chosen(nets, "mlp", {}, "devices=1", *settings))
+    task = Learner(chosen(nets, "mlp", {}, "devices=1", *settings))
     module = as_module(task, task.initial_model)
     descend(module, torch.optim.Adam(module.parameters(), 0.01, weight_decay=1), task.batch(0), 4)
     assert_holds(task, trained(task, 4), module, 1e-3)
@@ -167,7 +167,7 @@ def test_adam_and_the_penalty_leave_statistics_alone(nets):
 @pytest.mark.parametrize("partition", ["iid", "shards", "one-label"])
 def test_statistics_are_those_of_all_devices_together(partition, nets):
     settings = f"data.partition={partition}", "learning.step_size=1e-12"
-    task = Task(chosen(nets, "mlp", {"gain": 5}, *settings))
+    task = Learner(chosen(nets, "mlp", {"gain": 5}, *settings))
     module = as_module(task, task.initial_model)
     for _ in range(12):
         module(torch.cat([task.batch(device)[0] for device in range(10)]))
@@ -180,7 +180,7 @@ def test_statistics_are_those_of_all_devices_together(partition, nets):
 )
 def test_a_frozen_backbone_keeps_its_statistics_and_they_cost_nothing(how, nets):
     named = ("flat", {}) if how == "flat" else ("Tuned", {"how": how})
-    task = Task(chosen(nets, *named, "devices=1"))
+    task = Learner(chosen(nets, *named, "devices=1"))
     module = as_module(task, task.initial_model).eval()
     trainable = [value for value in module.parameters() if value.requires_grad]
     assert len(task.initial_model) == sum(value.numel() for value in trainable)
@@ -197,7 +197,7 @@ def test_one_label_each_learns_through_noise_and_the_model_loads_into_its_class(
     values = sum(value.numel() for value in module.parameters()) + 2 * 16 + 2
     assert summary["airtime_s"] == pytest.approx(50 * values / 1e6)
     module.load_state_dict(load_file(tmp_path / "model.safetensors"))
-    task = Task(given)
+    task = Learner(given)
     images, labels = task.batch(None)
     assert (module(images).argmax(1) == labels).sum().item() / 2000 == summary["final_accuracy"]
     assert module[2].num_batches_tracked == 50
@@ -207,7 +207,7 @@ def test_statistics_survive_a_sum_whose_error_is_above_0_db(nets):
     changes = {"learning.model": f"{nets}:mlp", "learning.model_options": {"gain": 3}}
     changes |= {"rounds": 70, "learning.accuracy_every": 70, "learning.step_size": 1e-9}
     given = testbed.load_experiment("biased-ota", changes)
-    result, task = testbed.run(given, "ideal"), Task(given)
+    result, task = testbed.run(given, "ideal"), Learner(given)
     images = torch.cat([task.batch(device)[0] for device in range(10)])
     hidden = as_module(task, task.initial_model)[:2](images).detach()
     assert result.summary["aggregation_nmse_db"] > 0
@@ -218,7 +218,7 @@ def test_statistics_survive_a_sum_whose_error_is_above_0_db(nets):
 
 @pytest.mark.parametrize("momentum", [0.1, 1.0])
 def test_no_noise_makes_a_variance_negative(momentum, nets):
-    task = Task(chosen(nets, "mlp", {"momentum": momentum}))
+    task = Learner(chosen(nets, "mlp", {"momentum": momentum}))
     model, optimizer = task.initial_model, task.server_optimizer()
     for noise in np.random.default_rng(0).standard_cauchy((100, len(model))):
         model = optimizer.step(model, noise.astype(np.float32))
@@ -228,18 +228,18 @@ def test_no_noise_makes_a_variance_negative(momentum, nets):
 
 def test_far_statistics_neither_swamp_the_gradient_nor_break_the_bound(nets):
     still = "learning.step_size=1e-12", "learning.regularization=0", "devices=2"
-    task = Task(chosen(nets, "mlp", {"gain": 1000}, *still))
+    task = Learner(chosen(nets, "mlp", {"gain": 1000}, *still))
     vector, _ = task.vector(0, 1, task.initial_model)
     assert 0 < np.linalg.norm(vector[-34:]) < 0.6 * np.linalg.norm(vector[:-34])
     module = as_module(task, trained(task, 80))
     hidden = module[:2](torch.cat([task.batch(0)[0], task.batch(1)[0]])).detach()
     np.testing.assert_allclose(module[2].running_var, hidden.var(0), rtol=0.05)
-    tight = Task(chosen(nets, "mlp", {"gain": 1000}, "learning.gradient_bound=0.01"))
+    tight = Learner(chosen(nets, "mlp", {"gain": 1000}, "learning.gradient_bound=0.01"))
     assert np.linalg.norm(tight.vector(0, 1, tight.initial_model)[0]) == pytest.approx(0.01, 1e-5)
 
 
 def test_a_checkpoint_without_statistics_gets_those_of_the_data(nets):
-    task = Task(chosen(nets, "mlp", {}, "learning.optimizer=adam", "learning.step_size=0.01"))
+    task = Learner(chosen(nets, "mlp", {}, "learning.optimizer=adam", "learning.step_size=0.01"))
     model = trained(task, 5)
     assert task.adopted(model) is model
     stored = model[:-34]
@@ -247,7 +247,7 @@ def test_a_checkpoint_without_statistics_gets_those_of_the_data(nets):
     untracked = copy.deepcopy(module).train()
     images, labels = task.batch(None)
     reported = (untracked(images).argmax(1) == labels).float().mean().item()
-    assert task.accuracy(task.adopted(stored)) == pytest.approx(reported, abs=0.02)
+    assert task.test(task.adopted(stored))["accuracy"] == pytest.approx(reported, abs=0.02)
     np.testing.assert_allclose(module[2].running_var, module[:2](images).detach().var(0), rtol=0.3)
     moments = {key: np.zeros_like(stored) for key in ("mean", "square")}
     task.server_optimizer().restore(moments | {"steps": np.array([5])})
@@ -256,15 +256,15 @@ def test_a_checkpoint_without_statistics_gets_those_of_the_data(nets):
 
 
 def test_a_buffer_that_no_sum_can_carry_is_named(nets):
-    task = Task(chosen(nets, "Observer", {}))
+    task = Learner(chosen(nets, "Observer", {}))
     with pytest.raises(testbed.InputError, match=r"buffer 'least'.*persistent=False"):
         task.vector(0, 1, task.initial_model)
 
 
 def test_a_module_that_its_file_gives_out_again_is_left_as_it_was(nets):
-    first = Task(chosen(nets, "shared", {}, "devices=2"))
-    first.accuracy(trained(first, 2))
-    np.testing.assert_array_equal(Task(first.experiment).initial_model, first.initial_model)
+    first = Learner(chosen(nets, "shared", {}, "devices=2"))
+    first.test(trained(first, 2))["accuracy"]
+    np.testing.assert_array_equal(Learner(first.experiment).initial_model, first.initial_model)
 
 
 def test_the_manuals_model_is_loaded_as_it_says(tmp_path, monkeypatch):
@@ -276,6 +276,6 @@ def test_the_manuals_model_is_loaded_as_it_says(tmp_path, monkeypatch):
     given, names = testbed.load_experiment("net.toml", {"rounds": 4}), {}
     summary = testbed.run(given, "ideal", out="net-run").summary
     exec(re.search(r"```python\n(from safetensors.*?)```", page, re.DOTALL)[1], names)
-    images, labels = Task(given).batch(None)
+    images, labels = Learner(given).batch(None)
     right = (names["net"](images).argmax(1) == labels).sum().item()
     assert right / len(labels) == summary["final_accuracy"]

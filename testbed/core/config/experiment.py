@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from testbed.core.config import live
 from testbed.core.config.array import MAX_ANTENNAS, AntennaArray, fixed_array
@@ -17,7 +24,8 @@ from testbed.core.config.fields import (
     Whole,
     setting,
 )
-from testbed.core.config.learning import Data, Learning
+from testbed.core.config.learning import Data, Learning, Weighting
+from testbed.core.errors import suggest
 from testbed.core.units import watts
 
 MAX_DEVICES = 1000
@@ -70,13 +78,31 @@ class Link(Section):
 
 
 class Thresholds(Section):
+    """Any of the task's metrics may be added, as ``min_NAME`` or ``max_NAME``."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Number] = Field(init=False)
+
     min_accuracy: Number | None = setting(
         None, "A run that ends below this accuracy exits with status 1.", ge=0, le=1
     )
-    max_loss: Number | None = setting(None, "Likewise, above this loss.", ge=0)
+    max_loss: Number | None = setting(None, "Likewise, above this training loss.")
+    max_test_loss: Number | None = setting(
+        None, "Likewise. Any of the task's metrics may have a min_ or a max_, such as min_r2."
+    )
     max_aggregation_nmse_db: Number | None = setting(
         None, "Likewise, above this aggregation error; it needs the bench's audit."
     )
+
+    @model_validator(mode="after")
+    def _each_is_a_limit(self) -> Self:
+        for key in self.model_extra or ():
+            if not key.startswith(("min_", "max_")) or key == "min_aggregation_nmse_db":
+                raise ValueError(
+                    f"{key:.200} is not a setting, nor min_ or max_ and a metric; "
+                    + suggest(key, type(self).model_fields)
+                )
+        return self
 
 
 class Experiment(Section):
@@ -101,6 +127,14 @@ class Experiment(Section):
         None, "A bursty neighbour such as Wi-Fi, wider than the band; none if not given."
     )
     thresholds: Thresholds = Thresholds()
+
+    @property
+    def weighting(self) -> Weighting | None:
+        """None leaves it to the scheme."""
+        return self.learning.weighting or ("samples" if self.data.partition == "given" else None)
+
+    def tests_after(self, round_index: int) -> bool:
+        return round_index % self.learning.accuracy_every == 0 or round_index == self.rounds
 
     @field_validator("array", mode="before")
     @classmethod

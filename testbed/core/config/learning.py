@@ -12,6 +12,7 @@ from testbed.core.config.fields import (
     Keywords,
     Name,
     Number,
+    Plugin,
     Section,
     Switch,
     Whole,
@@ -27,6 +28,12 @@ FolderOf = Callable[[str], Path]
 """The folder from which a setting's relative path starts, given the setting's key."""
 Count = Annotated[Whole, Field(ge=1, le=MAX_SAMPLES)]
 InputKind = Literal["pictures", "channels-last", "values", "tokens"]
+Partition = Literal["one-label", "iid", "dirichlet", "shards", "given", "local"]
+Weighting = Literal["equal", "samples"]
+BY_LABEL = ("one-label", "dirichlet", "shards")
+BUILT_IN_TASKS = ("classification", "regression")
+LINEAR = ("softmax", "linear")
+"""Two names of one model."""
 
 
 def _name_or_reference(*names: str) -> AfterValidator:
@@ -61,12 +68,10 @@ class Data(Section):
         "'pictures', 'channels-last' pictures, 'values' or 'tokens'; needed only if in doubt.",
     )
     classes: Whole = setting(10, "Labels run from 0 to one less than this.", ge=2, le=10_000)
-    partition: Annotated[Literal["one-label", "iid", "dirichlet", "shards", "local"], AnyCase] = (
-        setting(
-            "one-label",
-            "Who holds which labels: 'one-label', 'iid', 'dirichlet', 'shards', "
-            "or 'local' if each node has data of its own. Your own data start from 'iid'.",
-        )
+    partition: Annotated[Partition, AnyCase] = setting(
+        "one-label",
+        "Who holds which samples: 'one-label', 'iid', 'dirichlet', 'shards', 'given' by the data, "
+        "or 'local' if each node has data of its own. Your own data start from 'iid'.",
     )
     every_label: Switch = setting(
         True, "Some device trains on each label; false lets the data or the partition lack some."
@@ -103,6 +108,11 @@ class Data(Section):
             raise ValueError("source = 'npz' needs data.file, the path of the NPZ file")
         if self.source != "npz" and self.file is not None:
             raise ValueError("file is set but would be ignored; set data.source = 'npz' too")
+        if self.partition == "given" and not self.may_be_anything:
+            raise ValueError(
+                "partition = 'given' needs data that name each sample's device; set data.source "
+                "to 'npz' or to a loader of your own"
+            )
         return self
 
     @property
@@ -123,13 +133,24 @@ class Data(Section):
 
 
 class Learning(Section):
-    model: Annotated[str, _name_or_reference("softmax", "mlp", "cnn")] = setting(
-        "softmax", "'softmax' regression, 'mlp', 'cnn', or your own 'path/file.py:name'."
+    task: Plugin = setting(
+        "classification", "'classification', 'regression', or your own 'path/file.py:name'."
+    )
+    task_options: Keywords = setting({}, "Keyword arguments for your own task.")
+    model: Annotated[str, _name_or_reference(*LINEAR, "mlp", "cnn")] = setting(
+        "softmax",
+        "One 'linear' layer, which 'softmax' also names; 'mlp', 'cnn', or your own "
+        "'path/file.py:name'.",
     )
     widths: tuple[Annotated[Whole, Field(ge=1, le=16_384)], ...] = setting(
         (), "The mlp's hidden layers, [100] if empty; the cnn's channels, [8, 16].", max_length=16
     )
     model_options: Keywords = setting({}, "Keyword arguments for your own model.")
+    weighting: Annotated[Weighting | None, AnyCase] = setting(
+        None,
+        "Devices count 'equal'ly, or by their 'samples'. If not given, by samples only with the "
+        "partition 'given' or the scheme 'joint'.",
+    )
     step_size: Number = setting(0.05, "The server's gradient step, eta.", gt=0, le=1e6)
     optimizer: Annotated[Literal["sgd", "momentum", "adam"], AnyCase] = setting(
         "sgd", "The server's: 'sgd', 'momentum' or 'adam'."
@@ -157,24 +178,47 @@ class Learning(Section):
     )
     torch_device: Name = setting("cpu", "Where torch computes, such as 'cpu', 'cuda' or 'cuda:1'.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_regression_has_no_softmax(cls, given: Any) -> Any:
+        task = given.get("task") if isinstance(given, dict) else None
+        return {"model": "linear"} | given if str(task).strip().lower() == "regression" else given
+
     @model_validator(mode="after")
     def _options_match_model(self) -> Self:
         if self.widths and self.model not in ("mlp", "cnn"):
             raise ValueError("widths would be ignored; set learning.model to 'mlp' or 'cnn' too")
-        if self.model_options and not self.references():
+        if self.model_options and not self.has_own_model:
             raise ValueError("model_options are for your own model; a built-in one takes widths")
+        if self.task_options and self.task in BUILT_IN_TASKS:
+            raise ValueError(f"task_options are for your own task; '{self.task}' takes none")
         return self
 
+    @property
+    def has_own_model(self) -> bool:
+        return is_reference(self.model)
+
+    @property
+    def has_own_code(self) -> bool:
+        """That may draw at random, mix a batch's samples, and change what it is given."""
+        return self.has_own_model or self.task not in BUILT_IN_TASKS
+
+    def code(self) -> dict[str, str]:
+        """The settings that may name code, by their whole key."""
+        return {"learning.task": self.task, "learning.model": self.model}
+
     def references(self) -> list[str]:
-        return [self.model] if is_reference(self.model) else []
+        return list(filter(is_reference, self.code().values()))
 
     def resolved(self, folder_of: FolderOf) -> Self:
         """With every path absolute."""
-        return self.model_copy(
-            update={"model": references.anchored(self.model, folder_of("model"))}
-        )
+        named = {key.removeprefix("learning."): text for key, text in self.code().items()}
+        anchored = {key: references.anchored(text, folder_of(key)) for key, text in named.items()}
+        return self.model_copy(update=anchored)
 
     def departures(self) -> dict[str, Any]:
         """The settings to change to get plain gradient descent on softmax regression."""
-        plain = {"model": "softmax", "batch_size": 0, "local_steps": 1, "optimizer": "sgd"}
+        model = self.model if self.model in LINEAR else "softmax"
+        plain = {"task": "classification", "model": model, "batch_size": 0, "local_steps": 1}
+        plain["optimizer"] = "sgd"
         return {key: value for key, value in plain.items() if getattr(self, key) != value}

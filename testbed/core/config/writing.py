@@ -60,6 +60,8 @@ class Layout:
                 values.append(f"# {key} = {inline_toml(plain[key])}  # {remark}")
             else:
                 values.append(f"{key} = {inline_toml(plain[key])}")
+        added = (section.model_extra if section else None) or {}
+        values += [f"{_key(key)} = {inline_toml(value)}" for key, value in added.items()]
         return values + tables
 
     def _tables(

@@ -117,5 +117,5 @@ def _present(experiment: Experiment) -> Digests:
                 found[name] = hashlib.sha256(content).hexdigest()
     if experiment.data.source != "download":
         with suppress(UserFacingError):
-            found |= data_digests(Dataset(experiment.data))
+            found |= data_digests(Dataset(experiment.data, "values"))
     return found

@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from testbed.records.report.groups import Group
+from testbed.records.metrics import as_text
+from testbed.records.report.groups import Group, metrics_of
 from testbed.records.report.runs import MAX_FAULTS_LISTED, Run
 
 Table = list[list[str]]
 
 _RESULTS = {
-    "Final loss": ("final_loss", 4),
-    "Final accuracy": ("final_accuracy", 4),
     "Aggregation error (dB)": ("aggregation_nmse_db", 1),
     "Airtime (s)": ("airtime_s", 2),
     "Elapsed on the bench (s)": ("elapsed_s", 1),
@@ -27,10 +26,14 @@ _CHANNELS = {
 
 
 def results(groups: Sequence[Group]) -> Table:
-    table = [["Group", "Finished", *_RESULTS]]
+    finals = [f"final_{name}" for name in ("loss", *metrics_of(groups))]
+    table = [
+        ["Group", "Finished", *(key.replace("_", " ").capitalize() for key in finals), *_RESULTS]
+    ]
     for group in groups:
         finished = f"{sum(run.finished for run in group.runs)} of {len(group.runs)}"
-        figures = [_figure(*group.result(key), digits) for key, digits in _RESULTS.values()]
+        figures = [_figure(*group.result(key)) for key in finals]
+        figures += [_figure(*group.result(key), digits) for key, digits in _RESULTS.values()]
         table.append([group.label, finished, *figures])
     return table
 
@@ -102,7 +105,9 @@ def _carrier(run: Run) -> tuple[str, ...]:
     )
 
 
-def _figure(mean: float, half: float, digits: int) -> str:
+def _figure(mean: float, half: float, digits: int | None = None) -> str:
     if math.isnan(mean):
         return ""
-    return f"{mean:.{digits}f}" + ("" if math.isnan(half) else f"\xa0±\xa0{half:.{digits}f}")
+    is_small = digits is None and "e" in as_text(mean)
+    form = ".3e" if is_small else f".{4 if digits is None else digits}f"
+    return f"{mean:{form}}" + ("" if math.isnan(half) else f"\xa0±\xa0{half:{form}}")

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from testbed.core.units import Array
-from testbed.records.report.runs import Run
+from testbed.records.report.runs import Run, half_of
 
 _NAMES = ("scheme", "name", "bench.name")
 
@@ -40,9 +40,9 @@ class Group:
 
     def curve(self, key: str) -> tuple[Array, Array]:
         """For each round. One seed's interval is that over its trials, if it had several."""
-        mean, half = self.mean(lambda run: run.columns[key])
-        if self.seeds == 1 and f"{key}_half" in self.runs[0].columns:
-            half = self.mean(lambda run: run.columns[f"{key}_half"])[0]
+        mean, half = self.mean(lambda run: run.column(key))
+        if self.seeds == 1 and half_of(key) in self.runs[0].columns:
+            half = self.mean(lambda run: run.column(half_of(key)))[0]
         return mean, half
 
     def result(self, key: str) -> tuple[float, float]:
@@ -51,6 +51,11 @@ class Group:
         if self.seeds == 1 and (interval := self.runs[0].summary.get(f"{key}_ci95")):
             half = np.diff(interval) / 2
         return float(mean[0]), float(half[0])
+
+
+def metrics_of(groups: Sequence[Group]) -> list[str]:
+    """The names that any of their runs has."""
+    return list(dict.fromkeys(name for one in groups for run in one.runs for name in run.metrics))
 
 
 def grouped(runs: Sequence[Run]) -> list[Group]:

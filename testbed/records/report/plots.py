@@ -12,7 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from testbed.core.units import Array
-from testbed.records.report.groups import Group
+from testbed.records.figures import scale_to
+from testbed.records.metrics import MOST_SHOWN, in_words
+from testbed.records.report.groups import Group, metrics_of
 from testbed.records.report.runs import ERRORS, Run
 
 MAX_DRAWN = 20
@@ -22,24 +24,28 @@ _PARTS = {"total": "black", "bias": "C3", "noise": "C0", "misalignment": "C2"}
 
 
 def learning(groups: Sequence[Group], against: str, label: str) -> Figure | None:
-    figure = Figure(figsize=(_WIDTH_IN, 3.6), layout="constrained")
-    panels = figure.subplots(1, 2)
+    """The training loss, and the tasks' metrics."""
+    names = ["loss", *metrics_of(groups)[:MOST_SHOWN]]
+    columns = 2 if len(names) == 4 else min(len(names), 3)
+    rows = math.ceil(len(names) / columns)
+    figure = Figure(figsize=(_WIDTH_IN, 0.8 + 2.8 * rows), layout="constrained")
     drawn = {}
-    for number, group in enumerate(groups):
-        x = group.curve(against)[0]
-        for axes, key in zip(panels, ("loss", "accuracy"), strict=True):
-            mean, half = group.curve(key)
+    for place, name in enumerate(names):
+        axes, shown = figure.add_subplot(rows, columns, place + 1), [np.zeros(0)]
+        for number, group in enumerate(groups):
+            x = group.curve(against)[0]
+            mean, half = group.curve(f"metrics.{name}" if place else name)
             # An error-free run has no airtime to be drawn against.
             known = _thinned(np.flatnonzero(np.isfinite(mean) & (x > 0)))
             if known.size:
                 drawn[number] = group
+                shown.append(mean[known])
                 _band(axes, x[known], mean[known], half[known], _style(number))
-    panels[0].set(xlabel=label, ylabel="training loss")
-    panels[1].set(xlabel=label, ylabel="test accuracy")
-    for axes, top in zip(panels, (math.inf, 1), strict=True):
-        axes.set_ylim(np.clip(axes.get_ylim(), 0, top))
+        axes.set_xlabel(label)
+        axes.set_ylabel(in_words(name) if place else "training loss", parse_math=False)
+        _limit(axes, name, np.concatenate(shown))
         _rule(axes, whole=against == "round")
-    return _with_legend(figure, drawn)
+    return _with_legend(figure, dict(sorted(drawn.items())))
 
 
 def participation(groups: Sequence[Group]) -> Figure | None:
@@ -139,6 +145,15 @@ def _band(axes: Axes, x: Array, mean: Array, half: Array, style: dict[str, Any])
     axes.fill_between(x, mean - half, mean + half, color=style["color"], alpha=0.18, lw=0)
     axes.dataLim.set(limits)
     axes.margins(y=0.12)
+
+
+def _limit(axes: Axes, name: str, values: Array) -> None:
+    """The margins show nothing that the quantity cannot be."""
+    if scale_to(axes, name, values):
+        return
+    is_share = name in ("accuracy", "r2") and (values <= 1).all()
+    least = 0 if (values >= 0).all() else -math.inf
+    axes.set_ylim(*np.clip(axes.get_ylim(), least, 1 if is_share else math.inf))
 
 
 def _with_legend(figure: Figure, drawn: dict[int, Group]) -> Figure | None:

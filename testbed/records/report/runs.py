@@ -16,18 +16,22 @@ from testbed.core.config.reading import flattened, merged, read_toml
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 from testbed.records.first_release import left_labels_out
+from testbed.records.metrics import metric_names, metrics_in
 from testbed.records.round_line import RoundLine
 from testbed.records.run_folder import read_error
 from testbed.records.sweep_folder import SweepFolder, read_record
 
 MAX_FAULTS_LISTED = 200
 ERRORS = ("aggregation_error", "bias_error", "noise_error", "misalignment_error")
-_SCALARS = ("round", "loss", "accuracy", "airtime_s", "elapsed_s", "wall_s", *ERRORS)
+_SCALARS = ("round", "loss", "airtime_s", "elapsed_s", "wall_s", *ERRORS)
 _DEFAULTS = Experiment().model_dump(mode="json") | {"bench": Bench().model_dump(mode="json")}
 
 
 class Run:
-    """``columns`` holds an array ``[rounds]`` for each number, with NaN where it is missing."""
+    """``columns`` holds an array ``[rounds]`` for each number, with NaN where it is missing.
+
+    A metric's is ``metrics.NAME``.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -50,16 +54,20 @@ class Run:
         self.rounds = 0
         self._weights: Array = np.zeros(0)
         self._absent: list[int] = []
-        columns = {key: array("d") for key in (*_SCALARS, "loss_half", "accuracy_half")}
+        columns = {key: array("d") for key in _SCALARS}
         for line in self._lines():
+            numbers = _numbers(line)
+            for key in (key for key in numbers if key not in columns):
+                columns[key] = array("d", [math.nan]) * self.rounds
             self._add(line)
-            halves = [
-                (b[1] - b[0]) / 2 if b else None for b in (line.loss_ci95, line.accuracy_ci95)
-            ]
-            values = [*(getattr(line, key) for key in _SCALARS), *halves]
-            for column, value in zip(columns.values(), values, strict=True):
-                column.append(math.nan if value is None else value)
+            for key, column in columns.items():
+                column.append(math.nan if (value := numbers.get(key)) is None else value)
         self.columns = {key: np.array(column) for key, column in columns.items()}
+        tested = [key.partition(".")[2] for key in columns if key.startswith("metrics.")]
+        self.metrics = list(dict.fromkeys([*tested, *metric_names(self.summary)]))
+
+    def column(self, key: str) -> Array:
+        return self.columns[key] if key in self.columns else np.full(self.rounds, np.nan)
 
     @property
     def finished(self) -> bool:
@@ -115,6 +123,24 @@ class Run:
         self.counts["faults"] += 1
         if len(self.faults) < MAX_FAULTS_LISTED:
             self.faults.append((index, text))
+
+
+def _numbers(line: RoundLine) -> dict[str, float | None]:
+    """With the half-width of each interval."""
+    numbers = {key: getattr(line, key) for key in _SCALARS}
+    intervals = {half_of("loss"): line.loss_ci95}
+    if line.metrics or line.accuracy is not None:
+        fields = msgspec.structs.asdict(line)
+        numbers |= {f"metrics.{name}": one for name, one in metrics_in(fields).items()}
+        intervals |= {
+            half_of(f"metrics.{k}"): one for k, one in metrics_in(fields, "_ci95").items()
+        }
+    return numbers | {key: (ends[1] - ends[0]) / 2 for key, ends in intervals.items() if ends}
+
+
+def half_of(column: str) -> str:
+    """The column with the half-widths of its intervals."""
+    return f"half of {column}"
 
 
 def find_runs(sources: Sequence[Path]) -> tuple[list[Run], list[tuple[Path, str]]]:

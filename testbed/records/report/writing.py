@@ -98,7 +98,7 @@ def _compose(runs: list[Run], unborn: list[tuple[Path, str]], mark: str, scratch
     show(
         "participation",
         plots.participation(drawn),
-        "Each device's weight in the sum, averaged over the rounds. A flat line favours no one.",
+        "Each device's weight in the sum, averaged over the rounds. A flat line weighs all alike.",
         "No weights were recorded.",
     )
     page.section("Aggregation error")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.learning import BUILT_IN_TASKS
 from testbed.plugins.options import OPTION_TABLES, Options
 from testbed.settings.readers.array import of_the_array
 from testbed.settings.readers.bench import of_backends, of_simulated_radios
@@ -72,16 +73,25 @@ def _of_the_task(experiment: Experiment) -> Iterator[Condition]:
     sizes = keys_of("data", "samples_per_device size_spread")
     yield needs(not data.sample_counts, sizes, "data.sample_counts", "empty")
     yield needs(
+        data.partition != "given",
+        [*sizes, "data.sample_counts"],
+        "data.partition",
+        "other than 'given'",
+    )
+    labels = keys_of("data", "classes every_label")
+    yield needs(learning.task != "regression", labels, "learning.task", "one with labels")
+    yield needs(
         learning.optimizer != "sgd",
         ["learning.momentum"],
         "learning.optimizer",
         "'momentum' or 'adam'",
     )
-    steps = learning.local_steps
-    yield needs(steps > 1, ["learning.local_step_size"], "learning.local_steps", "above 1")
+    takes_steps = learning.local_steps > 1 or learning.task not in BUILT_IN_TASKS
+    yield needs(takes_steps, ["learning.local_step_size"], "learning.local_steps", "above 1")
 
 
 def _of_a_reproduction(experiment: Experiment) -> Condition:
     own = ["array.solver"] if experiment.array else ["rounds", "learning.step_size"]
+    own.append("learning.weighting")
     unless = "on a reproduction, which chooses that itself"
     return Condition(False, ["scheme", *OPTION_TABLES, "thresholds", *own], [THE_COMMAND], unless)

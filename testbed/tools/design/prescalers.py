@@ -57,14 +57,15 @@ def design_for_experiment(
 ) -> dict[str, Any]:
     """The design with the task's own constants. Unless given the gains, the bench measures them."""
     from testbed.learning.convex_loss import ConvexLoss
-    from testbed.learning.task import Task
+    from testbed.learning.learner import Learner
 
-    task = Task(experiment)
-    objective = ConvexLoss(task)
-    config = RunConfig(experiment, bench, len(task.initial_model))
+    learner = Learner(experiment)
+    objective = ConvexLoss(learner)
+    config = RunConfig(experiment, bench, len(learner.initial_model))
     # What can be refused without radios is refused before any of them transmits.
     make = maker_of(experiment)
     _fixed_scheme(experiment.scheme, config.statistics(np.ones(experiment.devices), 0.0), make)
+    objective.require_equal_shares()
     optimum = objective.optimum
     if path_gains is None:
         with open_uplink(config) as uplink:
@@ -73,7 +74,7 @@ def design_for_experiment(
         statistics = with_channel_law(config).statistics(path_gains)
     step_size = experiment.learning.step_size
     if experiment.learning.gradient_bound is None:
-        *_, norms = make_vectors(task, range(experiment.devices), 1, task.initial_model)
+        *_, norms = make_vectors(learner, range(experiment.devices), 1, learner.initial_model)
         statistics = replace(statistics, gradient_bound=float(fitted_bounds(0.0, norms)))
     result = design(experiment.scheme, with_task_constants(statistics, objective, step_size), make)
     participation = np.array(result["participation"])
@@ -85,7 +86,7 @@ def design_for_experiment(
         "smoothness": float(objective.smoothness.mean()),
         "reweighted_smoothness": float(participation @ objective.smoothness),
         "kappa": objective.kappa,
-        "initialization_error": float(np.linalg.norm(task.initial_model - reweighted)),
+        "initialization_error": float(np.linalg.norm(learner.initial_model - reweighted)),
         "true_model_bias": float(np.linalg.norm(reweighted - optimum)),
         "step_size": step_size,
         "largest_step_size": limit,

@@ -132,7 +132,7 @@ def compare(setup: TrialSetup, effort: Effort) -> Comparison:
             accuracies.append(training.models.accuracies())
 
     optimum = setup.objective.optimum
-    optimal_accuracy = setup.task.accuracy(optimum)
+    optimal_accuracy = setup.learner.test(optimum)["accuracy"] or 0.0
     loss, accuracy = np.stack(losses, axis=1), np.stack(accuracies, axis=1) / optimal_accuracy
     outcomes = {
         name: Outcome(

@@ -38,13 +38,15 @@ def compare_on_sim(setup: TrialSetup, ideal: Comparison, rounds: int) -> dict[st
 
     The schemes take turns on one bench, so all are designed from the same measured path gains.
     """
-    task, bench = setup.task, load_bench("sim", [Layer("reproduce", _QUICKLY)])
-    config = RunConfig(setup.experiment, bench, len(task.initial_model))
+    learner, bench = setup.learner, load_bench("sim", [Layer("reproduce", _QUICKLY)])
+    config = RunConfig(setup.experiment, bench, len(learner.initial_model))
     losses: dict[str, list[float]] = {name: [] for name in ideal.outcomes}
     airtimes_s = {name: [0.0] for name in ideal.outcomes}
     with open_uplink(config) as uplink:
         trainings = {
-            name: Training(_with(config, name, outcome.step_size), task, uplink, Holdings(task))
+            name: Training(
+                _with(config, name, outcome.step_size), learner, uplink, Holdings(learner)
+            )
             for name, outcome in ideal.outcomes.items()
         }
         for index in range(1, rounds + 2):
@@ -57,7 +59,7 @@ def compare_on_sim(setup: TrialSetup, ideal: Comparison, rounds: int) -> dict[st
         name: SimRun(
             np.array(airtimes_s[name]),
             np.array(losses[name]),
-            task.accuracy(training.model) / ideal.optimal_accuracy,
+            (learner.test(training.model)["accuracy"] or 0.0) / ideal.optimal_accuracy,
         )
         for name, training in trainings.items()
     }

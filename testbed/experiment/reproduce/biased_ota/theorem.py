@@ -34,6 +34,7 @@ class BoundCheck:
 def check_bound(setup: TrialSetup, rounds: int, trials: int) -> dict[str, BoundCheck]:
     """At the largest step size that meets the theorem's condition for any participation."""
     objective = setup.objective
+    objective.require_equal_shares()
     step_size = largest_step_size(
         objective.strong_convexity, objective.smoothness.max(keepdims=True), np.ones(1)
     )
@@ -51,7 +52,7 @@ def check_bound(setup: TrialSetup, rounds: int, trials: int) -> dict[str, BoundC
     for name, variant, error in zip(FIXED_SCHEMES, variants, np.transpose(errors), strict=True):
         assert isinstance(variant.scheme, TruncatedInversion)
         reweighted = objective.minimizer(variant.scheme.participation)
-        start_distance = float(np.linalg.norm(setup.task.initial_model - reweighted))
+        start_distance = float(np.linalg.norm(setup.learner.initial_model - reweighted))
         checks[name] = BoundCheck(
             step_size=step_size,
             terms=bound.of(variant.scheme),

@@ -18,8 +18,8 @@ from testbed.core.units import Array, db
 from testbed.experiment.fast_path import BatchedTraining, TrialSetup
 from testbed.learning.batched import BatchedData, BatchedModels
 from testbed.learning.convex_loss import ConvexLoss
+from testbed.learning.learner import Learner
 from testbed.learning.plain_softmax import as_matrix, design_matrices
-from testbed.learning.task import Task
 from testbed.link.uplink import open_batched
 from testbed.schemes.joint import loss_bound
 from testbed.settings.catalog import load_bench
@@ -91,8 +91,8 @@ class Study:
     ) -> None:
         self._experiment, self._budgets, self._methods = experiment, budgets, methods
         self._cases = [(budget, method) for budget in budgets for method in methods]
-        self._task = Task(experiment)
-        self._data = BatchedData(self._task)
+        self._learner = Learner(experiment)
+        self._data = BatchedData(self._learner)
         self._batch = _BUDGETS_AT_ONCE * len(methods)
         self._data.require_room(min(self._batch, len(self._cases)) + 1)
         self._bench = load_bench("ideal")
@@ -110,7 +110,7 @@ class Study:
             measured = table[:, :, index].swapaxes(0, 1)
             curves[case] = dict(zip(MEASURES, (*measured, bound(measured[-1])), strict=True))
         error_free = {"accuracy": table[:, 0, -1, 0], "test_loss": table[:, 1, -1, 0]}
-        counts = self._task.sample_counts
+        counts = self._learner.sample_counts
         return Results(self._experiment, self._budgets, self._methods, curves, error_free, counts)
 
     def _train(self, seed: int) -> Array:
@@ -126,7 +126,7 @@ class Study:
                 stack.enter_context(open_batched(self._config(seed, *case))) for case in cases
             ]
             drawer = stack.enter_context(ThreadPoolExecutor(1))
-            setup = TrialSetup(self._task, uplinks[-1], drawer, self._data)
+            setup = TrialSetup(self._learner, uplinks[-1], drawer, self._data)
             variants = [setup.variant("joint", step_size, uplink) for uplink in uplinks]
             variants.append(setup.variant("error-free", step_size, make=_BySamples))
             training = BatchedTraining(setup, variants, Trials())
@@ -148,7 +148,7 @@ class Study:
             "link": experiment.link.model_copy(update=noise),
             "array": experiment.array.model_copy(update={"solver": method}),
         }
-        dimension = len(self._task.initial_model)
+        dimension = len(self._learner.initial_model)
         return RunConfig(experiment.model_copy(update=changes), self._bench, dimension)
 
     def _tested(self, models: BatchedModels) -> tuple[Array, Array]:
@@ -167,8 +167,8 @@ class Study:
         Without the penalty a sample's gradient is at most G = sqrt(2) |x|. With it, it is at most
         2 G + |grad F|, so alpha_1 = 8 G^2 and alpha_2 = 2. F* >= 0 bounds the first gap.
         """
-        objective, counts = ConvexLoss(self._task), self._task.sample_counts
+        objective, counts = ConvexLoss(self._learner), self._learner.sample_counts
         smoothness = float(objective.smoothness @ counts / counts.sum())
-        longest = float(np.sum(design_matrices(self._task)[0] ** 2, axis=-1).max())
-        gap = objective.loss(self._task.initial_model)
+        longest = float(np.sum(design_matrices(self._learner)[0] ** 2, axis=-1).max())
+        gap = objective.loss(self._learner.initial_model)
         return lambda r: loss_bound(r, gap, objective.strong_convexity, smoothness, 16 * longest, 2)

@@ -1,30 +1,34 @@
-"""A model, its data and its loss, seen as flat float32 vectors."""
+"""A model, its data and its task, seen as flat float32 vectors."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.core.reports import Holding
 from testbed.core.seeds import generator
+from testbed.core.task import Batch, Metrics
 from testbed.core.units import Array, energy
 from testbed.learning import models
-from testbed.learning.batches import VALUES_AT_ONCE, Batch, Batches
+from testbed.learning.batches import VALUES_AT_ONCE, Batches
 from testbed.learning.datasets import Dataset
+from testbed.learning.guarded_task import task_of
 from testbed.learning.input_kind import doubt, input_kind
-from testbed.learning.network import Network, array, flat
+from testbed.learning.local_round import LocalRound, Objective, Samples
+from testbed.learning.network import Network, array
 from testbed.learning.optimizer import ServerOptimizer
+from testbed.learning.owners import numbered
 from testbed.learning.partition import (
-    local_shares,
-    partition,
+    require_labels_to_deal,
     require_room_for_labels,
+    shares_of,
     stated_counts,
     too_few,
 )
@@ -39,12 +43,9 @@ _TYPICAL_BATCH = 64
 _STATISTICS_SHARE = 0.5
 """Of a typical gradient's norm, or of the bound: the most that running statistics take."""
 
-Pieces = Iterable[tuple[Batch, float]]
-"""A batch in parts, each with its share of the samples."""
 
-
-class Task:
-    """Device m minimises f_m(w) = mean cross-entropy + (mu / 2) |w|^2 on its own samples.
+class Learner:
+    """Device m minimises f_m(w) = the task's loss + (mu / 2) |w|^2 on its own samples.
 
     A device's vector depends on the seed, the device, the round and the model, and on nothing that
     was computed before. With ``on_device`` the test data is never read. Without it the training
@@ -55,22 +56,26 @@ class Task:
         torch.set_num_threads(experiment.learning.threads)
         self.experiment = experiment
         self.torch_device = _usable_device(experiment.learning.torch_device)
+        learning, data = experiment.learning, experiment.data
+        self.task = task_of(learning)
+        targets = self.task.targets
+        require_labels_to_deal(data, targets)
         self._stated_counts = stated_counts(experiment)
-        self.dataset = Dataset(experiment.data)
+        self.dataset = Dataset(data, targets)
         self._split = self.dataset.train if on_device else self.dataset.test
-        self.input_kind = input_kind(experiment, self._split)
+        self._outputs = models.Outputs.of(targets, data.classes, self._split)
+        self.input_kind = input_kind(experiment, self._split, self._outputs)
         if self.dataset.has_train:
             self._check_training_data()
-        if not on_device:
+        if targets == "classes" and not on_device:
             require_room_for_labels(experiment)
         self._network = self._build()
-        module, is_own = self._network.module, bool(experiment.learning.references())
+        self._objective = Objective(self.task, self._network, learning.regularization)
+        is_double = models.is_double(self._network.module)
         self._batches = Batches(
-            self.input_kind, models.is_double(module), self.torch_device, is_own
+            self.input_kind, targets, is_double, self.torch_device, learning.has_own_code
         )
-        self.code = fingerprints(
-            {"learning.model": experiment.learning.model, "data.source": experiment.data.source}
-        )
+        self.code = fingerprints(learning.code() | {"data.source": data.source})
         """SHA-256 of the user's own code that was loaded, by setting."""
         if experiment.devices * self._network.dimension > MAX_VALUES_A_ROUND:
             raise InputError(
@@ -102,8 +107,7 @@ class Task:
     @cached_property
     def shares(self) -> list[Array]:
         """Each device's indices into the training set."""
-        share = local_shares if self.experiment.data.partition == "local" else partition
-        return share(self.experiment, self.dataset.train.labels)
+        return shares_of(self.experiment, self.dataset.train, self.task.targets)
 
     def share(self, device: int) -> Array:
         share, stated = self.shares[device], self._stated_counts
@@ -111,8 +115,15 @@ class Task:
             raise too_few(self.experiment.data, f"device {device}'s {stated[device]:,} samples")
         return share
 
+    def device_names(self) -> list[Any] | None:
+        """As the data have them, with the partition ``given``."""
+        owners = self.dataset.train.owners
+        return None if owners is None else numbered(owners)[0]
+
     def labels_left_out(self) -> list[int]:
         """Those of the training split that no device holds."""
+        if self.task.targets != "classes":
+            return []
         labels = self.dataset.train.labels
         left_out = np.bincount(labels) > 0
         for share in self.shares:
@@ -124,16 +135,22 @@ class Task:
         """The mean gradient of a device's local steps and the change of any running statistics,
         together within the bound, and its loss at ``model`` on the first step's batch."""
         network, bound = self._network, self.experiment.learning.gradient_bound
+        local, model = self._local_round(device, round_index), self._checked(model)
         # On a device with one label, a batch's mean is what tells that label from the others.
-        one_label = np.ptp(self.dataset.train.labels[self.share(device)]) == 0
-        with (
-            self._seeded("gradient", round_index, device),
-            blamed("learning.model: training it"),
-            network.loaded(self._checked(model), training=True) as weights,
-        ):
-            with network.measuring(as_tested=one_label) as seen:
-                mean, loss = self._local_steps(weights, self._minibatches(device, round_index))
-            trained = network.trained_statistics()
+        labels, share = self.dataset.train.labels, self.share(device)
+        one_label = self.task.targets == "classes" and np.ptp(labels[share]) == 0
+        with self._seeded("gradient", round_index, device), blamed("learning.model: training it"):
+            if self.task.trains:
+                with network.loaded(model, training=True), network.measuring(as_tested=one_label):
+                    first = self._local_round(device, round_index)
+                    loss = first.loss(next(first.batches())).item()
+            with network.loaded(model, training=True) as weights:
+                with network.measuring(as_tested=one_label) as seen:
+                    if self.task.trains:
+                        mean = local.trained(weights)
+                    else:
+                        mean, loss = local.mean_gradient(weights)
+                trained = network.trained_statistics()
         change = np.zeros(0, np.float32)
         if network.statistics.size:
             values = model[len(mean) :]
@@ -167,22 +184,16 @@ class Task:
             found = network.statistics_of(model, self._drawn(split, _TESTED_AT_ONCE)[0])
         return np.concatenate([model, network.statistics.packed(found, self._statistics_room)])
 
-    def accuracy_due(self, round_index: int) -> bool:
-        every = self.experiment.learning.accuracy_every
-        return round_index % every == 0 or round_index == self.experiment.rounds
-
-    def accuracy(self, model: Array) -> float:
-        test, order = self.dataset.test, self._test_order
+    def test(self, model: Array, samples: Array | None = None) -> Metrics:
+        """The task's metrics and its loss, without the penalty, on the test split or some of it."""
+        order = self._test_order if samples is None else samples
         chunks = np.array_split(order, -(-len(order) // min(_TESTED_AT_ONCE, self._at_once)))
-        batches = (self._batches.get(test, chunk, ("test", k)) for k, chunk in enumerate(chunks))
         with (
             self._seeded("test"),
-            blamed("learning.model: testing it"),
             self._network.loaded(self._checked(model), training=False),
             torch.no_grad(),
         ):
-            right = sum(int((self._network.module(x).argmax(dim=1) == y).sum()) for x, y in batches)
-        return right / len(order)
+            return self.task.metrics(partial(self._outputs_for, chunks, samples is None))
 
     def named_parameters(self, model: Array) -> dict[str, Array]:
         """The module's whole ``state_dict``, as it is tested."""
@@ -203,6 +214,12 @@ class Task:
                 f"data.source: training samples are {shapes[0]} but test samples {shapes[1]}; "
                 "give both the same shape"
             )
+        shapes = [list(split.labels.shape[1:]) for split in (train, test)]
+        if [n for n in shapes[0] if n > 1] != [n for n in shapes[1] if n > 1]:
+            raise InputError(
+                f"data.source: training targets are {shapes[0]} but test targets {shapes[1]}; "
+                "give both the same shape"
+            )
         are_bytes = [split.images.dtype == np.uint8 for split in (train, test)]
         stated = self.experiment.data.inputs
         if are_bytes[0] != are_bytes[1] and not stated and self.input_kind != "tokens":
@@ -213,12 +230,17 @@ class Task:
     def _build(self) -> Network:
         experiment, kind = self.experiment, self.input_kind
         shape = models.PROBE_SAMPLES, *self._split.input_shape(kind)
+        if self.task.targets == "tokens" and not experiment.learning.has_own_model:
+            raise InputError(
+                f"learning.model: '{experiment.learning.model}' gives no tokens, which the task's "
+                "targets are; name a model of your own"
+            )
         with self._seeded("model"):
-            module = models.build(experiment.learning, shape[1:], experiment.data.classes)
+            module = models.build(experiment.learning, shape[1:], self._outputs.width)
             # The token 0 often is padding, and a model may not take a sample of that alone.
             example = torch.full(shape, 1 if kind == "tokens" else 0.0)
             try:
-                models.probe(module, example, experiment.data.classes)
+                models.probe(module, example, self._outputs)
             except InputError as error:
                 if not (error.__cause__ and experiment.data.may_be_anything):
                     raise
@@ -238,7 +260,8 @@ class Task:
             blamed("learning.model: training it"),
             network.loaded(network.first_parameters, training=True) as weights,
         ):
-            gradient, _ = self._gradient(weights, [(self._drawn(self._split, _TYPICAL_BATCH), 1)])
+            typical_batch = self._drawn(self._split, _TYPICAL_BATCH)
+            gradient, _ = self._objective.gradient(weights, [(typical_batch, 1)])
         norm = float(gradient.norm())
         typical = norm if 0 < norm < math.inf else 1.0
         return _STATISTICS_SHARE * min(typical, self.experiment.learning.gradient_bound or typical)
@@ -253,56 +276,27 @@ class Task:
         """Samples in one pass of a built-in model, or in one test of any."""
         shape = self._split.input_shape(self.input_kind)
         values = math.prod(shape)
-        if not self.experiment.learning.references():
+        if not self.experiment.learning.has_own_model:
             example = torch.zeros((1, *shape), device=self.torch_device)
             values += models.activations(self._network.module, example)
         return max(VALUES_AT_ONCE // values, 1)
 
-    def _minibatches(self, device: int, round_index: int) -> Iterator[Pieces]:
-        """Without end. Within a round no sample recurs until too few are left for a batch."""
-        size = self.experiment.learning.batch_size
-        while not 0 < size < len(self.share(device)):
-            yield self._pieces(self.share(device), device)
-        rng = generator(self.experiment.seed, "batches", round_index, device)
-        while True:
-            order = rng.permutation(self.share(device))
-            for end in range(size, len(order) + 1, size):
-                yield self._pieces(order[end - size : end])
+    def _local_round(self, device: int, round_index: int) -> LocalRound:
+        at_once = None if self.experiment.learning.has_own_code else self._at_once
+        samples = Samples(self._batches, self.dataset.train, self.share(device), at_once)
+        return LocalRound(self.experiment, self._objective, samples, device, round_index)
 
-    def _pieces(self, chosen: Array, all_of: int | None = None) -> Pieces:
-        """A user's model gets the whole batch, since it may mix the samples."""
-        step = len(chosen) if self.experiment.learning.references() else self._at_once
-        for start in range(0, len(chosen), step):
-            part, key = chosen[start : start + step], None if all_of is None else (all_of, start)
-            yield self._batches.get(self.dataset.train, part, key), len(part) / len(chosen)
+    def _outputs_for(self, chunks: list[Array], keep: bool) -> Iterator[tuple[Any, torch.Tensor]]:
+        for place, chunk in enumerate(chunks):
+            key = ("test", place) if keep else None
+            inputs, targets = self._batches.get(self.dataset.test, chunk, key)
+            with blamed("learning.model: testing it"):
+                outputs = self._network.module(inputs)
+            yield outputs, targets
 
     def _drawn(self, split: Split, count: int) -> Batch:
         order = generator(self.experiment.seed, "statistics").permutation(len(split.labels))
         return self._batches.get(split, np.resize(order, count))
-
-    def _local_steps(
-        self, weights: torch.Tensor, batches: Iterator[Pieces]
-    ) -> tuple[torch.Tensor, float]:
-        learning = self.experiment.learning
-        mean, loss = self._gradient(weights, next(batches))
-        gradient = mean
-        for _ in range(1, learning.local_steps):
-            weights.sub_(gradient, alpha=learning.local_step_size)
-            gradient, _ = self._gradient(weights, next(batches))
-            mean += gradient
-        if learning.local_steps > 1:
-            mean /= learning.local_steps
-        return mean, loss
-
-    def _gradient(self, weights: torch.Tensor, batch: Pieces) -> tuple[torch.Tensor, float]:
-        mu, network = self.experiment.learning.regularization, self._network
-        gradient, loss = torch.zeros_like(weights), 0.0
-        for (inputs, labels), share in batch:
-            part = nn.functional.cross_entropy(network.module(inputs), labels) * share
-            gradient += flat(torch.autograd.grad(part, network.parameters, materialize_grads=True))
-            loss += part.item()
-            del inputs
-        return gradient.add_(weights, alpha=mu), loss + mu / 2 * float(weights @ weights)
 
     def _checked(self, model: Array) -> Array:
         if len(model) != self._network.dimension:
@@ -315,7 +309,7 @@ class Task:
     @contextmanager
     def _seeded(self, purpose: str, *indices: int) -> Iterator[None]:
         seed = int(generator(self.experiment.seed, purpose, *indices).integers(2**63))
-        python = seeded_python(seed) if self.experiment.learning.references() else nullcontext()
+        python = seeded_python(seed) if self.experiment.learning.has_own_code else nullcontext()
         with seeded_torch(seed, self.torch_device.type == "cpu"), python:
             yield
 

@@ -1,0 +1,114 @@
+"""Trials through the plain loop, a process for each core. It is their worker, too."""
+
+import os
+from base64 import b64decode, b64encode
+from collections.abc import Generator
+from contextlib import closing
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.config.urls import WITH_LOGINS
+from testbed.core.errors import BenchError, InputError
+from testbed.core.run_config import RunConfig
+from testbed.core.units import Array
+from testbed.experiment.inputs import Digests, changed_inputs, input_digests
+from testbed.experiment.plain_loop import open_training
+from testbed.experiment.rounds import Record
+from testbed.learning.learner import Learner
+from testbed.plugins import imports
+from testbed.processes.pool import answers, serve, usual_workers
+from testbed.records.run_folder import in_words
+
+AVERAGED = (
+    *("airtime_s", "elapsed_s", "weights", "norms", "clipped_share", "energy_j", "power_shares"),
+    "modelled_airtime_s",
+)
+_KEPT = ("loss", "metrics", "gradient_bound", *AVERAGED)
+
+
+class Trial(NamedTuple):
+    records: list[Record]
+    travel_s: float
+    model: Array
+    """From a worker, only trial 0's."""
+
+
+def trials_in_order(learner: Learner, bench: Bench, trials: int) -> Generator[Trial, None, None]:
+    """So that no mean depends on which ended first."""
+    experiment = learner.experiment
+    workers = min(trials, _workers_for(experiment))
+    if workers == 1:
+        yield from (_train(learner, bench, trial) for trial in range(trials))
+        return
+    case = [one.model_dump_json(context=WITH_LOGINS) for one in (experiment, bench)]
+    inputs = input_digests(experiment, learner.dataset)
+    requests = ((trial, [*case, trial]) for trial in range(trials))
+    waiting: dict[int, Any] = {}
+    with closing(answers(__name__, requests, workers)) as endings:
+        for trial in range(trials):
+            while trial not in waiting:
+                waiting.update([next(endings)])
+            yield _received(experiment, inputs, trial, waiting.pop(trial))
+
+
+def _workers_for(experiment: Experiment) -> int:
+    """An accelerator's memory is not shared out, and each worker takes its own threads."""
+    learning = experiment.learning
+    cores = max((os.cpu_count() or 1) // learning.threads, 1)
+    return min(usual_workers(), cores) if learning.torch_device == "cpu" else 1
+
+
+def _train(learner: Learner, bench: Bench, trial: int) -> Trial:
+    config = RunConfig(learner.experiment, bench, len(learner.initial_model), trial=trial)
+    try:
+        with open_training(config, learner) as training:
+            lines = (checkpoint.record for checkpoint in training.checkpoints())
+            records = [{key: line[key] for key in _KEPT if key in line} for line in lines]
+    except BenchError as error:
+        raise BenchError(f"trial {trial}: {error}") from error
+    return Trial(records, training.travel_s, training.model)
+
+
+def _received(experiment: Experiment, inputs: Digests, trial: int, answer: Any) -> Trial:
+    if isinstance(answer, str):
+        raise BenchError(f"trial {trial} broke off: {answer}")
+    if "bad_input" in answer:
+        raise InputError(answer["bad_input"])
+    if "failure" in answer:
+        raise BenchError(answer["failure"])
+    if changed := changed_inputs(experiment, inputs, answer["inputs"]):
+        raise InputError(
+            f"during the trials there were changes in {' and '.join(changed)}; run them again"
+        )
+    model = np.frombuffer(b64decode(answer["model"]), np.float32).copy()
+    return Trial(answer["records"], answer["travel_s"], model)
+
+
+@cache
+def _learner(experiment: str) -> tuple[Learner, Digests]:
+    learner = Learner(Experiment.model_validate_json(experiment))
+    return learner, input_digests(learner.experiment, learner.dataset)
+
+
+def _answer(request: list[Any]) -> Any:
+    experiment, bench, trial = request
+    try:
+        learner, inputs = _learner(experiment)
+        records, travel_s, model = _train(learner, Bench.model_validate_json(bench), trial)
+    except InputError as error:
+        return {"bad_input": str(error)}
+    except BenchError as error:
+        return {"failure": str(error)}
+    except Exception as error:
+        return in_words(error)
+    sent = "" if trial else b64encode(model.astype(np.float32).tobytes()).decode()
+    return {"records": records, "travel_s": travel_s, "model": sent, "inputs": inputs}
+
+
+if __name__ == "__main__":
+    with imports.pinned():
+        serve(_answer)
