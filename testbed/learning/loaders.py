@@ -53,7 +53,7 @@ def read(reference: str, split: SplitName, python_seed: int, torch_seed: int) ->
                 pile.add(_whole(origin, part) if is_batched else _array(origin, part)[None])
             for part in parts[2:]:
                 owners += _names(part).ravel().tolist()
-        return [pile.array() for pile in piles] + ([np.array(owners)] if owners else [])
+        return [pile.array() for pile in piles] + ([np.array(owners, object)] if owners else [])
 
 
 def _is_pair(given: Any) -> bool:
@@ -72,8 +72,11 @@ def _is_sample(item: Any) -> bool:
 
 
 def _names(given: Any) -> Array:
-    """A table's column of text holds Python objects, which ``checked_owners`` sorts out."""
-    return given.numpy(force=True) if isinstance(given, torch.Tensor) else np.asarray(given)
+    """Python's objects stay as they are, or a NaN among names would become a name."""
+    if isinstance(given, torch.Tensor):
+        return given.numpy(force=True)
+    is_listed = isinstance(given, tuple | list) and not any(map(torch.is_tensor, given[:1]))
+    return np.array(given, object) if is_listed else np.asarray(given)
 
 
 def _pair(origin: str, given: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """Data that say which device holds each sample, under any names."""
 
 import re
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ def checked_owners(origin: str, owners: Array | None, count: int) -> Array:
         owners = np.strings.decode(owners, errors="replace")
     if owners.dtype.kind == "O":
         listed = ["" if _is_missing(one) else one for one in owners.tolist()]
-        are_numbers = all(isinstance(one, int | float) for one in listed)
-        owners = np.array(listed if are_numbers else list(map(str, listed)))
+        are_numbers = all(isinstance(one, Real) for one in listed)
+        owners = np.array(listed) if are_numbers else np.array(listed, object).astype(str)
     if owners.dtype.kind not in "buif":
         owners = np.strings.strip(owners.astype(str))
     missing = owners == "" if owners.dtype.kind == "U" else ~np.isfinite(owners)
