@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 import runpy
 import shutil
 
@@ -14,7 +15,7 @@ from testbed.experiment import plain_trials
 from testbed.records.report import facts, plots
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import find_runs
-from tests.support import EXAMPLES, cli, cli_json, rounds_of, sets
+from tests.support import EXAMPLES, cli, cli_json, pytest_in, rounds_of, sets
 
 PATH_LOSS = EXAMPLES / "path_loss" / "experiment.toml"
 READ = runpy.run_path(str(PATH_LOSS.with_name("readings.py")))["read"]
@@ -27,6 +28,10 @@ def least_squares(weights=1.0):
     roots = np.sqrt(weights) * np.ones(len(y))
     found = np.linalg.lstsq(np.c_[x, np.ones(len(y))] * roots[:, None], y * roots)[0]
     return found, np.mean((x_test @ found[:-1] + found[-1] - y_test) ** 2)
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page, re.DOTALL)
 
 
 def table(path):
@@ -176,3 +181,35 @@ def test_a_metric_may_be_named_as_a_field_of_the_record_or_as_markup(tmp_path):
     assert rounds["round"].tolist() == [1, 2, 3, 4] and rounds["metrics.round"].tolist() == [9] * 4
     assert cli("report", out, "--out", tmp_path / "report.html").returncode == 0
     assert "&lt;i&gt;" in (page := (tmp_path / "report.html").read_text()) and "<i>" not in page
+
+
+def test_the_manuals_loader_reads_a_table_whose_column_names_the_devices(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (EXAMPLES.parent / "learning.md").read_text().partition("### Data that name their")[2]
+    (tmp_path / "table.py").write_text(python_blocks(page)[0])
+    for split in ("train", "test"):
+        rows = [f"{x[0]},{x[1]},{y},{name}" for x, y, name in zip(*READ(split), strict=True)]
+        (tmp_path / f"{split}.csv").write_text("\n".join(["distance,walls,loss,sensor", *rows]))
+    own = PATH_LOSS, *ON_IDEAL, *sets("data.source=table.py:read")
+    summary = cli_json("run", *own, "--out", "whole", cwd=tmp_path)
+    assert summary["data"]["sample_counts"] == [40, 90, 400, 250, 20, 160]
+    with (tmp_path / "train.csv").open("a") as file:
+        file.write("\n0,0,0,")
+    assert "sample 960 has no device" in cli("run", *own, "--out", "gap", cwd=tmp_path).stderr
+
+
+def test_the_manuals_own_task_locates_and_passes_its_contract(tmp_path):
+    task, suite = python_blocks((EXAMPLES.parent / "tasks.md").read_text())
+    (tmp_path / "locate.py").write_text(task)
+    (tmp_path / "test_locate.py").write_text(suite)
+    places = np.random.default_rng(0).normal(size=(400, 2))
+    seen = places @ np.array([[1, 0, 0.5], [0, 1, -0.5]])
+    arrays = {"x_train": seen[:300], "y_train": places[:300]}
+    np.savez(tmp_path / "d.npz", **arrays, x_test=seen[300:], y_test=places[300:])
+    (tmp_path / "locate.toml").write_text(
+        'rounds = 30\nscheme = "cotaf"\ndata = {source = "npz", file = "d.npz"}\n[learning]\n'
+        'task = "locate.py:Locate"\ntask_options = {near = 0.1}\nstep_size = 0.5'
+    )
+    result = testbed.run(tmp_path / "locate.toml", "ideal")
+    assert result.rounds["near"][0] < 0.1 < 0.9 < result.summary["final_near"]
+    assert "4 passed" in pytest_in(tmp_path)
