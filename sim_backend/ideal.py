@@ -14,7 +14,7 @@ from sim_backend.ideal_equalizers import Equalized
 from sim_backend.ideal_sums import IdealSum, value_noise
 from testbed.antenna.steering import Steering
 from testbed.codings.encoder import Encoder
-from testbed.core.reports import Assignment, Reports
+from testbed.core.reports import Assignment, Evaluation, Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import (
     ChannelKnowledge,
@@ -77,6 +77,9 @@ class IdealUplink:
     def prepare(self, work: Assignment) -> Reports:
         self._symbols, reports = self._encoder.prepare(work)
         return reports
+
+    def evaluate(self, round_index: int, model: Array) -> tuple[Evaluation, ...]:
+        return self._encoder.evaluate(round_index, model)
 
     def keep_memory(self) -> None:
         self._encoder.keep()

@@ -33,7 +33,8 @@ def round_progress(label: str, rounds: int) -> Iterator[Callable[[dict[str, Any]
         name, value = next(iter(metrics_in(record).items()), ("", None))
         if value is not None:
             tested = f"  {name.replace('_', ' ')} {as_text(value, 3)}"
-        status = f"loss {as_text(record['loss'], 3)}{tested}"
+        loss = "" if record["loss"] is None else f"loss {as_text(record['loss'], 3)}"
+        status = f"{loss}{tested}".strip()
         for event in record.get("events", ()):
             console.print(f"round {index}: {event}", markup=False, highlight=False, soft_wrap=True)
         progress.update(bar, completed=index, status=status)

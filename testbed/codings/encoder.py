@@ -9,7 +9,7 @@ from testbed.codings.guarded import coding_at
 from testbed.codings.memory import MemoryFolder
 from testbed.core.coding import ANALOG, Sender, State
 from testbed.core.errors import InputError
-from testbed.core.reports import Assignment, Outcome, Reports
+from testbed.core.reports import Assignment, Evaluation, Outcome, Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
 from testbed.learning.workloads import Workload, make_vectors
@@ -56,7 +56,13 @@ class Encoder:
             remembering=tuple(memories),
             holdings=self._workload.holdings(devices),
             bits=np.array([one.bits for one in encoded]) if coding.access == "digital" else None,
+            fits=clients.fits(devices) if (clients := self._workload.clients) else (),
         )
+
+    def evaluate(self, round_index: int, model: Array) -> tuple[Evaluation, ...]:
+        if not (clients := self._workload.clients):
+            return ()
+        return tuple(clients.evaluate(device, round_index, model) for device in self._devices)
 
     def keep(self) -> None:
         """Store the memory that ``prepare`` has left. It counts once an outcome names its round."""

@@ -10,6 +10,8 @@ from msgspec import Meta
 from testbed.core.coding import ANALOG, Access, CodingSource
 from testbed.core.units import Array
 
+MAX_EXAMPLES = 10**12
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -46,6 +48,28 @@ class Holding:
 
 
 @dataclass(frozen=True)
+class Fit:
+    """What a user's client tells of its round, beside its vector and its examples."""
+
+    device: int
+    loss: float | None
+    counted: dict[int, float]
+    """The changes of the model's integers, by their place in it."""
+    positive: list[int]
+    """The arrays that it returned with no entry at or below zero."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A client's test of the model on its own data."""
+
+    device: int
+    examples: Annotated[int, Meta(ge=0, le=MAX_EXAMPLES)]
+    loss: float | None
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Reports:
     """What the devices say about their vectors. Arrays start with ``[devices]``."""
 
@@ -68,6 +92,7 @@ class Reports:
     """Who has left or come back since the last reports, and why."""
     bits: Array | None = None
     """For the digital access."""
+    fits: tuple[Fit, ...] = ()
 
     @property
     def planning_norms(self) -> Array:
@@ -100,4 +125,5 @@ def joined(parts: Sequence[tuple[list[int], Reports]], devices: int) -> Reports:
         **{name: rows(name) for name in arrays},
         remembering=tuple(device for _, reports in parts for device in reports.remembering),
         holdings=tuple(holding for _, reports in parts for holding in reports.holdings),
+        fits=tuple(fit for _, reports in parts for fit in reports.fits),
     )

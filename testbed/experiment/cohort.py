@@ -8,13 +8,13 @@ import numpy as np
 
 from testbed.codings.guarded import GuardedCoding
 from testbed.core.coding import OVER_CONTROL_PLANE
-from testbed.core.errors import BenchError
+from testbed.core.errors import BenchError, InputError
 from testbed.core.reports import Assignment, Outcome, Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
 from testbed.experiment.divergence import divergence
 from testbed.experiment.holdings import Holdings
-from testbed.learning.learner import Learner
+from testbed.learning.trainee import Trainee
 from testbed.learning.weighting import weighed_counts
 from testbed.link.uplink import Uplink
 
@@ -23,14 +23,14 @@ class Cohort:
     def __init__(
         self,
         config: RunConfig,
-        learner: Learner,
+        trainee: Trainee,
         uplink: Uplink,
         holdings: Holdings,
         coding: GuardedCoding,
     ) -> None:
         devices = config.experiment.devices
         self._config = config
-        self._learner = learner
+        self._learner = trainee.local
         self._uplink = uplink
         self._holdings = holdings
         self._coding = coding
@@ -39,7 +39,7 @@ class Cohort:
         self._broken: set[int] = set()
         self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
         self.present: Array = np.ones(devices, bool)
-        """Those that are there, and whose gradients are finite."""
+        """Those that are there, and whose gradients are finite and come from any examples."""
         self.audited = config.bench.audited
         self.events: list[str] = []
         """Since the last commit."""
@@ -96,7 +96,7 @@ class Cohort:
         for holding in reports.holdings:
             losses[holding.devices] = reports.losses[holding.devices]
         for device in set(reports.absent).difference(*(one.devices for one in reports.holdings)):
-            if self._holdings.known_here(device):
+            if self._learner and self._holdings.known_here(device):
                 losses[device] = self._learner.vector(device, index, model)[1]
         known = np.isfinite(losses)
         return {
@@ -114,7 +114,13 @@ class Cohort:
             f"left out device {device}: its gradient is not finite; check its data"
             for device in sorted(self._broken - earlier)
         ]
-        return present & ~broken
+        able = present & ~broken
+        if reports.fits and not (able := able & (self._holdings.sample_counts() > 0)).any():
+            raise InputError(
+                f"learning.client: no device's fit returned any examples in round {index}; "
+                "return the number that it trained on"
+            )
+        return able
 
     def _do_without_vectors(self) -> None:
         """Only an audit that nobody asked for gives way."""

@@ -14,7 +14,7 @@ from testbed.experiment.divergence import DIVERGED, divergence
 from testbed.experiment.fast_path import BatchedTraining, TrialSetup
 from testbed.experiment.plain_trials import AVERAGED, trials_in_order
 from testbed.experiment.rounds import Record
-from testbed.learning.learner import Learner
+from testbed.learning.trainee import Trainee
 from testbed.schemes.gradient_bound import clipped_share
 from testbed.schemes.limit import power_shares
 
@@ -102,17 +102,17 @@ class BatchedEnsemble:
 class PlainEnsemble:
     """Each trial is a run of its own, so this takes any task, model, scheme and coding."""
 
-    def __init__(self, learner: Learner, bench: Bench, trials: int) -> None:
-        self._learner, self._bench, self._trials = learner, bench, trials
-        self.first_model = learner.initial_model
+    def __init__(self, trainee: Trainee, bench: Bench, trials: int) -> None:
+        self._trainee, self._bench, self._trials = trainee, bench, trials
+        self.first_model = trainee.initial_model
         self.travel_s = 0.0
 
     def rounds(self, on_progress: OnProgress) -> Iterator[Round]:
-        rounds, trials = self._learner.experiment.rounds, self._trials
+        rounds, trials = self._trainee.experiment.rounds, self._trials
         losses, bounds = np.empty((rounds, trials)), np.zeros(rounds)
         metrics: list[dict[str, Array]] = [{} for _ in range(rounds)]
         means: list[dict[str, Any]] = [defaultdict(float) for _ in range(rounds)]
-        with closing(trials_in_order(self._learner, self._bench, trials)) as finished:
+        with closing(trials_in_order(self._trainee, self._bench, trials)) as finished:
             for trial, (records, travel_s, model) in enumerate(finished):
                 self.travel_s += travel_s / trials
                 self.first_model = self.first_model if trial else model

@@ -3,12 +3,15 @@
 import hashlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.references import is_reference
 from testbed.learning.datasets import Dataset
 from testbed.plugins import imports
+
+if TYPE_CHECKING:
+    from testbed.learning.trainee import Trainee
 
 Digests = dict[str, str]
 CHANNEL_FILE = "channel.file"
@@ -38,9 +41,10 @@ def channel_digests(experiment: Experiment) -> Digests:
     return {}
 
 
-def input_digests(experiment: Experiment, dataset: Dataset) -> Digests:
-    code = imports.fingerprints(code_of(experiment))
-    return code | data_digests(dataset) | channel_digests(experiment)
+def input_digests(trainee: "Trainee") -> Digests:
+    experiment = trainee.experiment
+    data = data_digests(trainee.local.dataset) if trainee.local else {}
+    return imports.fingerprints(code_of(experiment)) | data | channel_digests(experiment)
 
 
 def recorded_digests(description: dict[str, Any]) -> Digests:

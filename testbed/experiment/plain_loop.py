@@ -8,21 +8,22 @@ from tempfile import TemporaryDirectory
 
 from testbed.codings.guarded import declared_access
 from testbed.core.run_config import RunConfig
+from testbed.experiment.client_rounds import training_for
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.rounds import Training
-from testbed.learning.learner import Learner
+from testbed.learning.trainee import Trainee
 from testbed.link.uplink import open_uplink
 from testbed.tools.calibration.startup import start_up
 
 
 @contextmanager
-def open_training(config: RunConfig, learner: Learner) -> Iterator[Training]:
+def open_training(config: RunConfig, trainee: Trainee) -> Iterator[Training]:
     """With the rounds of a run, less their audit. A coding's memory lasts as long as the block."""
     with TemporaryDirectory(prefix="testbed-memory-") as folder:
         bench = config.bench.model_copy(update={"audit": False})
         config = replace(config, bench=bench, folder=Path(folder))
         with open_uplink(config) as uplink:
             start_up(uplink, declared_access(config.experiment))
-            training = Training(config, learner, uplink, Holdings(learner))
-            training.prepare()
+            training = training_for(config, trainee, uplink, Holdings(trainee))
+            training.begin()
             yield training

@@ -18,7 +18,7 @@ from testbed.core.units import Array
 from testbed.experiment.inputs import Digests, changed_inputs, input_digests
 from testbed.experiment.plain_loop import open_training
 from testbed.experiment.rounds import Record
-from testbed.learning.learner import Learner
+from testbed.learning.trainee import Trainee, open_trainee
 from testbed.plugins import imports
 from testbed.processes.pool import answers, serve, usual_workers
 from testbed.records.run_folder import in_words
@@ -37,15 +37,15 @@ class Trial(NamedTuple):
     """From a worker, only trial 0's."""
 
 
-def trials_in_order(learner: Learner, bench: Bench, trials: int) -> Generator[Trial, None, None]:
+def trials_in_order(trainee: Trainee, bench: Bench, trials: int) -> Generator[Trial, None, None]:
     """So that no mean depends on which ended first."""
-    experiment = learner.experiment
+    experiment = trainee.experiment
     workers = min(trials, _workers_for(experiment))
     if workers == 1:
-        yield from (_train(learner, bench, trial) for trial in range(trials))
+        yield from (_train(trainee, bench, trial) for trial in range(trials))
         return
     case = [one.model_dump_json(context=WITH_LOGINS) for one in (experiment, bench)]
-    inputs = input_digests(experiment, learner.dataset)
+    inputs = input_digests(trainee)
     requests = ((trial, [*case, trial]) for trial in range(trials))
     waiting: dict[int, Any] = {}
     with closing(answers(__name__, requests, workers)) as endings:
@@ -62,10 +62,10 @@ def _workers_for(experiment: Experiment) -> int:
     return min(usual_workers(), cores) if learning.torch_device == "cpu" else 1
 
 
-def _train(learner: Learner, bench: Bench, trial: int) -> Trial:
-    config = RunConfig(learner.experiment, bench, len(learner.initial_model), trial=trial)
+def _train(trainee: Trainee, bench: Bench, trial: int) -> Trial:
+    config = RunConfig(trainee.experiment, bench, len(trainee.initial_model), trial=trial)
     try:
-        with open_training(config, learner) as training:
+        with open_training(config, trainee) as training:
             lines = (checkpoint.record for checkpoint in training.checkpoints())
             records = [{key: line[key] for key in _KEPT if key in line} for line in lines]
     except BenchError as error:
@@ -89,16 +89,16 @@ def _received(experiment: Experiment, inputs: Digests, trial: int, answer: Any) 
 
 
 @cache
-def _learner(experiment: str) -> tuple[Learner, Digests]:
-    learner = Learner(Experiment.model_validate_json(experiment))
-    return learner, input_digests(learner.experiment, learner.dataset)
+def _trainee(experiment: str) -> tuple[Trainee, Digests]:
+    trainee = open_trainee(Experiment.model_validate_json(experiment))
+    return trainee, input_digests(trainee)
 
 
 def _answer(request: list[Any]) -> Any:
     experiment, bench, trial = request
     try:
-        learner, inputs = _learner(experiment)
-        records, travel_s, model = _train(learner, Bench.model_validate_json(bench), trial)
+        trainee, inputs = _trainee(experiment)
+        records, travel_s, model = _train(trainee, Bench.model_validate_json(bench), trial)
     except InputError as error:
         return {"bad_input": str(error)}
     except BenchError as error:

@@ -1,7 +1,7 @@
 """The round loop: federated gradient descent on any bench, with whichever devices are there."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from testbed.core.reports import Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, round_draw
 from testbed.core.sums import DevicesChanged, Sum, weighted_sum, without_noise
+from testbed.core.task import Metrics
 from testbed.core.units import Array, energy
 from testbed.experiment.cohort import Cohort
 from testbed.experiment.divergence import DIVERGED, divergence
@@ -20,7 +21,7 @@ from testbed.experiment.holdings import Holdings
 from testbed.experiment.planning import Planning
 from testbed.experiment.totals import Audit, Totals, rounded
 from testbed.learning.convex_loss import ConvexLoss
-from testbed.learning.learner import Learner
+from testbed.learning.trainee import Trainee
 from testbed.link.uplink import Uplink
 from testbed.modem.payload import shaped_sum
 from testbed.records.checkpoint import Checkpoint
@@ -33,25 +34,23 @@ _SPARE_TRIES = 10
 
 class Training:
     def __init__(
-        self, config: RunConfig, learner: Learner, uplink: Uplink, holdings: Holdings
+        self, config: RunConfig, trainee: Trainee, uplink: Uplink, holdings: Holdings
     ) -> None:
-        experiment, objective = config.experiment, ConvexLoss(learner)
+        experiment = config.experiment
         link = replace(
-            uplink.statistics,
-            step_size=experiment.learning.step_size,
-            kappa=lambda: objective.kappa,
+            uplink.statistics, step_size=experiment.learning.step_size, kappa=_kappa_of(trainee)
         )
         self._config = config
-        self._learner = learner
+        self._trainee = trainee
         self._uplink = uplink
         self._holdings = holdings
         self._planning = Planning(experiment, link)
         self._coding = self._planning.coding
-        self._cohort = Cohort(config, learner, uplink, holdings, self._coding)
-        self._optimizer = learner.server_optimizer(experiment.learning)
+        self._cohort = Cohort(config, trainee, uplink, holdings, self._coding)
+        self._optimizer = trainee.server_optimizer(experiment.learning)
         self._prepared: Reports | None = None
         self._earlier_s = 0.0
-        self.model = learner.initial_model
+        self.model = trainee.initial_model
         self.totals = Totals(experiment.devices)
         self.travel_s = uplink.travel_s
         self.responses: Array | None = None
@@ -74,11 +73,17 @@ class Training:
             raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
         weights, self.responses = result.plan.weights, result.responses
         estimate = self._coding.decode(result.received, weights, self._config.context(index))
-        self.model = self._optimizer.step(self.model, estimate, self._coding.signs_only)
+        stepped = self._optimizer.step(self.model, estimate, self._coding.signs_only)
+        shares = self._cohort.shares(self._cohort.present)
+        self.model = self._trainee.settled(self.model, stepped, reports.fits, shares)
         fields = self._count(index, reports, result, estimate)
         self._planning.commit(result.plan)
         self._cohort.commit(index, reports, weights)
         return fields
+
+    def begin(self) -> None:
+        """Before the first round, or after ``restore``: learn what the devices hold."""
+        self.prepare()
 
     def prepare(self) -> Reports:
         """Have the devices encode the next round's vectors. That gives the model's loss."""
@@ -88,10 +93,7 @@ class Training:
         self._planning.adapt(reports, cohort.present, counts, totals.gradient_bound)
         totals.gradient_bound = self._planning.link.gradient_bound
         totals.withheld |= self._config.bench.audited and not cohort.audited
-        self.loss = cohort.loss(index, self.model, reports)
-        totals.first_loss = totals.first_loss or max(self.loss["loss"], 1.0)
-        if self.loss["loss"] > DIVERGED * totals.first_loss:
-            raise divergence(index - 1, f"its loss has grown to {self.loss['loss']:.3g}")
+        self._note_loss(index, reports)
         return reports
 
     def checkpoints(self) -> Iterator[Checkpoint]:
@@ -99,16 +101,11 @@ class Training:
 
         Each must be stored before the next is asked for: the nodes then drop older memory.
         """
-        started, learner, planning = (
-            time.monotonic() - self._earlier_s,
-            self._learner,
-            self._planning,
-        )
+        started = time.monotonic() - self._earlier_s
         for index in range(self.totals.rounds + 1, self._config.experiment.rounds + 1):
             fields = self.run_round()
             self.travel_s, uplink_state = self._uplink.travel_s, self._uplink.state()
-            self.prepare()
-            metrics = learner.test(self.model) if learner.experiment.tests_after(index) else None
+            metrics = self._assess(index)
             record = {
                 "round": index,
                 **self.loss,
@@ -117,10 +114,11 @@ class Training:
                 "wall_s": round(time.monotonic() - started, 4),
                 **fields,
             }
-            arrays = self.model, self._optimizer.state(), planning.state, planning.planned
-            yield Checkpoint(
-                record, *arrays, self.totals.state(), uplink_state, self._cohort.state()
-            )
+            yield self._checkpoint(record, uplink_state)
+
+    def test(self) -> Metrics:
+        assert self._trainee.local
+        return self._trainee.local.test(self.model)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         if len(checkpoint.record["weights"]) != self._config.experiment.devices:
@@ -130,7 +128,7 @@ class Training:
             )
         if checkpoint.planned and not self._config.force:
             self._planning.require_same_plan(checkpoint.planned)
-        self.model = self._learner.adopted(checkpoint.model)
+        self.model = self._trainee.adopted(checkpoint.model)
         self._earlier_s = checkpoint.record["wall_s"]
         self._optimizer.restore(checkpoint.optimizer)
         self._planning.state = checkpoint.scheme
@@ -138,6 +136,25 @@ class Training:
         self.totals.restore(checkpoint.totals)
         self._uplink.restore(checkpoint.uplink)
         self.travel_s = self._uplink.travel_s
+
+    def _assess(self, index: int) -> Metrics | None:
+        """Of the model after this round: its loss, and its metrics if they are due."""
+        self.prepare()
+        return self.test() if self._config.experiment.tests_after(index) else None
+
+    def _note_loss(self, index: int, reports: Reports) -> None:
+        self._adopt_loss(index - 1, self._cohort.loss(index, self.model, reports))
+
+    def _adopt_loss(self, after_round: int, loss: Record) -> None:
+        self.loss, totals = loss, self.totals
+        if loss["loss"] is not None:
+            totals.first_loss = totals.first_loss or max(loss["loss"], 1.0)
+            if loss["loss"] > DIVERGED * totals.first_loss:
+                raise divergence(after_round, f"its loss has grown to {loss['loss']:.3g}")
+
+    def _checkpoint(self, record: Record, uplink_state: Record) -> Checkpoint:
+        arrays = self.model, self._optimizer.state(), self._planning.state, self._planning.planned
+        return Checkpoint(record, *arrays, self.totals.state(), uplink_state, self._cohort.state())
 
     def _sum(self, index: int, reports: Reports) -> Sum:
         planning = self._planning
@@ -182,3 +199,17 @@ class Training:
         if noise:
             noise *= energy(estimate - planned) / max(energy(result.received - sent), noise)
         return Audit(estimate, mean, planned, noise)
+
+
+def _kappa_of(trainee: Trainee) -> Callable[[], float]:
+    objective = ConvexLoss(trainee.local) if trainee.local else None
+
+    def kappa() -> float:
+        if objective is None:
+            raise InputError(
+                f"scheme {trainee.experiment.scheme} needs the convergence bound's constants, "
+                "which learning.client does not give; run 'zero-bias' or 'min-variance'"
+            )
+        return objective.kappa
+
+    return kappa

@@ -13,6 +13,7 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
 from testbed.experiment import continuity
+from testbed.experiment.client_rounds import training_for
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.inputs import Digests, input_digests
 from testbed.experiment.rounds import Record, Training
@@ -21,7 +22,7 @@ from testbed.experiment.thresholds import (
     require_known_metrics,
     require_measurable,
 )
-from testbed.learning.learner import Learner
+from testbed.learning.trainee import Trainee, open_trainee
 from testbed.learning.weighting import weighting_of
 from testbed.link.capture_choice import choose_captures
 from testbed.link.captures import capturing
@@ -52,21 +53,21 @@ _OF_THE_WHOLE_RUN = ("experiment", "bench", "backend", "settings", "inputs_sha25
 
 
 def describe_run(
-    learner: Learner, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
+    trainee: Trainee, bench: Bench, uplink: Uplink, holdings: Holdings, inputs: Digests
 ) -> Record:
-    experiment = learner.experiment
+    experiment = trainee.experiment
     return {
         "experiment": experiment.name,
         **bench.named(),
         "bench_source": bench.given.sources[-1],
         "scheme": experiment.scheme,
-        "task": experiment.learning.task,
+        "task": "client" if experiment.learning.client else experiment.learning.task,
         "weighting": weighting_of(experiment),
         "seed": experiment.seed,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
         "data": holdings.provenance(),
-        "input_kind": learner.input_kind,
+        "input_kind": trainee.local and trainee.local.input_kind,
         "inputs_sha256": inputs,
         "link": uplink.describe(),
         "assumptions": uplink.config.assumptions(),
@@ -152,18 +153,18 @@ def _train(
     require_measurable(experiment, bench)
     choice = choose_captures(options["capture"], bench)
     access = declared_access(experiment)
-    learner = Learner(experiment)
-    require_known_metrics(learner)
-    if not earlier:
-        learner.dataset.require_apart()
-    inputs = input_digests(experiment, learner.dataset)
+    trainee = open_trainee(experiment)
+    require_known_metrics(trainee)
+    if trainee.local and not earlier:
+        trainee.local.dataset.require_apart()
+    inputs = input_digests(trainee)
     stored, checkpoint = (earlier.description, earlier.checkpoint) if earlier else ({}, None)
     continuity.require_same_inputs(folder.path, stored, experiment, inputs)
-    holdings = Holdings(learner, stored.get("data", {}).get("held", ()))
+    holdings = Holdings(trainee, stored.get("data", {}).get("held", ()))
     config = RunConfig(
         experiment,
         bench,
-        len(learner.initial_model),
+        len(trainee.initial_model),
         force=options["force"],
         folder=folder.path.absolute(),
     )
@@ -174,15 +175,15 @@ def _train(
     ):
         checked = start_up(uplink, access)
         checked["start_up_warnings"] = checked.pop("warnings")
-        training = Training(config, learner, uplink, holdings)
+        training = training_for(config, trainee, uplink, holdings)
         if checkpoint:
             training.restore(checkpoint)
-        training.prepare()
-        description = describe_run(learner, bench, uplink, holdings, inputs) | checked | options
+        training.begin()
+        description = describe_run(trainee, bench, uplink, holdings, inputs) | checked | options
         if earlier:
             # How a model of the user's own was treated depends on the release that began the run.
             comparable = "settings" in stored or not experiment.learning.references()
-            if checkpoint and comparable and not options["force"]:
+            if checkpoint and trainee.local and comparable and not options["force"]:
                 continuity.require_same_loss(folder.path, checkpoint, training.loss)
             description = _resumed(folder, earlier, description, training.totals.rounds)
             folder.describe(description)
@@ -201,15 +202,15 @@ def _train(
             if checkpoint.round % _SAMPLE_EVERY == 1 or checkpoint.round == experiment.rounds:
                 _keep_sample(folder, training)
             on_round(checkpoint.record)
-    assert checkpoint is not None
-    summary = _summary(learner, training, checkpoint.record)
+        assert checkpoint is not None
+        summary = _summary(trainee, training, checkpoint.record)
     attempts = (description, *description.get("resumed", ()))
     said = [warning for attempt in attempts for warning in attempt.get("start_up_warnings", ())]
     summary["warnings"] += [*dict.fromkeys(said), *captures.warnings]
     summary["thresholds_failed"] = failed_thresholds(experiment.thresholds, summary)
     title = f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}"
     plot_run(folder, title, summary | description)
-    return folder.finish(learner.named_parameters(training.model), summary | description)
+    return folder.finish(trainee.named_parameters(training.model), summary | description)
 
 
 def _resumed(folder: RunFolder, earlier: _Earlier, description: Record, after_round: int) -> Record:
@@ -223,16 +224,16 @@ def _resumed(folder: RunFolder, earlier: _Earlier, description: Record, after_ro
     return stored | whole | {"resumed": [*stored.get("resumed", []), attempt]}
 
 
-def _summary(learner: Learner, training: Training, last: Record) -> Record:
+def _summary(trainee: Trainee, training: Training, last: Record) -> Record:
     lacking = training.loss["loss_lacks"]
-    metrics = last.get("metrics") or learner.test(training.model)
+    metrics = last.get("metrics") or training.test()
     summary = {
         "rounds": last["round"],
         "final_loss": None if lacking else training.loss["loss"],
         "final_accuracy": None,
         **{f"final_{name}": value for name, value in metrics.items()},
         "metrics": list(metrics),
-        "model_sha256": model_sha256(learner.named_parameters(training.model)),
+        "model_sha256": model_sha256(trainee.named_parameters(training.model)),
         "wall_s": last["wall_s"],
         "elapsed_s": last.get("elapsed_s"),
         "travel_s": training.travel_s,

@@ -1,5 +1,6 @@
 """What a run must reach for its exit status to be 0."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from testbed.core.config.bench import Bench
@@ -7,7 +8,7 @@ from testbed.core.config.experiment import Experiment, Thresholds
 from testbed.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from testbed.learning.learner import Learner
+    from testbed.learning.trainee import Trainee
 
 _ERROR = "aggregation_nmse_db"
 _LEAST_WEIGHT = 0.5
@@ -23,12 +24,14 @@ def require_measurable(experiment: Experiment, bench: Bench, trials: bool = Fals
         )
 
 
-def require_known_metrics(learner: "Learner") -> None:
+def require_known_metrics(trainee: "Trainee") -> None:
     """A task names its metrics when it gives them, so the first model is tested."""
-    experiment = learner.experiment
-    keys = [key for key in _limits(experiment.thresholds) if key[4:] not in ("loss", _ERROR)]
-    names = learner.test(learner.initial_model) if keys else {}
-    for key in (key for key in keys if key[4:] not in names):
+    if (learner := trainee.local) and _on_metrics(trainee.experiment):
+        require_among(trainee.experiment, learner.test(learner.initial_model))
+
+
+def require_among(experiment: Experiment, names: Collection[str]) -> None:
+    for key in (key for key in _on_metrics(experiment) if key[4:] not in names):
         remedy = suggest(key, [key[:4] + name for name in (*names, "loss")])
         raise InputError(f"thresholds.{key}: the task has no metric '{key[4:]}'; {remedy}")
 
@@ -51,6 +54,10 @@ def failed_thresholds(thresholds: Thresholds, summary: dict[str, Any]) -> list[s
         elif value < limit if key.startswith("min") else value > limit:
             failed.append(f"{measure} is {value:.4g}, and {wanted}")
     return failed
+
+
+def _on_metrics(experiment: Experiment) -> list[str]:
+    return [key for key in _limits(experiment.thresholds) if key[4:] not in ("loss", _ERROR)]
 
 
 def _limits(thresholds: Thresholds) -> dict[str, float]:

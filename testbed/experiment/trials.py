@@ -15,6 +15,7 @@ import numpy as np
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.reports import Assignment
 from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
 from testbed.experiment.confidence import mean_and_interval
@@ -34,7 +35,7 @@ from testbed.experiment.thresholds import (
     require_measurable,
 )
 from testbed.experiment.totals import NOTHING_SENT
-from testbed.learning.learner import Learner
+from testbed.learning.trainee import Trainee, open_trainee
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.plugins import imports
 from testbed.plugins.declarations import declared_by
@@ -53,41 +54,45 @@ def run_trials(
     require_measurable(experiment, bench, trials=True)
     require_equations(bench)
     with closing(RunFolder(out)) as folder, folder.noting_failure(), imports.pinned():
-        learner = Learner(experiment)
-        require_known_metrics(learner)
-        learner.dataset.require_apart()
-        holdings, inputs = Holdings(learner), input_digests(experiment, learner.dataset)
-        holdings.note(learner.holdings(range(experiment.devices)))
-        with _open_ensemble(learner, bench, trials) as (ensemble, uplink):
-            description = describe_run(learner, bench, uplink, holdings, inputs) | {
+        trainee = open_trainee(experiment)
+        require_known_metrics(trainee)
+        if learner := trainee.local:
+            learner.dataset.require_apart()
+        holdings, inputs = Holdings(trainee), input_digests(trainee)
+        with _open_ensemble(trainee, bench, trials) as (ensemble, uplink):
+            if learner:
+                holdings.note(learner.holdings(range(experiment.devices)))
+            else:  # Clients tell their examples only as they fit.
+                holdings.note(uplink.prepare(Assignment(1, trainee.initial_model)).holdings)
+            description = describe_run(trainee, bench, uplink, holdings, inputs) | {
                 "trials": trials
             }
             description["fast_path"] = isinstance(ensemble, BatchedEnsemble)
             folder.start(experiment, bench, description)
-            results = _train(learner, ensemble, folder, on_progress)
+            results = _train(trainee, ensemble, folder, on_progress)
         results["thresholds_failed"] = failed_thresholds(experiment.thresholds, results)
         title = (
             f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}, "
             f"mean of {trials} trials"
         )
         plot_run(folder, title, results | description)
-        return folder.finish(learner.named_parameters(ensemble.first_model), results | description)
+        return folder.finish(trainee.named_parameters(ensemble.first_model), results | description)
 
 
 @contextmanager
 def _open_ensemble(
-    learner: Learner, bench: Bench, trials: int
+    trainee: Trainee, bench: Bench, trials: int
 ) -> Iterator[tuple[Ensemble, Uplink]]:
-    experiment = learner.experiment
+    experiment = trainee.experiment
     with ExitStack() as stack:
-        ensemble: Ensemble = PlainEnsemble(learner, bench, trials)
+        ensemble: Ensemble = PlainEnsemble(trainee, bench, trials)
         declared = declared_by(experiment.scheme)
         unusual = experiment.learning.departures() or not experiment.channel.in_blocks
-        if unusual or why_not_batched(declared, bool(experiment.array)):
-            config = RunConfig(experiment, bench, len(learner.initial_model))
+        if not trainee.local or unusual or why_not_batched(declared, bool(experiment.array)):
+            config = RunConfig(experiment, bench, len(trainee.initial_model))
             uplink = stack.enter_context(open_uplink(config))
         else:
-            setup = stack.enter_context(open_trial_setup(experiment, bench, learner))
+            setup = stack.enter_context(open_trial_setup(experiment, bench, trainee.local))
             uplink = setup.uplink
             with suppress(NotBatched):  # What a function makes shows only once it is made.
                 ensemble = BatchedEnsemble(setup, trials)
@@ -95,9 +100,9 @@ def _open_ensemble(
 
 
 def _train(
-    learner: Learner, ensemble: Ensemble, folder: RunFolder, on_progress: OnProgress
+    trainee: Trainee, ensemble: Ensemble, folder: RunFolder, on_progress: OnProgress
 ) -> Record:
-    started, rounds = time.monotonic(), learner.experiment.rounds
+    started, rounds = time.monotonic(), trainee.experiment.rounds
     totals: dict[str, Any] = dict.fromkeys(_SUMMED, 0.0)
     for index, (losses, metrics, means, bound) in enumerate(ensemble.rounds(on_progress), 1):
         record = {"round": index, **_with_interval("loss", losses)}
@@ -114,7 +119,7 @@ def _train(
         "rounds": rounds,
         **{k: v for key, values in finals.items() for k, v in _with_interval(key, values).items()},
         "metrics": list(metrics),
-        "model_sha256": model_sha256(learner.named_parameters(ensemble.first_model)),
+        "model_sha256": model_sha256(trainee.named_parameters(ensemble.first_model)),
         "wall_s": record["wall_s"],
         "airtime_s": float(means["airtime_s"]),
         "modelled_airtime_s": float(totals["modelled_airtime_s"]),

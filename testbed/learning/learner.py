@@ -12,7 +12,7 @@ import torch
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
-from testbed.core.reports import Holding
+from testbed.core.reports import Fit, Holding
 from testbed.core.seeds import generator
 from testbed.core.task import Batch, Metrics
 from testbed.core.units import Array, energy
@@ -52,7 +52,14 @@ class Learner:
     data is checked if it is on this computer, and not missed if it is not.
     """
 
+    clients = None
+
     def __init__(self, experiment: Experiment, on_device: bool = False) -> None:
+        if experiment.learning.client:
+            raise InputError(
+                "learning.client: this command needs the model and the data themselves, which "
+                "clients keep; remove the setting, or use `testbed run` or `testbed sweep`"
+            )
         torch.set_num_threads(experiment.learning.threads)
         self.experiment = experiment
         self.torch_device = _usable_device(experiment.learning.torch_device)
@@ -82,6 +89,10 @@ class Learner:
                 f"learning.model: {experiment.devices} devices with {self._network.dimension:,} "
                 f"parameters each exceed {MAX_VALUES_A_ROUND:,} values a round; lower either"
             )
+
+    @property
+    def local(self) -> "Learner":
+        return self
 
     @cached_property
     def initial_model(self) -> Array:
@@ -169,6 +180,10 @@ class Learner:
         return ServerOptimizer(
             learning or self.experiment.learning, count, self._network.statistics
         )
+
+    def settled(self, before: Array, after: Array, fits: Sequence[Fit], shares: Array) -> Array:
+        """All of its model goes over the air."""
+        return after
 
     def adopted(self, model: Array) -> Array:
         """A checkpoint's model. One that was stored without statistics gets those of the data."""

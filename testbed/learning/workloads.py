@@ -5,13 +5,25 @@ from typing import Protocol
 
 import numpy as np
 
-from testbed.core.reports import Holding
+from testbed.core.reports import Evaluation, Fit, Holding
 from testbed.core.run_config import RunConfig
 from testbed.core.seeds import generator
 from testbed.core.units import Array, energy
 
 
+class Clients(Protocol):
+    """What a user's clients tell beside their vectors."""
+
+    def fits(self, devices: Sequence[int]) -> tuple[Fit, ...]:
+        """Of their latest vectors."""
+
+    def evaluate(self, device: int, round_index: int, model: Array) -> Evaluation: ...
+
+
 class Workload(Protocol):
+    @property
+    def clients(self) -> Clients | None: ...
+
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
         """float32 ``[dimension]``, and the device's loss."""
 
@@ -21,6 +33,8 @@ class Workload(Protocol):
 
 class GaussianVectors:
     """Independent N(0, 1) values, for measuring a link."""
+
+    clients = None
 
     def __init__(self, config: RunConfig) -> None:
         self._config = config
@@ -37,6 +51,10 @@ class GivenVectors:
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
         return model[device], 0.0
 
+    @property
+    def clients(self) -> None:
+        return None
+
     def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
         return ()
 
@@ -46,6 +64,10 @@ def workload_for(config: RunConfig) -> Workload:
         return GivenVectors()
     if config.payload == "gaussian":
         return GaussianVectors(config)
+    if config.experiment.learning.client:
+        from testbed.learning.clients.host import ClientHost
+
+        return ClientHost(config.experiment)
     from testbed.learning.learner import Learner
 
     return Learner(config.experiment, on_device=True)

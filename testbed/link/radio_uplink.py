@@ -11,7 +11,7 @@ from testbed.antenna.steering import Steering
 from testbed.codings.encoder import require_one_length
 from testbed.core.coding import Access
 from testbed.core.config.references import is_reference
-from testbed.core.reports import Assignment, Reports, joined
+from testbed.core.reports import Assignment, Evaluation, Reports, joined
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import LinkStatistics, PlanFor
 from testbed.core.sums import Sum
@@ -149,6 +149,17 @@ class RadioUplink:
     def keep_memory(self) -> None:
         with self._dropouts.watching():
             self.link.tell(self.link.wiring.device_nodes, m.KeepMemory())
+
+    def evaluate(self, round_index: int, model: Array) -> tuple[Evaluation, ...]:
+        link = self.link
+        while True:
+            try:
+                replies = link.tell(link.wiring.device_nodes, m.Evaluate(round_index, model))
+            except Loss as loss:
+                self._dropouts.drop(loss)
+            else:
+                found = (one for reply in replies.values() for one in reply.evaluations)
+                return tuple(sorted(found, key=lambda one: one.device))
 
     def sum(
         self, round_index: int, plan_for: PlanFor, reports: Reports, counts: Array | None = None

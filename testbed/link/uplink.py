@@ -11,7 +11,7 @@ from testbed import plugins
 from testbed.antenna.steering import Steering
 from testbed.channels.opening import with_channel_law
 from testbed.core.errors import InputError
-from testbed.core.reports import Assignment, Reports
+from testbed.core.reports import Assignment, Evaluation, Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, PlanFor, Trials
 from testbed.core.sums import Sum
@@ -48,6 +48,9 @@ class Uplink(Protocol):
 
     def prepare(self, work: Assignment) -> Reports:
         """Have every device make its vector for a round, and encode it."""
+
+    def evaluate(self, round_index: int, model: Array) -> tuple[Evaluation, ...]:
+        """Have a user's clients test the model. Those on a lost node are left out."""
 
     def keep_memory(self) -> None:
         """Have the devices store what their coding would remember of the prepared round."""

@@ -14,7 +14,7 @@ from testbed.core.radio import (
     Shot,
     Ticks,
 )
-from testbed.core.reports import Assignment, Reports
+from testbed.core.reports import Assignment, Evaluation, Reports
 from testbed.core.run_config import Payload
 from testbed.core.units import Array
 from testbed.drivers.corrected import Corrections
@@ -159,6 +159,13 @@ class Prepare(Message, frozen=True):
     work: Assignment
 
 
+class Evaluate(Message, frozen=True):
+    """For a user's clients: the model after this round."""
+
+    round: int
+    model: Array
+
+
 class KeepMemory(Message, frozen=True):
     pass
 
@@ -213,6 +220,7 @@ Command = (
     | Place
     | Age
     | Prepare
+    | Evaluate
     | KeepMemory
     | ReadClock
     | ReadRadio
@@ -234,6 +242,10 @@ class Ready(Message, frozen=True):
 
 class Prepared(Message, frozen=True):
     reports: Reports
+
+
+class Evaluated(Message, frozen=True):
+    evaluations: tuple[Evaluation, ...]
 
 
 class Leads(Struct, frozen=True, array_like=True):
@@ -306,4 +318,4 @@ class Summed(Captured, frozen=True):
 
 
 Heard = Captured | Ranged | Sounded | Summed
-Reply = Done | Ready | Prepared | Clocked | RadioRead | Moved | Sent | Heard
+Reply = Done | Ready | Prepared | Evaluated | Clocked | RadioRead | Moved | Sent | Heard

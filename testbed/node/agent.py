@@ -72,6 +72,8 @@ class Agent:
             case m.Prepare(work), Transmitter() as transmitter:
                 collect = work.collect and not self._withholds
                 return transmitter.prepare(replace(work, collect=collect))
+            case m.Evaluate(round_index, model), Transmitter() as transmitter:
+                return m.Evaluated(transmitter.encoder.evaluate(round_index, model))
             case m.KeepMemory(), Transmitter() as transmitter:
                 transmitter.encoder.keep()
             case m.Send() as send, Transmitter() as transmitter:
@@ -126,12 +128,14 @@ class Agent:
         learns = not serves and setup.payload == "gradients"
         rail = stage_rail(RunConfig(experiment, bench, setup.dimension)) if serves else None
         if grants := self._grants:
-            foreign_data = experiment.data if learns and not self._data_folder else None
+            reads = learns and not (self._data_folder or experiment.learning.client)
+            foreign_data = experiment.data if reads else None
             grants.require(foreign_data, specs, bench.stage if rail else None)
             if setup.overlay:
                 own = grants.channel(experiment.channel)
                 experiment = experiment.model_copy(update={"channel": own})
-        private = bool(self._data_folder or (grants and experiment.data.references()))
+        own_reader = experiment.data.references() or experiment.learning.client
+        private = bool(self._data_folder or (grants and own_reader))
         self._withholds = learns and private and not (grants and grants.gradients)
         experiment = experiment.model_copy(update={"data": self._own(experiment.data)})
         folder = Path(setup.folder) if setup.folder and not grants else None

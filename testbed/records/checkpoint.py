@@ -1,6 +1,6 @@
 """Everything that a run needs to go on after a round, in one file that is replaced whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from testbed.core.coding import State
 from testbed.core.units import Array
 from testbed.records import tensor_file
 
-_GROUPS = ("optimizer", "scheme", "planned")
+_GROUPS = ("optimizer", "scheme", "planned", "clients")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Checkpoint:
     uplink: dict[str, Any]
     outcome: dict[str, Any] | None = None
     """Which of a coding's memory counts. The memory itself is with the nodes."""
+    clients: State = field(default_factory=dict)
+    """What it takes to ask a user's clients for this round again."""
 
     @property
     def round(self) -> int:

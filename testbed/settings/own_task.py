@@ -9,10 +9,16 @@ from testbed.core.config.learning import BY_LABEL, LINEAR
 from testbed.core.errors import InputError
 from testbed.learning import idx, mnist
 
+_FEDAVG = {"step_size": 1.0, "optimizer": "sgd", "gradient_bound": None}
+"""With these the server's model becomes the mean of its clients' models."""
+
 
 def for_its_own_task(experiment: Experiment, built_in_model: str) -> Experiment:
     """A built-in's sizes suit MNIST, and its gradient bound its own task and model on that."""
     given, data, learning = experiment.given.origins, experiment.data, experiment.learning
+    if learning.client:
+        defaults = {key: one for key, one in _FEDAVG.items() if f"learning.{key}" not in given}
+        return experiment.model_copy(update={"learning": learning.model_copy(update=defaults)})
     own_data = "data.source" in given and not _is_mnist(data.source, data.folder)
     same_model = learning.model == built_in_model or {learning.model, built_in_model} <= set(LINEAR)
     own_model = not same_model or learning.task != "classification"

@@ -55,9 +55,9 @@ def bench_config(
     require_read([(experiment, bench)], "measure")
     dimension = 2 * LINK_TEST_SYMBOLS
     if experiment_source:
-        from testbed.learning.learner import Learner
+        from testbed.learning.trainee import open_trainee
 
-        dimension = len(Learner(experiment).initial_model)
+        dimension = len(open_trainee(experiment).initial_model)
     # No vector is made, so no node needs data. But a simulated server sets its gain by what it
     # expects to receive, and given vectors may add in phase, as gradients do.
     payload: Payload = "given" if bench.backend == "sim" else "gaussian"

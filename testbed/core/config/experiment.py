@@ -131,7 +131,8 @@ class Experiment(Section):
     @property
     def weighting(self) -> Weighting | None:
         """None leaves it to the scheme."""
-        return self.learning.weighting or ("samples" if self.data.partition == "given" else None)
+        have_own_sizes = self.learning.client or self.data.partition == "given"
+        return self.learning.weighting or ("samples" if have_own_sizes else None)
 
     def tests_after(self, round_index: int) -> bool:
         return round_index % self.learning.accuracy_every == 0 or round_index == self.rounds

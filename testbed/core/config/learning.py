@@ -50,6 +50,23 @@ def _name_or_reference(*names: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        inner = isinstance(value, dict)
+        flat |= _dotted(value, f"{prefix}{key}.") if inner else {prefix + key: value}
+    return flat
+
+
+def _of_single_values(options: dict[str, Any]) -> dict[str, Any]:
+    for key, value in _dotted(options).items():
+        if isinstance(value, list):
+            raise ValueError(
+                f"{key:.60} is a list; Flower's configs hold numbers, text and switches"
+            )
+    return options
+
+
 class Data(Section):
     source: Annotated[str, _name_or_reference("sample", "folder", "download", "npz")] = setting(
         "sample",
@@ -146,10 +163,18 @@ class Learning(Section):
         (), "The mlp's hidden layers, [100] if empty; the cnn's channels, [8, 16].", max_length=16
     )
     model_options: Keywords = setting({}, "Keyword arguments for your own model.")
+    client: Annotated[str, AfterValidator(references.checked)] | None = setting(
+        None,
+        "Your 'path/file.py:name': a Flower ClientApp, or what makes a client from a device's "
+        "number. It replaces the task and the data.",
+    )
+    client_options: Annotated[Keywords, AfterValidator(_of_single_values)] = setting(
+        {}, "What the client gets as its config, and a ClientApp also as its run_config."
+    )
     weighting: Annotated[Weighting | None, AnyCase] = setting(
         None,
-        "Devices count 'equal'ly, or by their 'samples'. If not given, by samples only with the "
-        "partition 'given' or the scheme 'joint'.",
+        "Devices count 'equal'ly, or by their 'samples'. If not given, by samples only with a "
+        "client, the partition 'given' or the scheme 'joint'.",
     )
     step_size: Number = setting(0.05, "The server's gradient step, eta.", gt=0, le=1e6)
     optimizer: Annotated[Literal["sgd", "momentum", "adam"], AnyCase] = setting(
@@ -203,9 +228,15 @@ class Learning(Section):
         """That may draw at random, mix a batch's samples, and change what it is given."""
         return self.has_own_model or self.task not in BUILT_IN_TASKS
 
+    @property
+    def client_config(self) -> dict[str, Any]:
+        """An inner table's keys follow its name and a dot, as in Flower's run config."""
+        return _dotted(self.client_options)
+
     def code(self) -> dict[str, str]:
         """The settings that may name code, by their whole key."""
-        return {"learning.task": self.task, "learning.model": self.model}
+        client = {"learning.client": self.client} if self.client else {}
+        return {"learning.task": self.task, "learning.model": self.model} | client
 
     def references(self) -> list[str]:
         return list(filter(is_reference, self.code().values()))

@@ -126,7 +126,7 @@ def _escaped(path: str) -> bytes:
 def _inputs(point: Point) -> list[str]:
     """The user's Python files and NPZ file. Anything larger must be on the workers already."""
     experiment = point.experiment
-    references = (experiment.scheme, experiment.learning.model, experiment.data.source)
+    references = (experiment.scheme, *experiment.learning.references(), experiment.data.source)
     places = [reference.rpartition(":")[0] for reference in references]
     paths = [place for place in places if place.lower().endswith(".py")]
     return [

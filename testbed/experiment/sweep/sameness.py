@@ -115,7 +115,7 @@ def _present(experiment: Experiment) -> Digests:
                 spec = None if file.lower().endswith(".py") else find_spec(file)
                 content = Path((spec and spec.origin) or file).read_bytes()
                 found[name] = hashlib.sha256(content).hexdigest()
-    if experiment.data.source != "download":
+    if experiment.data.source != "download" and not experiment.learning.client:
         with suppress(UserFacingError):
             found |= data_digests(Dataset(experiment.data, "values"))
     return found

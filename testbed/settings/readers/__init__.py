@@ -30,6 +30,7 @@ def conditions(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Condi
     if use in ("reproduce", "compare"):
         experiment = experiment.model_copy(update={"scheme": "every one"})
     yield from of_backends(experiment, bench, use)
+    yield from _of_a_client(experiment)
     yield from _of_the_task(experiment)
     yield from of_the_channel(experiment, bench)
     yield from of_the_array(experiment, bench, use)
@@ -61,6 +62,16 @@ def _of_the_options(experiment: Experiment) -> Iterator[Condition]:
             else:
                 unless += f"{', '.join(options.names) or 'nothing'} there"
             yield Condition(False, [f"{table}.{name}"], [], unless)
+
+
+def _of_a_client(experiment: Experiment) -> Iterator[Condition]:
+    learning, switch = experiment.learning, "learning.client"
+    yield needs(bool(learning.client), ["learning.client_options"], switch, "set")
+    training = "task task_options regularization batch_size local_steps local_step_size"
+    keys = ["data", *keys_of("learning", f"{training} widths torch_device")]
+    keys += [] if learning.has_own_model else ["learning.model"]
+    unless = f"with {switch}, which has its own model, data and training"
+    yield Condition(not learning.client, keys, [switch], unless)
 
 
 def _of_the_task(experiment: Experiment) -> Iterator[Condition]:
