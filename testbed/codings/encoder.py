@@ -34,6 +34,8 @@ class Encoder:
                 )
                 self._coding.require_signature(own, wanted)
         coding, devices, context = self._coding, self._devices, self._config.context(work.round)
+        clients = self._workload.clients
+        fits = clients.fit(devices, work.round, work.model) if clients else ()
         vectors, losses, norms = make_vectors(self._workload, devices, work.round, work.model)
         rows, checked = list(vectors), devices[work.round % len(devices)]
         encoded = [
@@ -56,13 +58,12 @@ class Encoder:
             remembering=tuple(memories),
             holdings=self._workload.holdings(devices),
             bits=np.array([one.bits for one in encoded]) if coding.access == "digital" else None,
-            fits=clients.fits(devices) if (clients := self._workload.clients) else (),
+            fits=fits,
         )
 
     def evaluate(self, round_index: int, model: Array) -> tuple[Evaluation, ...]:
-        if not (clients := self._workload.clients):
-            return ()
-        return tuple(clients.evaluate(device, round_index, model) for device in self._devices)
+        clients = self._workload.clients
+        return clients.evaluate(self._devices, round_index, model) if clients else ()
 
     def keep(self) -> None:
         """Store the memory that ``prepare`` has left. It counts once an outcome names its round."""

@@ -55,8 +55,8 @@ class Fit:
     loss: float | None
     counted: dict[int, float]
     """The changes of the model's integers, by their place in it."""
-    positive: list[int]
-    """The arrays that it returned with no entry at or below zero."""
+    unsigned: list[int]
+    """The arrays that it returned with no negative entry."""
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,12 @@ from testbed.core.units import Array, energy
 class Clients(Protocol):
     """What a user's clients tell beside their vectors."""
 
-    def fits(self, devices: Sequence[int]) -> tuple[Fit, ...]:
-        """Of their latest vectors."""
+    def fit(self, devices: Sequence[int], round_index: int, model: Array) -> tuple[Fit, ...]:
+        """It comes before their vectors are asked for."""
 
-    def evaluate(self, device: int, round_index: int, model: Array) -> Evaluation: ...
+    def evaluate(
+        self, devices: Sequence[int], round_index: int, model: Array
+    ) -> tuple[Evaluation, ...]: ...
 
 
 class Workload(Protocol):

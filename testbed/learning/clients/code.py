@@ -1,19 +1,21 @@
 """The user's code for clients: loading it, and the conditions under which it is called."""
 
+import hashlib
 import os
+import random
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Any
 
+import numpy as np
 import torch
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
-from testbed.core.seeds import generator
 from testbed.learning.clients.interface import SETTING, Client, Config, PlainClient
 from testbed.learning.clients.layout import Layout
-from testbed.learning.seeding import fixed_draws, seeded_python, seeded_torch
+from testbed.learning.seeding import fixed_draws
 from testbed.plugins import imports
 
 OFFLINE = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
@@ -23,6 +25,8 @@ _MODEL = "learning.model"
 
 
 class ClientCode:
+    """Its methods run that code, so they belong within ``apart``."""
+
     def __init__(self, experiment: Experiment) -> None:
         learning = experiment.learning
         assert learning.client
@@ -30,7 +34,7 @@ class ClientCode:
         torch.set_num_threads(learning.threads)
         self._experiment = experiment
         self._options = learning.client_config
-        with _printing_to_stderr(), fixed_draws():
+        with apart():
             self._named = imports.load(learning.client, SETTING)
             self.sha256 = imports.fingerprints(learning.code())
         if not callable(self._named):
@@ -53,11 +57,11 @@ class ClientCode:
         """From ``learning.model`` if that is the user's, and else from this device's client."""
         learning = self._experiment.learning
         if learning.has_own_model:
-            with self.calling("building it", "model", setting=_MODEL):
+            with self.calling("building it", "client", device, setting=_MODEL):
                 made = imports.load(learning.model, _MODEL)(**learning.model_options)
                 return Layout(_arrays_of(made), f"{_MODEL} gave")
         client = client or self.client(device)
-        with self.calling(f"device {device}'s get_parameters", "model"):
+        with self.calling(f"device {device}'s get_parameters", "client", device):
             told = client.get_parameters(self._options)
             if told is None or (isinstance(told, list) and not told):
                 raise InputError(
@@ -69,18 +73,24 @@ class ClientCode:
     def config(self, round_index: int) -> Config:
         return dict.fromkeys(_ROUND_KEYS, round_index) | self._options
 
-    @contextmanager
     def calling(
         self, what: str, purpose: str, *indices: int, setting: str = SETTING
-    ) -> Iterator[None]:
-        seed = int(generator(self._experiment.seed, purpose, *indices).integers(2**63))
-        with (
-            _printing_to_stderr(),
-            seeded_torch(seed, on_cpu=not torch.cuda.is_initialized()),
-            seeded_python(seed),
-            imports.blamed(f"{setting}: {what}"),
-        ):
-            yield
+    ) -> AbstractContextManager[None]:
+        """Seed the global generators for one call, within ``apart``."""
+        key = repr((self._experiment.seed, purpose, indices)).encode()
+        seed = int.from_bytes(hashlib.sha256(key).digest()[:4])
+        on_cpu = not torch.cuda.is_initialized()
+        (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(seed)
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        return imports.blamed(f"{setting}: {what}")
+
+
+@contextmanager
+def apart() -> Iterator[None]:
+    """Around any number of calls: they leave no trace on stdout or in the global generators."""
+    with _printing_to_stderr(), fixed_draws():
+        yield
 
 
 def _has_flower() -> bool:

@@ -11,7 +11,7 @@ from testbed.core.errors import InputError
 from testbed.core.reports import Evaluation, Fit, Holding
 from testbed.core.units import Array
 from testbed.learning.clients.answers import number, parts_of
-from testbed.learning.clients.code import ClientCode
+from testbed.learning.clients.code import ClientCode, apart
 from testbed.learning.clients.interface import SETTING, Arrays, Client
 from testbed.learning.clients.layout import Layout
 
@@ -36,29 +36,35 @@ class ClientHost:
         self._clients: dict[int, Client] = {}
         self._layout: Layout | None = None
         self._fitted: dict[int, _Fitted] = {}
-        self._evaluated: dict[int, tuple[int, Evaluation]] = {}
+        self._evaluated: tuple[int, tuple[Evaluation, ...]] = 0, ()
 
     @property
     def clients(self) -> "ClientHost":
         return self
 
+    def fit(self, devices: Sequence[int], round_index: int, model: Array) -> tuple[Fit, ...]:
+        with apart():
+            for device in devices:
+                if device not in self._fitted or self._fitted[device].round != round_index:
+                    self._fitted[device] = self._fit(device, round_index, model)
+        return tuple(self._fitted[device].fit for device in devices)
+
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
-        """The model less the client's after ``fit``. Its loss, if it tells one, is in ``fits``."""
-        if device not in self._fitted or self._fitted[device].round != round_index:
-            self._fitted[device] = self._fit(device, round_index, model)
+        """After ``fit``: the model less the client's. Any loss is in its ``Fit``."""
         return self._fitted[device].vector, 0.0
 
     def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
         counts = [self._fitted[device].examples for device in devices]
         return (Holding(list(devices), counts, self._code.sha256),)
 
-    def fits(self, devices: Sequence[int]) -> tuple[Fit, ...]:
-        return tuple(self._fitted[device].fit for device in devices)
-
-    def evaluate(self, device: int, round_index: int, model: Array) -> Evaluation:
-        if device not in self._evaluated or self._evaluated[device][0] != round_index:
-            self._evaluated[device] = round_index, self._evaluate(device, round_index, model)
-        return self._evaluated[device][1]
+    def evaluate(
+        self, devices: Sequence[int], round_index: int, model: Array
+    ) -> tuple[Evaluation, ...]:
+        if self._evaluated[0] != round_index:
+            with apart():
+                found = tuple(self._evaluate(device, round_index, model) for device in devices)
+            self._evaluated = round_index, found
+        return self._evaluated[1]
 
     def _fit(self, device: int, round_index: int, model: Array) -> _Fitted:
         client, layout, arrays = self._ready(device, model)
@@ -82,9 +88,9 @@ class ClientHost:
         vector[changed] *= 0
         if self._bound and self._bound < (norm := float(np.linalg.norm(vector))) < math.inf:
             vector *= self._bound / norm
-        positive = [k for k, at in enumerate(layout.places) if after[at].min(initial=1) > 0]
+        unsigned = [k for k, at in enumerate(layout.places) if after[at].min(initial=0) >= 0]
         loss = next((metrics[name] for name in _TRAINING_LOSSES if name in metrics), None)
-        return _Fitted(round_index, vector, examples, Fit(device, loss, counted, positive))
+        return _Fitted(round_index, vector, examples, Fit(device, loss, counted, unsigned))
 
     def _evaluate(self, device: int, round_index: int, model: Array) -> Evaluation:
         client, _, arrays = self._ready(device, model)

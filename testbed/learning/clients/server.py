@@ -9,10 +9,12 @@ from testbed.core.config.learning import Learning
 from testbed.core.errors import InputError
 from testbed.core.reports import Fit
 from testbed.core.units import Array
-from testbed.learning.clients.code import ClientCode
+from testbed.learning.clients.code import ClientCode, apart
 from testbed.learning.clients.interface import SETTING
 from testbed.learning.learner import MAX_VALUES_A_ROUND
 from testbed.learning.optimizer import ServerOptimizer
+
+_ROUNDING = 1e-6
 
 
 class ClientModel:
@@ -22,7 +24,8 @@ class ClientModel:
         self.experiment = experiment
         code = ClientCode(experiment)
         self.code = code.sha256
-        self._layout = code.first_model(0)
+        with apart():
+            self._layout = code.first_model(0)
         self.initial_model = self._layout.first_model
         if experiment.devices * len(self.initial_model) > MAX_VALUES_A_ROUND:
             raise InputError(
@@ -45,14 +48,13 @@ class ClientModel:
         """The model ``after`` a step, with what noise must not touch put right.
 
         Integers move by their exact mean, cut to a whole number as loading it into torch would.
-        An array that every client returned positive, such as a variance, has a positive mean, so an
-        entry of it that the step took to zero or below stays as it was.
+        A positive array that no client returned negative, such as a variance, has no negative mean.
         """
         layout, model = self._layout, after.copy()
         counted = [fit for fit in fits if shares[fit.device]]
         for index, at in enumerate(layout.places):
-            if all(index in fit.positive for fit in counted) and (before[at] > 0).all():
-                model[at] = np.where(after[at] <= 0, before[at], after[at])
+            if all(index in fit.unsigned for fit in counted) and (before[at] > 0).all():
+                model[at] = _kept_positive(before[at], after[at])
         moved = np.zeros(len(layout.whole))
         for fit in (fit for fit in counted if fit.counted):
             places, changes = list(fit.counted), np.array(list(fit.counted.values()))
@@ -60,3 +62,9 @@ class ClientModel:
             moved[at] += shares[fit.device] * changes[told]
         model[layout.whole] = np.trunc(np.round(before[layout.whole] + moved, 6))
         return model
+
+
+def _kept_positive(before: Array, after: Array) -> Array:
+    """An entry that rounding has taken to zero is tiny; one that went further stays as it was."""
+    tiny = np.maximum(_ROUNDING * before, np.finfo(np.float32).tiny)
+    return np.where(after <= 0, np.where(after < -tiny, before, tiny), after)
