@@ -1,4 +1,4 @@
-"""A user's modules, run from the very bytes that are hashed, and run again when those change.
+"""A user's installed module, run from the bytes that are hashed, and again when those change.
 
 Python's own import runs a module once, and trusts its bytecode cache through any edit that keeps
 the file's size and second.
@@ -23,14 +23,6 @@ class Loaded(NamedTuple):
 
 
 _loaded: dict[str, Loaded] = {}
-
-
-def from_file(path: str) -> Loaded:
-    """Under a name that no other file or package has."""
-    name = f"_testbed_user_{hashlib.sha256(path.encode()).hexdigest()[:16]}"
-    spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, path))
-    assert spec is not None
-    return _current(spec)
 
 
 def installed(name: str) -> Loaded:
