@@ -34,11 +34,17 @@ class GaussianVectors:
 
 
 class GivenVectors:
+    """In place of a model come the vectors: those of the ``hosted`` devices, or else of all."""
+
+    def __init__(self, hosted: Sequence[int] = ()) -> None:
+        self._rows = {device: row for row, device in enumerate(hosted)}
+
     def vector(self, device: int, round_index: int, model: Array) -> tuple[Array, float]:
-        return model[device], 0.0
+        return model[self._rows[device] if self._rows else device], 0.0
 
     def holdings(self, devices: Sequence[int]) -> tuple[Holding, ...]:
-        return ()
+        """No samples, but the controller learns from it who has encoded."""
+        return (Holding(list(devices), [0] * len(devices), {}),)
 
 
 def workload_for(config: RunConfig) -> Workload:

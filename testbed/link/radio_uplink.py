@@ -134,7 +134,7 @@ class RadioUplink:
         while True:
             self._dropouts.gather(work.round)
             try:
-                replies = link.tell(link.wiring.device_nodes, m.Prepare(work))
+                replies = self._assign(work)
                 break
             except Loss as loss:
                 self._dropouts.drop(loss)
@@ -208,6 +208,15 @@ class RadioUplink:
         self.link.restore(state["shots"])
         self._summing.restore(state["shots"].get("build_up", 1.0))
         self.sounder.restore(state["sounder"])
+
+    def _assign(self, work: Assignment) -> dict[str, Any]:
+        """All nodes get the model. Of given vectors, each gets only those of its own devices."""
+        link, wiring = self.link, self.link.wiring
+        if self.config.payload != "given":
+            return link.tell(wiring.device_nodes, m.Prepare(work))
+        nodes = [node for node in wiring.device_nodes if node not in link.lost_nodes]
+        rows = {node: work.model[wiring.devices_of(node)] for node in nodes}
+        return link.hub.ask({node: m.Prepare(replace(work, model=rows[node])) for node in nodes})
 
     def _on_new_server(self) -> None:
         self.sounder.tracker.carriers.forget_time()

@@ -16,7 +16,7 @@ from testbed.core.run_config import RunConfig
 from testbed.drivers.corrected import CorrectedRadio
 from testbed.drivers.locks import locked
 from testbed.drivers.opening import open_radio, open_stage, settings_for
-from testbed.learning.workloads import workload_for
+from testbed.learning.workloads import GivenVectors, Workload, workload_for
 from testbed.net import messages as m
 from testbed.node.grants import Grants
 from testbed.node.mover import Mover, true_positions_m
@@ -139,7 +139,7 @@ class Agent:
             experiment, bench, setup.dimension, setup.payload, folder=folder, foreign=bool(grants)
         )
         # Loading a task takes seconds, in which radios that were already open would stream.
-        workload = None if serves else workload_for(config)
+        workload = None if serves else _workload(config, setup.radios)
         states = {}
         for order, spec in zip(setup.radios, specs, strict=True):
             radio = self._radios[order.radio] = self._open(config, order, spec, setup.overlay)
@@ -173,3 +173,9 @@ class Agent:
         self._overlays[order.radio] = overlay
         self._scenes.append(overlay)
         return overlay
+
+
+def _workload(config: RunConfig, radios: list[m.RadioOrder]) -> Workload:
+    if config.payload == "given":
+        return GivenVectors([device for order in radios for device in order.devices])
+    return workload_for(config)
