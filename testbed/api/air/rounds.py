@@ -1,0 +1,163 @@
+"""An experiment's rounds, with the caller's rows in place of the devices' gradients."""
+
+import math
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NoReturn
+
+import numpy as np
+
+from testbed.api.air.carrier import Carried, Carrier
+from testbed.codings.guarded import declared_access
+from testbed.core.coding import OVER_CONTROL_PLANE
+from testbed.core.config.bench import Bench
+from testbed.core.config.experiment import Experiment
+from testbed.core.errors import BenchError, InputError
+from testbed.core.reports import Assignment, Outcome, Reports
+from testbed.core.run_config import RunConfig
+from testbed.core.scheme import ChannelKnowledge, round_draw
+from testbed.core.sums import DevicesChanged, Sum, weighted_sum
+from testbed.core.units import Array
+from testbed.experiment.planning import Planning
+from testbed.experiment.totals import Totals
+from testbed.link.uplink import Uplink, open_uplink
+from testbed.plugins import imports
+from testbed.settings.unread import require_read
+from testbed.tools.calibration.startup import start_up
+
+_SPARE_TRIES = 10
+_ROUNDING = 1e-5
+"""A row that its owner has clipped in single precision is not clipped again."""
+_LARGEST_NORM = 1e18
+"""Its square is finite in single precision."""
+
+
+class GivenRounds:
+    """The rows keep their units, as a scheme's state and a coding's memory are in those."""
+
+    def __init__(self, uplink: Uplink, counts: Array, pins: imports.Pins) -> None:
+        self._uplink = uplink
+        self._config = config = uplink.config
+        self._counts = counts
+        self._pins = pins
+        experiment, devices = config.experiment, len(counts)
+        self._planning = Planning(experiment, replace(uplink.statistics, kappa=self._no_kappa))
+        self._coding = coding = self._planning.coding
+        signature = coding.signature(config.context(1), devices) if coding.own else ()
+        self._source = replace(coding.source, signature=signature)
+        self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
+        self._totals = Totals(devices)
+        self._warnings: list[str] = []
+        self._expects_clipping = "learning.gradient_bound" in experiment.given.origins
+
+    def carry(self, index: int, rows: Array) -> Carried:
+        """Nothing of a round lasts before the commit, so it may be started again."""
+        sent = self._within_the_bound(rows)
+        with imports.pinned(self._pins):
+            for _ in range(len(rows) + _SPARE_TRIES):
+                reports, present = self._prepare(index, sent)
+                try:
+                    result = self._sum(index, reports, present)
+                    break
+                except DevicesChanged as change:
+                    cause = change
+            else:
+                raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
+            weights = result.plan.weights
+            mean = self._coding.decode(result.received, weights, self._config.context(index))
+        self._commit(index, reports, result)
+        said, self._warnings = tuple(self._warnings), []
+        bound = self._totals.gradient_bound
+        return Carried(np.array(mean), np.array(weights), result, present, bound, said)
+
+    def last_warnings(self) -> list[str]:
+        return self._totals.summary()["warnings"] if self._totals.rounds else []
+
+    def _within_the_bound(self, rows: Array) -> Array:
+        experiment = self._config.experiment
+        bound, sent = experiment.learning.gradient_bound, np.empty(rows.shape, np.float32)
+        for device, row in enumerate(rows):
+            row = row.astype(float)
+            largest = float(np.abs(row).max()) or 1.0
+            norm = largest * math.sqrt(np.square(row / largest).sum())
+            if bound and norm > bound * (1 + _ROUNDING):
+                row *= bound / norm
+                self._note_clipping(bound, norm)
+            elif norm > _LARGEST_NORM:
+                raise InputError(
+                    f"vectors: row {device} has a norm of {norm:.3g}, which single precision "
+                    "cannot carry; scale the rows down, or set learning.gradient_bound"
+                )
+            sent[device] = row
+        return sent
+
+    def _note_clipping(self, bound: float, norm: float) -> None:
+        """A built-in experiment's bound was chosen for its own task."""
+        if not self._expects_clipping:
+            self._warnings.append(
+                f"Rows are clipped to the built-in experiment's norm of {bound:g}, and one had "
+                f"{norm:.3g}; set learning.gradient_bound, or set it to None to have it fitted."
+            )
+        self._expects_clipping = True
+
+    def _prepare(self, index: int, sent: Array) -> tuple[Reports, Array]:
+        coding, totals = self._coding, self._totals
+        collect = coding.access in OVER_CONTROL_PLANE
+        outcome = self._outcome if coding.own else None
+        reports = self._uplink.prepare(Assignment(index, sent, collect, self._source, outcome))
+        self._warnings += [f"Round {index}: {event}" for event in reports.events]
+        present = ~np.isin(np.arange(len(sent)), reports.absent)
+        self._planning.adapt(reports, present, self._counts, totals.gradient_bound)
+        totals.gradient_bound = self._planning.link.gradient_bound
+        return reports, present
+
+    def _sum(self, index: int, reports: Reports, present: Array) -> Sum:
+        plan_for = self._planning.plan
+        if reports.remembering:
+            self._uplink.keep_memory()
+        if reports.access != "exact":
+            return self._uplink.sum(index, plan_for, reports, self._counts * present)
+        draw = round_draw(self._config.experiment.seed, index)
+        plan = plan_for(
+            ChannelKnowledge(index, np.ones(len(present)), draw, reports.planning_norms)
+        )
+        return Sum(weighted_sum(plan.weights, reports.collected), plan, airtime_s=0.0)
+
+    def _commit(self, index: int, reports: Reports, result: Sum) -> None:
+        """A device whose node was lost has not encoded, and keeps the outcome that it had."""
+        self._planning.commit(result.plan)
+        rounds, parts = self._outcome.rounds.copy(), self._outcome.weights.copy()
+        encoded = [device for holding in reports.holdings for device in holding.devices]
+        rounds[list(reports.remembering)], parts[encoded] = index, result.plan.weights[encoded]
+        self._outcome = Outcome(self._outcome.run_id, rounds, parts)
+        # Absences have been told as they happened, so the totals need not.
+        self._totals.add(result, None, np.ones(len(parts), bool), 0.0)
+
+    def _no_kappa(self) -> NoReturn:
+        raise InputError(
+            f"scheme {self._config.experiment.scheme} is designed from the task's gradients at its "
+            "optimum (link.kappa), and open_air has no task; choose a scheme that does without, "
+            "such as 'zero-bias' or 'min-variance'"
+        )
+
+
+@contextmanager
+def open_rounds(
+    experiment: Experiment, bench: Bench, dimension: int, counts: Array, force: bool
+) -> Iterator[tuple[Carrier, list[str]]]:
+    """With the warnings of its start-up. A coding's memory lasts as long as the block."""
+    with ExitStack() as stack:
+        # Pinned for each step and not for the block, in which the caller may run anything.
+        with imports.pinned() as pins:
+            require_read([(experiment, bench)])
+            access = declared_access(experiment)
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="testbed-memory-")))
+            config = RunConfig(experiment, bench, dimension, "given", force=force, folder=folder)
+            uplink = stack.enter_context(open_uplink(config))
+            said = start_up(uplink, access)["warnings"]
+            rounds = GivenRounds(uplink, counts, pins)
+        yield rounds, said
