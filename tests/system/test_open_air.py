@@ -19,6 +19,7 @@ OLDEST = f"{EXAMPLES}/oldest_first.py:OldestFirst"
 SMALL = {"devices": 4, "rounds": 3, "seed": 3, "data.partition": "iid"}
 CLEAR = {"channel.fading": "none", "channel.path_loss_db": [80, 82, 84, 86]}
 FITTED = {"learning.gradient_bound": None}
+UNEQUAL = {"data.sample_counts": [10, 40, 20, 90]}
 ROWS = np.random.default_rng(0).normal(size=(4, 600)).astype(np.float32) / 10
 
 
@@ -77,12 +78,13 @@ CASES = {
     "zero-bias": {},
     "clipped": {"learning.gradient_bound": 0.5},
     "fitted": FITTED,
+    "by samples": UNEQUAL | {"learning.weighting": "samples"},
     "memory": {"scheme": "sparse", "coding_options.iterations": 5, "scheme_options.cutoff": 0.7},
     "a file's memory": {"scheme": FEEDBACK} | FITTED,
     "a file's state": {"scheme": OLDEST},
     "a live class": {"scheme": Alternating, "scheme_options.power": 0.5},
     "tdl": {"scheme": "one-bit", "channel.fading": "tdl-c"},
-    "antennas": {"scheme": "cotaf", "link.server_antennas": 2},
+    "antennas": UNEQUAL | {"scheme": "cotaf", "link.server_antennas": 2},
     **{
         name: {"scheme": name}
         for name in ("non-coherent", "majority-vote", "orthogonal", "digital", "error-free")
@@ -111,15 +113,19 @@ def test_likewise_beside_an_interferer():
     assert_as_a_run(small({"interferer": {}}), in_process())
 
 
-def test_likewise_with_antennas_that_move_for_unequal_devices():
-    sizes = [10, 40, 20, 90]
-    changes = {"devices": 4, "rounds": 2, "data.sample_counts": sizes, "array.antennas": 2}
-    chosen = testbed.load_experiment("movable-antenna", changes)
+@pytest.mark.parametrize("weighting", ["equal", "samples"])
+def test_likewise_with_antennas_that_move_for_unequal_devices(weighting):
+    changes = UNEQUAL | {"devices": 4, "rounds": 2, "array.antennas": 2}
+    chosen = testbed.load_experiment("movable-antenna", changes | {"learning.weighting": weighting})
     assert_as_a_run(chosen, in_process("ideal"))
-    still = CLEAR | {"scheme": "joint", "link.server_antennas": 2}
-    with opened(still, sample_counts=np.array(sizes)) as air:
-        air.mean(ROWS)
-    np.testing.assert_allclose(air.weights, np.divide(sizes, 160))
+
+
+def test_the_callers_sample_counts_weigh_the_mean_if_the_experiment_says_so():
+    exact, sizes = {"scheme": "error-free"}, np.array([10, 40, 20, 90])
+    with opened(exact | {"learning.weighting": "samples"}, sample_counts=sizes) as air:
+        np.testing.assert_allclose(air.mean(ROWS), sizes @ ROWS / 160, atol=1e-6)
+    with pytest.warns(RuntimeWarning, match="equally"), opened(exact, sample_counts=sizes) as air:
+        np.testing.assert_allclose(air.mean(ROWS), ROWS.mean(axis=0), atol=1e-6)
 
 
 def test_likewise_while_a_device_with_memory_is_away():
@@ -217,6 +223,7 @@ def test_without_an_experiment_the_mean_is_the_sum_over_the_devices(coherent):
         ({"sample_counts": range(10)}, "sample_counts must be from 1"),
         ({"sample_counts": [1.5] * 10}, "sample_counts must be a whole number"),
         ({"dimension": (3, 4)}, "dimension must be a number"),
+        ({"experiment": testbed.Experiment(learning={"weighting": "samples"})}, "give sample_c"),
         ({"dimension": 0}, "dimension must be from 1"),
         ({"experiment": None}, "needs experiment=..., or devices="),
         ({"experiment": None, "devices": 1, "sample_counts": [1]}, "give experiment="),

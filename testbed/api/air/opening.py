@@ -20,8 +20,13 @@ from testbed.core.config.learning import MAX_SAMPLES
 from testbed.core.errors import InputError
 from testbed.core.units import Array
 from testbed.learning.partition import stated_counts
+from testbed.learning.weighting import weighting_of
 
 _MAX_VALUES = 200_000_000
+_COUNT_EQUALLY = (
+    "Devices count equally despite sample_counts; set learning.weighting to 'samples', or to "
+    "'equal' if that is meant."
+)
 
 
 @contextmanager
@@ -40,7 +45,7 @@ def open_air(
     """Open a bench for vectors of ``dimension`` values.
 
     With an ``experiment``, each round is one of that experiment's: its devices, link, channel,
-    scheme and coding. ``sample_counts`` are the devices' sizes, for whatever weighs them.
+    scheme and coding. ``sample_counts`` are the devices' sizes, for ``learning.weighting``.
 
     Without one, ``devices`` have unfaded links, on which the largest vector of a sum arrives at
     ``snr_db``, by default 20. A symbol carries two values on a shared clock, and one on free ones.
@@ -63,6 +68,9 @@ def open_air(
     opening: AbstractContextManager[tuple[Carrier, list[str]]]
     if chosen:
         counts = _counts(chosen, sample_counts)
+        unweighed = not chosen.weighting and weighting_of(chosen) == "equal"
+        if sample_counts is not None and unweighed and np.ptp(counts):
+            _warn([_COUNT_EQUALLY])
         opening = open_rounds(chosen, load_bench(bench), dimension, counts, force)
     else:
         snr_db = float(_within("snr_db", 20 if snr_db is None else snr_db, -20, 60))
@@ -111,6 +119,11 @@ def _counts(experiment: Experiment, given: ArrayLike | None) -> Array:
     devices = experiment.devices
     if given is None:
         stated = stated_counts(experiment)
+        if stated is None and experiment.weighting == "samples":
+            raise InputError(
+                "the experiment weighs devices by their samples, and open_air reads no data; "
+                "give sample_counts, or set learning.weighting to 'equal'"
+            )
         return np.ones(devices, int) if stated is None else stated
     counts = np.asarray(given, object)
     if counts.shape != (devices,):

@@ -24,6 +24,7 @@ from testbed.core.sums import DevicesChanged, Sum, weighted_sum
 from testbed.core.units import Array
 from testbed.experiment.planning import Planning
 from testbed.experiment.totals import Totals
+from testbed.learning.weighting import weighed_counts
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.plugins import imports
 from testbed.settings.unread import require_read
@@ -120,7 +121,8 @@ class GivenRounds:
         if reports.remembering:
             self._uplink.keep_memory()
         if reports.access != "exact":
-            return self._uplink.sum(index, plan_for, reports, self._counts * present)
+            sizes = weighed_counts(self._config.experiment, self._counts) * present
+            return self._uplink.sum(index, plan_for, reports, sizes)
         draw = round_draw(self._config.experiment.seed, index)
         plan = plan_for(
             ChannelKnowledge(index, np.ones(len(present)), draw, reports.planning_norms)
