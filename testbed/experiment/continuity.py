@@ -12,6 +12,7 @@ from testbed.core.config.reading import flattened, validate
 from testbed.core.config.references import is_reference
 from testbed.core.errors import InputError
 from testbed.experiment.inputs import Digests, changed_inputs, code_of, recorded_digests
+from testbed.plugins import imports
 from testbed.records.checkpoint import Checkpoint
 
 Record = dict[str, Any]
@@ -64,7 +65,8 @@ def allowed_changes(folder: Path, stored: Record, experiment: Experiment, bench:
 
 
 def require_same_inputs(folder: Path, stored: Record, experiment: Experiment, now: Digests) -> None:
-    if changed := changed_inputs(experiment, recorded_digests(stored), now):
+    recorded = imports.with_neighbours(code_of(experiment), recorded_digests(stored))
+    if changed := changed_inputs(experiment, recorded, now):
         raise InputError(
             f"{folder}: since the run began, there are changes in {' and '.join(changed)}; "
             "undo them, or start a new run"

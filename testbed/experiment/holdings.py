@@ -1,7 +1,7 @@
 """What the devices really learn from, as their nodes report it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from testbed.core.errors import InputError
 from testbed.core.reports import Holding
 from testbed.core.units import Array
+from testbed.experiment.inputs import code_of
 from testbed.learning.learner import Learner
+from testbed.plugins.imports import with_neighbours
 
 
 class Holdings:
@@ -19,7 +21,8 @@ class Holdings:
         self._learner = learner
         self._held: dict[int, tuple[int, dict[str, str]]] = {}
         self._latest: Sequence[Holding] = ()
-        self.note([Holding(**fields) for fields in recorded])
+        held, code = [Holding(**fields) for fields in recorded], code_of(learner.experiment)
+        self.note([replace(one, sha256=with_neighbours(code, one.sha256)) for one in held])
 
     def note(self, holdings: Sequence[Holding]) -> None:
         if holdings == self._latest:

@@ -73,6 +73,12 @@ class Neighbours:
             self._imported[file] = frozenset(found)
         return self._imported[file]
 
+    def needed_by(self, file: Path) -> list[Path]:
+        """The sources with which a copy of the file, which comes first, loads as it does here."""
+        imported = self.imported_by(file)
+        marks = {one for source in imported for one in self.packages_of(source)}
+        return [file, *sorted(filter(self.has_source, (imported | marks) - {file}))]
+
     def chain(self, importer: Path, wanted: Import) -> list[Path]:
         """The modules on the way to the one that is wanted, outermost first, as far as they exist.
 

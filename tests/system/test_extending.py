@@ -133,7 +133,8 @@ def test_changes_are_checked_like_a_file():
 
 def test_every_public_name_exists():
     imported = {name for name in vars(testbed.api) if not name.startswith("_")}
-    assert {*testbed.__all__} == imported - {"air", "runs", "settings"} | {"__version__"}
+    tasks = testbed.Classification.__name__, testbed.Regression.__name__
+    assert {*testbed.__all__} == imported - {"air", "runs", "settings"} | {"__version__", *tasks}
 
 
 def toml_block(page, folder, index=0):

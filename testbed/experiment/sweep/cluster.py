@@ -5,15 +5,20 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from importlib.metadata import version
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from testbed.core.config.references import is_file
 from testbed.core.errors import BenchError, InputError
+from testbed.experiment.inputs import code_of
 from testbed.experiment.sweep.grid import Point
 from testbed.experiment.sweep.local import Endings, Order, run_locally
+from testbed.plugins.neighbours import Neighbours
 from testbed.records.run_folder import write_whole
 from testbed.records.sweep_folder import SweepFolder
 
@@ -50,7 +55,9 @@ def run_on_cluster(
     client: Any, points: Sequence[Point], folder: SweepFolder, force: bool
 ) -> Endings:
     """Dask gives a lost worker's point to another. Closing the client drops those not begun."""
-    paths = sorted({path for point in points for path in _inputs(point)})
+    needed = cache(_needed_by)
+    groups = [[needed(path) for path in _inputs(point)] for point in points]
+    paths = sorted({path for own in groups for group in own for path in group})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         # As tasks, and not scattered, so that they outlive the worker that holds them.
@@ -58,7 +65,7 @@ def run_on_cluster(
     ending = import_module("distributed").as_completed(loop=client.loop)
     submitted = {}
     for turn, point in enumerate(points):
-        inputs = {path: sent[path] for path in _inputs(point)}
+        inputs = [{path: sent[path] for path in group} for group in groups[turn]]
         future = client.submit(
             run_remotely, point.settings, inputs, force, _VERSION, pure=False, priority=-turn
         )
@@ -90,21 +97,27 @@ def with_unsent(error: str, point: Point) -> str:
 
 
 def run_remotely(
-    settings: str, inputs: Files, force: bool, wanted: str
+    settings: str, inputs: list[Files], force: bool, wanted: str
 ) -> tuple[Files, str | None]:
-    """In a process of its own, as the worker's threads would share torch's generator."""
+    """In a process of its own, as the worker's threads would share torch's generator.
+
+    Each of the ``inputs`` is a file that the settings name, and then those that it needs.
+    """
     from distributed import get_worker
 
     if wanted != _VERSION:
         return {}, f"a worker has ota-testbed {_VERSION}; install {wanted} there"
     with TemporaryDirectory(dir=get_worker().local_directory) as scratch:
         copies = {}
-        for number, (path, content) in enumerate(inputs.items()):
-            if not (Path(path).is_file() and Path(path).read_bytes() == content):
-                copy = Path(scratch, f"{number}{Path(path).suffix}")
+        for group in (group for group in inputs if not all(starmap(_is_here, group.items()))):
+            for path, content in group.items():
+                copy = _copy_of(path, scratch)
+                copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(content)
-                copies[_escaped(path)] = _escaped(str(copy))
-                settings = settings.replace(json.dumps(path)[:-1], json.dumps(str(copy))[:-1])
+            named = next(iter(group))
+            moved = str(_copy_of(named, scratch))
+            copies[_escaped(named)] = _escaped(moved)
+            settings = settings.replace(json.dumps(named)[:-1], json.dumps(moved)[:-1])
         out = Path(scratch, "run")
         [(_, error)] = run_locally([Order("", settings, out, force)], 1)
         files = {
@@ -118,20 +131,33 @@ def run_remotely(
     return files, error
 
 
+def _is_here(path: str, content: bytes) -> bool:
+    return Path(path).is_file() and Path(path).read_bytes() == content
+
+
+def _copy_of(path: str, scratch: str) -> Path:
+    """Copies lie to each other as their originals do."""
+    return Path(scratch, "inputs", *Path(path).parts[1:])
+
+
+def _needed_by(path: str) -> list[str]:
+    file = Path(path)
+    return list(map(str, Neighbours(file.parent).needed_by(file))) if is_file(path) else [path]
+
+
 def _escaped(path: str) -> bytes:
     """As it stands between the quotes of a TOML or JSON string."""
     return json.dumps(path, ensure_ascii=False)[1:-1].encode()
 
 
 def _inputs(point: Point) -> list[str]:
-    """The user's Python files and NPZ file. Anything larger must be on the workers already."""
+    """The files that its settings name. Anything larger must be on the workers already."""
     experiment = point.experiment
-    references = (experiment.scheme, experiment.learning.model, experiment.data.source)
-    places = [reference.rpartition(":")[0] for reference in references]
-    paths = [place for place in places if place.lower().endswith(".py")]
+    places = [reference.rpartition(":")[0] for reference in code_of(experiment).values()]
+    named = [*filter(is_file, places), experiment.data.file, experiment.channel.file]
     return [
         path
-        for path in filter(None, [*paths, experiment.data.file])
+        for path in dict.fromkeys(filter(None, named))
         if Path(path).is_file() and Path(path).stat().st_size <= MAX_SENT_BYTES
     ]
 

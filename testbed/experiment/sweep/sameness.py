@@ -1,15 +1,11 @@
 """All of a sweep's points have the same code and data, also those that ran on another day."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
-from pathlib import Path
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import flattened
-from testbed.core.config.references import is_reference
 from testbed.core.errors import InputError, UserFacingError
 from testbed.experiment.inputs import (
     CHANNEL_FILE,
@@ -22,6 +18,7 @@ from testbed.experiment.inputs import (
 )
 from testbed.experiment.sweep.grid import Point
 from testbed.learning.datasets import Dataset
+from testbed.plugins import imports
 from testbed.records.first_release import left_labels_out
 from testbed.records.sweep_folder import SweepFolder, read_record
 from testbed.settings.catalog import load_bench, load_experiment
@@ -89,7 +86,8 @@ class Sameness:
             )
 
     def _recorded(self, point: Point) -> Digests:
-        return recorded_digests(read_record(self._folder.point(point.name) / "run.json"))
+        recorded = recorded_digests(read_record(self._folder.point(point.name) / "run.json"))
+        return imports.with_neighbours(code_of(point.experiment), recorded)
 
     def _changes(self, experiment: Experiment, digests: Digests) -> str:
         known = {
@@ -107,14 +105,7 @@ def _place(experiment: Experiment, name: str) -> tuple[str, ...]:
 
 def _present(experiment: Experiment) -> Digests:
     """No model or scheme is run for this. What only a cluster's workers have is left out."""
-    found = channel_digests(experiment)
-    for name, reference in code_of(experiment).items():
-        if is_reference(reference):
-            file = reference.rpartition(":")[0]
-            with suppress(OSError, ImportError):
-                spec = None if file.lower().endswith(".py") else find_spec(file)
-                content = Path((spec and spec.origin) or file).read_bytes()
-                found[name] = hashlib.sha256(content).hexdigest()
+    found = channel_digests(experiment) | imports.fingerprints_on_disk(code_of(experiment))
     if experiment.data.source != "download":
         with suppress(UserFacingError):
             found |= data_digests(Dataset(experiment.data, "values"))
