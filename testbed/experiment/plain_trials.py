@@ -11,11 +11,12 @@ import numpy as np
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
+from testbed.core.config.live import is_live
 from testbed.core.config.urls import WITH_LOGINS
 from testbed.core.errors import BenchError, InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
-from testbed.experiment.inputs import Digests, changed_inputs, input_digests
+from testbed.experiment.inputs import Digests, changed_inputs, code_of, input_digests
 from testbed.experiment.plain_loop import open_training
 from testbed.experiment.rounds import Record
 from testbed.learning.learner import Learner
@@ -56,10 +57,12 @@ def trials_in_order(learner: Learner, bench: Bench, trials: int) -> Generator[Tr
 
 
 def _workers_for(experiment: Experiment) -> int:
-    """An accelerator's memory is not shared out, and each worker takes its own threads."""
+    """Neither an accelerator nor a Python object is shared out. Each worker takes its threads."""
     learning = experiment.learning
+    if learning.torch_device != "cpu" or any(map(is_live, code_of(experiment).values())):
+        return 1
     cores = max((os.cpu_count() or 1) // learning.threads, 1)
-    return min(usual_workers(), cores) if learning.torch_device == "cpu" else 1
+    return min(usual_workers(), cores)
 
 
 def _train(learner: Learner, bench: Bench, trial: int) -> Trial:

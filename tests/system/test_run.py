@@ -148,7 +148,7 @@ def test_a_run_is_plotted_whatever_it_did_not_measure(tmp_path):
     records = [{"round": k, "loss": None, "aggregation_nmse_db": None} for k in (1, 2)]
     records[1] |= {"loss": 1e30, "loss_ci95": [0, 2e30], "accuracy": 0.1}
     (tmp_path / "rounds.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in records))
-    plot_run(folder, "$\\x$ 实验", [0.0, 1.0])
+    plot_run(folder, "$\\x$ 实验", {"participation": [0.0, 1.0]})
     assert folder.plot_path.read_bytes().startswith(b"\x89PNG")
 
 
