@@ -173,3 +173,7 @@ def current(path: Path) -> Folder:
     if path not in _latest or not _latest[path].neighbours.are_unchanged():
         _latest[path] = Folder(path)
     return _latest[path]
+
+
+def forget(path: Path) -> None:
+    _latest.pop(path, None)

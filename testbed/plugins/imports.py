@@ -55,6 +55,12 @@ def load(reference: str, setting: str = "") -> Any:
     return live.load(reference) if live.is_live(reference) else _load(reference, setting)[0]
 
 
+def forget(reference: str) -> None:
+    """A file will run anew, with fresh globals, unless this run has pinned it already."""
+    if is_file(place := reference.rpartition(":")[0]):
+        folders.forget(Path(place).parent)
+
+
 def fingerprints(settings: Mapping[str, str]) -> dict[str, str]:
     """SHA-256 of the code that ``load`` gives for each of these settings that names any.
 

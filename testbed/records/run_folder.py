@@ -215,7 +215,7 @@ class RunFolder:
             digest = hashlib.sha256(content).hexdigest()
             if summary.get("model_file_sha256", digest) != digest:
                 raise ValueError("its checksum does not match")
-            return load(content)
+            return dict(sorted(load(content).items()))
         except (OSError, SafetensorError, ValueError) as error:
             raise InputError(
                 f"{self._model_path}: damaged ({error}); restore it from a copy, or delete "

@@ -71,6 +71,16 @@ class Varying:
         assert (parameters[1] > 0).all() and list(parameters[2]) == [0, 1, 2]
         return [parameters[0] + 1, np.full(50, 1e-3), parameters[2]], 5, {"train_loss": 2}
 
+WEIGHTS = np.random.rand(2)
+
+class Global(Plain):
+    def get_parameters(self, config):
+        return [WEIGHTS]
+
+    def fit(self, parameters, config):
+        WEIGHTS[:] = parameters[0] + 1
+        return [WEIGHTS], 1, {}
+
 def answering(answer):
     class Client(Plain):
         def fit(self, parameters, config):
@@ -136,6 +146,11 @@ def test_without_flower_prints_stay_off_stdout_and_processes_change_nothing(file
     assert "fitting" in result.stderr and "from C" in result.stderr
     spread = cli_json(*arguments, tmp_path / "b", *sets("bench.control.processes=2"))
     assert json.loads(result.stdout)["model_sha256"] == spread["model_sha256"]
+
+
+def test_a_global_model_starts_afresh_in_each_run(file):
+    first, second = (testbed.run(chosen(file, "Global"), "ideal").model["0"] for _ in range(2))
+    assert list(first) == list(second) and 3 < first[0] < 4
 
 
 def test_draws_differ_by_seed_device_and_round(file):

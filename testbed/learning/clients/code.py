@@ -34,6 +34,7 @@ class ClientCode:
         torch.set_num_threads(learning.threads)
         self._experiment = experiment
         self._options = learning.client_config
+        imports.forget(learning.client)  # An earlier run may have trained a global model.
         with apart():
             self._named = imports.load(learning.client, SETTING)
             self.sha256 = imports.fingerprints(learning.code())

@@ -58,8 +58,8 @@ class ClientModel:
         moved = np.zeros(len(layout.whole))
         for fit in (fit for fit in counted if fit.counted):
             places, changes = list(fit.counted), np.array(list(fit.counted.values()))
-            _, at, told = np.intersect1d(layout.whole, places, return_indices=True)
-            moved[at] += shares[fit.device] * changes[told]
+            _, ours, told = np.intersect1d(layout.whole, places, return_indices=True)
+            moved[ours] += shares[fit.device] * changes[told]
         model[layout.whole] = np.trunc(np.round(before[layout.whole] + moved, 6))
         return model
 
