@@ -13,7 +13,7 @@ from testbed.core.units import Array
 from testbed.learning.clients.answers import number, parts_of
 from testbed.learning.clients.code import ClientCode, apart
 from testbed.learning.clients.interface import SETTING, Arrays, Client
-from testbed.learning.clients.layout import Layout
+from testbed.learning.clients.layout import Layout, end_to_end
 
 _TRAINING_LOSSES = ("train_loss", "loss")
 _MOST_COUNTERS = 4096
@@ -71,13 +71,13 @@ class ClientHost:
         what = f"device {device}'s fit"
         source = f"{SETTING}: {what} returned"
         # The client may write into the arrays, and their type may have rounded the model.
-        before = np.concatenate([array.ravel() for array in arrays.values()], dtype=float)
+        before = end_to_end(arrays.values())
         with self._code.calling(what, "fit", round_index, device):
             answer = client.fit(arrays, self._code.config(round_index))
             trained, examples, metrics = parts_of(answer, "parameters", source)
             after = layout.flat(trained, source) if examples else before
         with np.errstate(over="ignore", invalid="ignore"):
-            vector = (before - after).astype(np.float32)
+            vector = (before - after).astype(np.float32, copy=False)
         changed = layout.whole[vector[layout.whole] != 0]
         if len(changed) > _MOST_COUNTERS:
             raise InputError(

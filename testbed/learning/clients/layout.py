@@ -1,6 +1,6 @@
 """A client's arrays, of any shapes and types, as one flat float32 model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Layout:
         return {name: model[at].astype(kind).reshape(shape) for name, at, (shape, kind) in parts}
 
     def flat(self, given: Any, source: str) -> Array:
-        """float64 ``[dimension]``, of arrays that must have this layout's shapes."""
+        """``[dimension]``, of arrays that must have this layout's shapes."""
         arrays = _as_list(self._in_order(given, source), source)
         if len(arrays) != len(self._names):
             raise InputError(
@@ -54,7 +54,7 @@ class Layout:
                     f"{source} array {name} as {list(array.shape)}, and the model has it as "
                     f"{list(shape)}; return the shapes that it was given"
                 )
-        values = np.concatenate([array.ravel() for array in arrays], dtype=float)
+        values = end_to_end(arrays)
         if len(self.whole) and np.abs(values[self.whole]).max() > _LARGEST_WHOLE:
             raise InputError(
                 f"{source} an integer beyond {_LARGEST_WHOLE:,}, which the model's float32 would "
@@ -75,6 +75,12 @@ class Layout:
             f"{source} arrays whose names differ from the model's in {abridged(differing, 4)}; "
             "return those that it was given"
         )
+
+
+def end_to_end(arrays: Collection[Array]) -> Array:
+    """A copy, in float32 unless that would round any of them."""
+    kind = np.result_type(np.float32, *{array.dtype for array in arrays})
+    return np.concatenate([array.ravel() for array in arrays], dtype=kind)
 
 
 def _as_list(given: Any, source: str) -> list[Array]:
