@@ -85,6 +85,10 @@ class GuardedCoding:
         self._require_pure(changed, alike({"": estimate}, {"": again}))
         return estimate
 
+    def signed_source(self, context: CodingContext, devices: int) -> CodingSource:
+        """For the nodes, which check that they have found the same coding."""
+        return replace(self.source, signature=self.signature(context, devices) if self.own else ())
+
     def signature(self, context: CodingContext, devices: int) -> tuple[float, ...]:
         """Some sums of what it makes of a fixed vector. Any process must find the same."""
         rng = generator(0, "coding signature")

@@ -1,5 +1,6 @@
 """What the controller and the devices tell each other of a round, beside the air."""
 
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -22,6 +23,17 @@ class Outcome:
     """int64 ``[devices]``: the round whose memory counts; 0 if there is none."""
     weights: Array
     """``[devices]``."""
+
+    @classmethod
+    def at_first(cls, devices: int) -> "Outcome":
+        return cls(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
+
+    def after(self, index: int, reports: "Reports", weights: Array) -> "Outcome":
+        """A device whose node was lost has not encoded, and keeps the outcome that it had."""
+        rounds, parts = self.rounds.copy(), self.weights.copy()
+        encoded = [device for holding in reports.holdings for device in holding.devices]
+        rounds[list(reports.remembering)], parts[encoded] = index, weights[encoded]
+        return Outcome(self.run_id, rounds, parts)
 
 
 @dataclass(frozen=True)

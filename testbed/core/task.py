@@ -52,7 +52,7 @@ class LocalTraining(Protocol):
         """The next ``learning.local_steps`` batches."""
 
     def epoch(self) -> Iterator[Batch]:
-        """Each of the device's samples once, in a new order. The last batch may be smaller."""
+        """Each of the device's samples once, in a new order. The last batch has the rest."""
 
     def loss(self, batch: Batch) -> "Tensor":
         """The task's, with the penalty of ``learning.regularization``."""

@@ -1,7 +1,5 @@
 """The devices, as the controller knows them: who can take part, and what each last contributed."""
 
-import secrets
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,10 +32,9 @@ class Cohort:
         self._uplink = uplink
         self._holdings = holdings
         self._coding = coding
-        signature = coding.signature(config.context(1), devices) if coding.own else ()
-        self._source = replace(coding.source, signature=signature)
+        self._source = coding.signed_source(config.context(1), devices)
         self._broken: set[int] = set()
-        self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
+        self._outcome = Outcome.at_first(devices)
         self.present: Array = np.ones(devices, bool)
         """Those that are there, and whose gradients are finite and come from any examples."""
         self.audited = config.bench.audited
@@ -58,11 +55,7 @@ class Cohort:
         return reports
 
     def commit(self, index: int, reports: Reports, weights: Array) -> None:
-        """A device whose node was lost has not encoded, and keeps the outcome that it had."""
-        rounds, parts = self._outcome.rounds.copy(), self._outcome.weights.copy()
-        encoded = [device for holding in reports.holdings for device in holding.devices]
-        rounds[list(reports.remembering)], parts[encoded] = index, weights[encoded]
-        self._outcome, self.events = Outcome(self._outcome.run_id, rounds, parts), []
+        self._outcome, self.events = self._outcome.after(index, reports, weights), []
 
     def state(self) -> dict[str, Any] | None:
         if not self._coding.own:

@@ -71,6 +71,11 @@ def _train(request: list[str]) -> Any:
         ) as training:
             for record in (checkpoint.record for checkpoint in training.checkpoints()):
                 energy_j += sum(record["energy_j"])
+                if record["metrics"] and "accuracy" not in record["metrics"]:
+                    raise InputError(
+                        "learning.task: this comparison goes by the accuracy, which the task "
+                        "lacks; compare the schemes with `testbed sweep --vary scheme=...`"
+                    )
                 if record["accuracy"] is not None:
                     rows.append(
                         (record["round"], record["accuracy"], record["airtime_s"], energy_j)

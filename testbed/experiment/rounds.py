@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from testbed.core.coding import IN_TURNS
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import InputError
 from testbed.core.reports import Reports
 from testbed.core.run_config import RunConfig
-from testbed.core.scheme import ChannelKnowledge, round_draw
-from testbed.core.sums import DevicesChanged, Sum, weighted_sum, without_noise
+from testbed.core.sums import Sum, weighted_sum, without_noise
 from testbed.core.task import Metrics
 from testbed.core.units import Array, energy
 from testbed.experiment.cohort import Cohort
 from testbed.experiment.divergence import DIVERGED, divergence
+from testbed.experiment.exchange import exchange
 from testbed.experiment.holdings import Holdings
 from testbed.experiment.planning import Planning
 from testbed.experiment.totals import Audit, Totals, rounded
@@ -28,8 +28,6 @@ from testbed.records.checkpoint import Checkpoint
 from testbed.schemes.gradient_bound import clipped_share
 
 Record = dict[str, Any]
-
-_SPARE_TRIES = 10
 
 
 class Training:
@@ -61,16 +59,7 @@ class Training:
     def run_round(self) -> Record:
         """One round. Nothing of it lasts before the commit, so it may be started again."""
         index = self.totals.rounds + 1
-        for _ in range(self._config.experiment.devices + _SPARE_TRIES):
-            reports, self._prepared = self._prepared or self.prepare(), None
-            try:
-                result = self._sum(index, reports)
-                break
-            except DevicesChanged as change:  # A sum whose senders are in doubt is never used.
-                cause = change
-                self._cohort.events.append(f"round {index} was started again")
-        else:
-            raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
+        reports, result = exchange(self._uplink, index, self._ready, self._planning.plan)
         weights, self.responses = result.plan.weights, result.responses
         estimate = self._coding.decode(result.received, weights, self._config.context(index))
         stepped = self._optimizer.step(self.model, estimate, self._coding.signs_only)
@@ -156,17 +145,11 @@ class Training:
         arrays = self.model, self._optimizer.state(), self._planning.state, self._planning.planned
         return Checkpoint(record, *arrays, self.totals.state(), uplink_state, self._cohort.state())
 
-    def _sum(self, index: int, reports: Reports) -> Sum:
-        planning = self._planning
-        if reports.remembering:
-            self._uplink.keep_memory()
-        if reports.access != "exact":
-            counts = self._cohort.sizes(self._cohort.present)
-            return self._uplink.sum(index, planning.plan, reports, counts)
-        draw = round_draw(self._config.experiment.seed, index, self._config.trial)
-        gains = np.ones(len(reports.norms))
-        plan = planning.plan(ChannelKnowledge(index, gains, draw, reports.planning_norms))
-        return Sum(weighted_sum(plan.weights, reports.collected), plan, airtime_s=0.0)
+    def _ready(self, again: bool) -> tuple[Reports, Array]:
+        if again:
+            self._cohort.events.append(f"round {self.totals.rounds + 1} was started again")
+        reports, self._prepared = self._prepared or self.prepare(), None
+        return reports, self._cohort.sizes(self._cohort.present)
 
     def _count(self, index: int, reports: Reports, result: Sum, estimate: Array) -> Record:
         cohort, present = self._cohort, self._cohort.present

@@ -239,6 +239,10 @@ def _summary(trainee: Trainee, training: Training, last: Record) -> Record:
         "travel_s": training.travel_s,
         "gradient_bound": last.get("gradient_bound"),
     } | training.totals.summary()
+    if not any(last.get("norms", [1])):
+        summary["warnings"].append(
+            "In the last round every device's vector was zero; check that training moves the model."
+        )
     if lacking:
         summary["warnings"].append(f"There is no final loss, as devices {lacking} gave none.")
     return summary

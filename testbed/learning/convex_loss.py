@@ -36,7 +36,8 @@ class ConvexLoss:
         )
         return sizes / sizes.sum()
 
-    def require_equal_shares(self) -> None:
+    def require_the_bounds_terms(self) -> None:
+        self._require_plain()
         if np.ptp(self._shares):
             raise InputError(
                 "learning.weighting: the convergence bound is for devices that count alike; "

@@ -1,7 +1,9 @@
 """Any task, with its mistakes turned into messages."""
 
 import math
+import pickle
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, get_args
 
 import torch
@@ -15,8 +17,10 @@ from testbed.learning.metrics import as_metrics
 from testbed.learning.seeding import fixed_draws
 from testbed.plugins import imports
 from testbed.plugins.declarations import own_training
+from testbed.plugins.stateless import Twins
 
 _SETTING = "learning.task"
+_ALIKE = 1e-4
 
 
 def task_of(learning: Learning) -> "GuardedTask":
@@ -44,7 +48,22 @@ class GuardedTask:
                 "set them to 'classes', 'values' or 'tokens'"
             )
         self._train = own_training(task)
-        self.trains = self._train is not None
+        is_a_mode = getattr(self._train, "__func__", None) is torch.nn.Module.train
+        self.trains = self._train is not None and not is_a_mode
+        self._twins, self._as_made = Twins(lambda: task), _attributes(task)
+
+    def require_no_state(
+        self, gradient: torch.Tensor, again: Callable[["GuardedTask"], torch.Tensor]
+    ) -> None:
+        """A cache or a log may change, if a copy of the task as it was made gives the same."""
+        if self._as_made and _attributes(self._task) == self._as_made:
+            return
+        if (again(GuardedTask(self._twins.fresh())) - gradient).norm() > _ALIKE * gradient.norm():
+            raise InputError(
+                f"{_SETTING} keeps state on itself, so the model would depend on which devices "
+                "share a process, and on any resume; take what you need from local.device and "
+                "local.round, or keep the state in a learning.client"
+            )
 
     def loss(self, outputs: Any, targets: torch.Tensor) -> torch.Tensor:
         with imports.blamed(f"{_SETTING}: its loss"):
@@ -109,6 +128,12 @@ class _Passes:
             pass
         assert self._loss is not None
         return self._loss
+
+
+def _attributes(task: Task) -> bytes | None:
+    with suppress(Exception):
+        return pickle.dumps(vars(task))
+    return None
 
 
 def _number(name: object, value: Any) -> float:

@@ -19,9 +19,9 @@ from testbed.core.units import Array, energy
 from testbed.learning import models
 from testbed.learning.batches import VALUES_AT_ONCE, Batches
 from testbed.learning.datasets import Dataset
-from testbed.learning.guarded_task import task_of
+from testbed.learning.guarded_task import GuardedTask, task_of
 from testbed.learning.input_kind import doubt, input_kind
-from testbed.learning.local_round import LocalRound, Objective, Samples
+from testbed.learning.local_round import LocalRound, Objective, Samples, Trained
 from testbed.learning.network import Network, array
 from testbed.learning.optimizer import ServerOptimizer
 from testbed.learning.owners import numbered
@@ -146,22 +146,11 @@ class Learner:
         """The mean gradient of a device's local steps and the change of any running statistics,
         together within the bound, and its loss at ``model`` on the first step's batch."""
         network, bound = self._network, self.experiment.learning.gradient_bound
-        local, model = self._local_round(device, round_index), self._checked(model)
-        # On a device with one label, a batch's mean is what tells that label from the others.
-        labels, share = self.dataset.train.labels, self.share(device)
-        one_label = self.task.targets == "classes" and np.ptp(labels[share]) == 0
-        with self._seeded("gradient", round_index, device), blamed("learning.model: training it"):
-            if self.task.trains:
-                with network.loaded(model, training=True), network.measuring(as_tested=one_label):
-                    first = self._local_round(device, round_index)
-                    loss = first.loss(next(first.batches())).item()
-            with network.loaded(model, training=True) as weights:
-                with network.measuring(as_tested=one_label) as seen:
-                    if self.task.trains:
-                        mean = local.trained(weights)
-                    else:
-                        mean, loss = local.mean_gradient(weights)
-                trained = network.trained_statistics()
+        run = partial(self._local_round, device, round_index, self._checked(model))
+        mean, loss, trained, seen = run(self.task)
+        # An accelerator may round otherwise from one pass to the next.
+        if self.torch_device.type == "cpu" and round_index.bit_count() == 1:
+            self.task.require_no_state(mean, lambda fresh: run(fresh).gradient)
         change = np.zeros(0, np.float32)
         if network.statistics.size:
             values = model[len(mean) :]
@@ -296,10 +285,16 @@ class Learner:
             values += models.activations(self._network.module, example)
         return max(VALUES_AT_ONCE // values, 1)
 
-    def _local_round(self, device: int, round_index: int) -> LocalRound:
+    def _local_round(self, device: int, index: int, model: Array, task: GuardedTask) -> Trained:
+        train, share = self.dataset.train, self.share(device)
         at_once = None if self.experiment.learning.has_own_code else self._at_once
-        samples = Samples(self._batches, self.dataset.train, self.share(device), at_once)
-        return LocalRound(self.experiment, self._objective, samples, device, round_index)
+        samples = Samples(self._batches, train, share, at_once)
+        # On a device with one label, a batch's mean is what tells that label from the others.
+        one_label = task.targets == "classes" and np.ptp(train.labels[share]) == 0
+        objective = self._objective._replace(task=task)
+        with self._seeded("gradient", index, device), blamed("learning.model: training it"):
+            local = LocalRound(self.experiment, objective, samples, device, index)
+            return local.run(model, bool(one_label))
 
     def _outputs_for(self, chunks: list[Array], keep: bool) -> Iterator[tuple[Any, torch.Tensor]]:
         for place, chunk in enumerate(chunks):

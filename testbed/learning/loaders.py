@@ -156,7 +156,8 @@ class _Pile:
             raise InputError(
                 f"{self._origin}: sample {self._count:,} is {list(samples.shape[1:])}, and those "
                 f"before it are {list(self._shape)}; resize or pad them to one shape, and convert "
-                "pictures to one mode"
+                "pictures to one mode. If each is a device's data, join them, and return each "
+                "sample's device as a third part"
             )
         dtype = np.promote_types(self._dtype, samples.dtype)
         count = self._count + len(samples)

@@ -9,7 +9,7 @@ from testbed.core.task import Metrics
 def as_metrics(test_loss: float, measured: Mapping[str, float]) -> Metrics:
     """The names ``loss`` and ``test_loss`` are taken, so a metric of either gains ``own_``."""
     named = {
-        f"own_{name}" if name in ("loss", "test_loss") else name: value
+        f"own_{name}" if name in ("loss", "loss_ci95", "test_loss") else name: value
         for name, value in measured.items()
     }
     named["test_loss"] = test_loss

@@ -36,6 +36,7 @@ class Network:
             self._train()
             written = buffers.written_by(module, example)
             self._norms = {k: v for k, v in buffers.tracking_norms(module).items() if v.training}
+        self._trained = [(one, one.requires_grad) for one in module.parameters()]
         self._first_weights = flat(self.parameters).detach()
         self.first_parameters = array(self._first_weights).astype(np.float32, copy=False)
         held = buffers.held(module)
@@ -79,21 +80,24 @@ class Network:
                 self._train() if training else self.module.eval()
                 yield weights
         finally:
+            for parameter, is_trained in self._trained:
+                parameter.requires_grad_(is_trained)
             vector_to_parameters(first.clone(), self.parameters)
             buffers.put(self.module, self._first)
 
     @contextmanager
-    def measuring(self, as_tested: bool) -> Iterator[dict[str, int]]:
-        """Gives the values for one channel that each batch norm has seen in a batch.
+    def measuring(self, as_tested: bool) -> Iterator[dict[str, list[int]]]:
+        """Gives the values for one channel that each batch norm has seen, in each batch.
 
         With ``as_tested`` they normalise by the loaded statistics, and twins gather the new ones.
         """
-        seen: dict[str, int] = {}
+        seen: dict[str, list[int]] = {}
         norms = {key: one for key, one in self._norms.items() if isinstance(one, _BatchNorm)}
         twins = {prefix: deepcopy(layer) for prefix, layer in norms.items() if as_tested}
 
         def look(prefix: str, layer: _NormBase, inputs: tuple[torch.Tensor, ...]) -> None:
-            seen[prefix] = inputs[0].numel() // layer.num_features
+            if layer.training or as_tested:
+                seen.setdefault(prefix, []).append(inputs[0].numel() // layer.num_features)
             if as_tested:
                 layer.training = False
                 with torch.no_grad():
@@ -105,6 +109,10 @@ class Network:
             yield seen
         for prefix, twin in twins.items():
             buffers.put(norms[prefix], dict(twin.named_buffers()))
+
+    def has_its_parameters(self) -> bool:
+        """Whether they are still the objects that the vector is loaded into."""
+        return set(map(id, self.module.parameters())) == {id(one) for one, _ in self._trained}
 
     def trained_statistics(self) -> dict[str, Array]:
         for name in self._constant:

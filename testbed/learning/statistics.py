@@ -46,10 +46,12 @@ class Norm:
     def batches(self, rounds: int) -> int:
         return self.earlier_batches + rounds * self.batches_a_round
 
-    def rate(self, rounds: int) -> float:
+    def rate(self, rounds: int, batches: int | None = None) -> float:
+        """How far a round moves it, by default one of the usual number of batches."""
+        batches = batches or self.batches_a_round
         if self.momentum is None:
-            return self.batches_a_round / self.batches(rounds + 1)
-        return max(1 - (1 - self.momentum) ** self.batches_a_round, _TINY)
+            return batches / (self.batches(rounds) + batches)
+        return max(1 - (1 - self.momentum) ** batches, _TINY)
 
 
 class Statistics:
@@ -82,12 +84,20 @@ class Statistics:
         return buffers
 
     def sent(
-        self, values: Array, trained: Mapping[str, Array], seen: Mapping[str, int], devices: int
+        self,
+        values: Array,
+        trained: Mapping[str, Array],
+        seen: Mapping[str, list[int]],
+        devices: int,
     ) -> Array:
-        """A device's part of its vector. ``seen`` is a batch's values for one channel, by norm."""
+        """A device's part of its vector. ``seen`` is each batch's values a channel, by norm."""
         change = self._flat(trained) - values[:-_TAIL]
         for norm, mean, variance, rate in self._norms(values):
-            if norm.across_samples and (count := seen.get(norm.prefix)):
+            if norm.across_samples and (counts := seen.get(norm.prefix)):
+                # The server counts on one rate, and a task's training takes any number of steps.
+                as_counted, count = rate / norm.rate(int(values[-1]), len(counts)), max(counts)
+                change[mean] *= as_counted
+                change[variance] *= as_counted
                 # Bessel's correction is that of all devices' batches together.
                 own = rate * values[variance] + change[variance]
                 excess = own * (devices - 1) / (devices * count - 1)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 from testbed import plugins
 from testbed.core.channel import Channel
 from testbed.core.coding import Coding
-from testbed.core.scheme import Transport
+from testbed.core.scheme import Scheme, Transport
 from testbed.core.task import LocalTraining, Task
 from testbed.core.units import Array
 
@@ -51,6 +53,12 @@ def evens_out(make: F) -> F:
 def gives_signs_only(coding: Coding) -> bool:
     """Its estimate is a vote, whose size says nothing."""
     return bool(getattr(coding, "signs_only", False))
+
+
+def participation_of(scheme: Scheme, devices: int) -> Array | None:
+    """Each device's mean weight, if that is fixed in advance. They add up to 1."""
+    given = getattr(scheme, "participation", None)
+    return given if isinstance(given, np.ndarray) and given.shape == (devices,) else None
 
 
 def own_training(task: Task) -> Callable[[LocalTraining], object] | None:

@@ -12,7 +12,7 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.errors import InputError
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan, Scheme
 from testbed.core.units import Array
-from testbed.plugins.declarations import declared_on
+from testbed.plugins.declarations import declared_on, participation_of
 from testbed.plugins.imports import blamed
 from testbed.plugins.options import Options
 from testbed.plugins.stateless import Twins, alike, lent, updated
@@ -125,7 +125,7 @@ class Planner:
                 *(x if x is None else np.array(x, float) for x in (given.subcarriers, given.rates)),
             )
         require_well_formed(self._name, self._access, plan, told)
-        plan = self._weighted.applied(plan)
+        plan = self._weighted.applied(plan, participation_of(scheme, told.gains.shape[-1]))
         return plan if present.all() else _for_all(plan, present)
 
 

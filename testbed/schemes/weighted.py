@@ -8,6 +8,9 @@ by c_m, which also weighs signs. For that to keep the energy limit, the scheme i
 - or else the norms and the bound of the c_m g_m, so that it still picks devices by their channels.
 
 Energies have no norm to tell, so in the second case the smaller devices are turned down instead.
+
+A scheme that takes the mean of some devices, or favours some, would now take a longer or shorter
+step according to their sizes. So its post-scaler is multiplied by their mean c_m.
 """
 
 from dataclasses import replace
@@ -20,6 +23,8 @@ from testbed.core.config.learning import Weighting
 from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan
 from testbed.core.units import Array
 from testbed.plugins.declarations import declared_by
+
+_ROUNDING = 1e-6
 
 
 class Weighing(NamedTuple):
@@ -76,10 +81,14 @@ class Weighted:
             subcarrier_gains=None if each is None else each * self._gains[:, None],
         )
 
-    def applied(self, plan: Plan) -> Plan:
+    def applied(self, plan: Plan, participation: Array | None) -> Plan:
+        """``participation`` is the scheme's mean weights, if it declares them."""
         if self._factors is None:
             return plan
+        weights = plan.weights if participation is None else participation
+        is_a_mean = np.isclose(weights.sum(axis=-1), 1, rtol=0, atol=_ROUNDING)
+        size = np.where(is_a_mean, weights @ self._factors, 1)
+        for_each = np.ndim(plan.postscaler) == plan.prescalers.ndim
+        postscaler = plan.postscaler * (size[..., None] if for_each else size) / self._down
         prescalers = plan.prescalers * self._factors / self._down
-        return replace(
-            plan, prescalers=prescalers, postscaler=np.asarray(plan.postscaler / self._down)
-        )
+        return replace(plan, prescalers=prescalers, postscaler=np.asarray(postscaler))

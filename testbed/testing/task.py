@@ -33,11 +33,12 @@ class TaskContract:
 
     def test_a_vector_depends_on_nothing_that_was_computed_before(self, loaded: Experiment) -> None:
         """A resumed run, and a device in another process, rely on that."""
+        loaded = loaded.model_copy(update={"rounds": 2})
         used, last = _learner(loaded), loaded.devices - 1
         model = _moved(used)
         used.test(model)
         for device in (0, last):
-            used.vector(device, 1, model)
+            used.vector(device, 1, used.initial_model)
         vector, loss = used.vector(last, 2, model)
         fresh_vector, fresh_loss = _learner(loaded).vector(last, 2, model)
         assert np.isfinite(vector).all() and np.isfinite(loss)

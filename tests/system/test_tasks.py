@@ -213,3 +213,31 @@ def test_the_manuals_own_task_locates_and_passes_its_contract(tmp_path):
     result = testbed.run(tmp_path / "locate.toml", "ideal")
     assert result.rounds["near"][0] < 0.1 < 0.9 < result.summary["final_near"]
     assert "4 passed" in pytest_in(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (
+            ["reproduce", PATH_LOSS, "--baselines", "--quick", "--out", "out"],
+            "goes by the accuracy",
+        ),
+        (["design", "prescalers", PATH_LOSS, "--bench", "ideal"], "task = 'classification'"),
+    ],
+)
+def test_what_needs_a_classifier_says_so(tmp_path, command, message):
+    text = PATH_LOSS.read_text().partition("[thresholds]")[0] + "gradient_bound = 10"
+    (tmp_path / "e.toml").write_text(text.replace("readings", str(PATH_LOSS.with_name("readings"))))
+    result = cli(
+        *(tmp_path / "e.toml" if one == PATH_LOSS else one for one in command), cwd=tmp_path
+    )
+    assert result.returncode == 2 and message in result.stderr
+
+
+def test_a_starting_files_step_is_not_taken_for_a_clients(tmp_path):
+    cli("init", tmp_path / "mine")
+    file, client = tmp_path / "mine" / "experiment.toml", {"learning.client": "c.py:make"}
+    with pytest.raises(testbed.InputError, match=r"step_size is 0\.05, as for gradients"):
+        testbed.load_experiment(file, client)
+    chosen = testbed.load_experiment(file, client | {"learning.step_size": 0.05})
+    assert chosen.learning.step_size == 0.05

@@ -84,6 +84,24 @@ def test_an_unbiased_scheme_stays_so_over_unequal_fading_links(scheme):
     assert weights.mean(axis=0) == pytest.approx(SHARES, rel=0.01)
 
 
+@pytest.mark.parametrize("scheme", ["bb-interior", "cotaf", "orthogonal", "digital"])
+def test_a_scheme_that_takes_the_mean_of_some_devices_takes_their_weighted_mean(scheme):
+    made = planner(scheme, "samples", rician_k=0.0, distances_m=np.array([20, 20, 190, 190]))
+    gains = 1e-11**0.5 * np.array([[1, 1, 1e-3, 1e-3], [1e-3, 1, 0, 0], [0, 0, 0, 0]])
+    weights = made.plan(ChannelKnowledge(1, gains, np.zeros(3), np.ones((3, 4)))).weights
+    assert weights[0] == pytest.approx([1 / 3, 2 / 3, 0, 0])
+    assert weights.sum(axis=1) == pytest.approx([1, 1, 0])
+
+
+@pytest.mark.parametrize("scheme", ["min-variance", "optimized"])
+def test_a_biased_scheme_keeps_the_length_of_its_step(scheme):
+    path_gains = np.array([1e-11, 1e-13, 1e-13, 1e-14])
+    gains = np.sqrt(path_gains * np.random.default_rng(3).exponential(size=(100_000, 4)))
+    made = planner(scheme, "samples", path_gains=path_gains, rician_k=0.0)
+    weights = made.plan(ChannelKnowledge(3, gains, np.zeros(len(gains)))).weights
+    assert weights.mean(axis=0).sum() == pytest.approx(1, abs=0.01)
+
+
 def test_a_large_device_on_a_strong_link_costs_zero_bias_no_noise():
     """Links whose amplitudes go as the samples carry them as well as equal links do equal ones."""
     plans = [

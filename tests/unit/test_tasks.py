@@ -130,6 +130,98 @@ def test_an_epoch_has_each_sample_once_and_the_next_has_another_order(learner):
     assert not torch.equal(first[0], second[0])
 
 
+@pytest.mark.parametrize(("size", "sizes"), [(59, [60]), (1, [1] * 60), (0, [60]), (30, [30, 30])])
+def test_an_epoch_ends_in_no_lone_sample(learner, size, sizes):
+    code = "class Mine(Regression):\n def train(self, local): self.log = list(local.epoch())"
+    made = learner(code=code, batch_size=size)
+    made.vector(0, 1, made.initial_model)
+    assert [len(x) for x, _ in made.task._task.log] == sizes
+
+
+@pytest.mark.parametrize("momentum", [0.1, None])
+def test_a_batch_norm_settles_alike_however_many_steps_own_training_takes(learner, momentum):
+    code = f"""
+        def Net(): return nn.Sequential(nn.BatchNorm1d(3, momentum={momentum}), nn.Linear(3, 1))
+        class Mine(Regression):
+            def __init__(self, steps): self.steps = steps
+            def train(self, local):
+                for _ in range(self.steps):
+                    local.loss(next(local.batches()))
+    """
+    found = []
+    for steps in (1, 40):
+        made = learner(code=code, x=lambda x: 2 * x + 1, task_options={"steps": steps})
+        model, optimizer = made.initial_model, made.server_optimizer()
+        for index in range(1, 6):
+            model = optimizer.step(model, made.vector(0, index, model)[0])
+        found.append(model[-8:-2])
+    assert found[1] == pytest.approx(found[0], rel=1e-3) and found[0][:3].min() > 0.2
+
+
+def test_a_layer_that_training_freezes_is_free_again_for_the_next(learner):
+    code = """
+        class Mine(Regression):
+            def train(self, local):
+                if local.round == 3:
+                    local.model[1].weight.requires_grad_(False)
+                local.loss(next(local.batches())).backward()
+                torch.optim.SGD(local.model.parameters(), local.step_size).step()
+    """
+    made = learner(code=code)
+    frozen, free = (made.vector(0, index, made.initial_model)[0] for index in (3, 5))
+    assert not frozen[:3].any() and free.all()
+
+
+def test_a_task_may_be_a_torch_module_and_may_keep_a_log(learner):
+    code = """
+        class Mine(nn.Module):
+            targets, calls = "values", 0
+            def metrics(self, tested): return {}
+            def loss(self, outputs, targets):
+                self.calls += 1
+                return (outputs - targets).square().mean()
+    """
+    made, ours = learner(code=code), learner()
+    for index in (1, 2):
+        assert made.vector(0, index, made.initial_model)[0] == pytest.approx(
+            ours.vector(0, index, made.initial_model)[0]
+        )
+
+
+def test_a_task_whose_state_changes_its_answers_is_stopped(learner):
+    code = """
+        class Mine(Regression):
+            optimizer = None
+            def train(self, local):
+                self.optimizer = self.optimizer or torch.optim.Adam(local.model.parameters())
+                (local.round**3 * local.loss(next(local.batches()))).backward()
+                self.optimizer.step()
+    """
+    made = learner(code=code)
+    made.vector(0, 1, made.initial_model)
+    with pytest.raises(InputError, match="keeps state on itself"):
+        made.vector(0, 2, made.initial_model)
+
+
+def test_own_training_is_averaged_unless_a_step_is_given_and_ends_with_the_last_round(learner):
+    code = """
+        class Mine(Regression):
+            def train(self, local):
+                local.model[1].bias.data += [None, 1.0, 2.0][local.round]
+    """
+    chosen = learner(code=code, local_steps=3, local_step_size=0.007).experiment
+    chosen = testbed.load_experiment(chosen, {"rounds": 2, "scheme": "error-free"})
+    assert testbed.run(chosen, "ideal").model["1.bias"] == pytest.approx(3)
+    halved = testbed.load_experiment(chosen, {"learning.step_size": 0.0105})
+    assert testbed.run(halved, "ideal").model["1.bias"] == pytest.approx(1.5)
+
+
+def test_a_run_says_so_if_training_moves_nothing(learner):
+    chosen = learner(code="class Mine(Regression):\n def train(self, local): pass").experiment
+    with pytest.warns(RuntimeWarning, match="every device's vector was zero"):
+        testbed.run(testbed.load_experiment(chosen, {"rounds": 1}), "ideal")
+
+
 def test_the_proximal_example_ends_where_its_pull_balances_the_gradient():
     changes = {"learning.task": f"{EXAMPLES / 'proximal.py'}:Proximal", "data.partition": "iid"}
     changes |= {"learning.task_options": {"pull": 5.0, "epochs": 60}}
@@ -186,6 +278,7 @@ def test_a_model_may_return_several_tensors_and_a_task_may_change_its_targets(le
         ("def metrics(self, tested): return 0.5", "return a dict of numbers by name"),
         ("def metrics(self, tested): return {'a': torch.ones(2)}", "'a' is tensor.*one number"),
         ("def metrics(self, tested): return {'a': '1'}", "'a' is '1'; return one number"),
+        ("def train(self, local): local.model[1] = nn.Linear(3, 1)", "replaces, adds or removes"),
         ("def train(self, local): return local.model", "change local.model in place"),
         ("def train(self, local): local.modle", r"its training failed at .*mine.py:5: Attr"),
     ],

@@ -1,7 +1,6 @@
 """An experiment's rounds, with the caller's rows in place of the devices' gradients."""
 
 import math
-import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -16,12 +15,11 @@ from testbed.codings.guarded import declared_access
 from testbed.core.coding import OVER_CONTROL_PLANE
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import InputError
 from testbed.core.reports import Assignment, Outcome, Reports
 from testbed.core.run_config import RunConfig
-from testbed.core.scheme import ChannelKnowledge, round_draw
-from testbed.core.sums import DevicesChanged, Sum, weighted_sum
 from testbed.core.units import Array
+from testbed.experiment.exchange import exchange
 from testbed.experiment.planning import Planning
 from testbed.experiment.totals import Totals
 from testbed.learning.weighting import weighed_counts
@@ -30,7 +28,6 @@ from testbed.plugins import imports
 from testbed.settings.unread import require_read
 from testbed.tools.calibration.startup import start_up
 
-_SPARE_TRIES = 10
 _ROUNDING = 1e-5
 """A row that its owner has clipped in single precision is not clipped again."""
 _LARGEST_NORM = 1e18
@@ -48,31 +45,26 @@ class GivenRounds:
         experiment, devices = config.experiment, len(counts)
         self._planning = Planning(experiment, replace(uplink.statistics, kappa=self._no_kappa))
         self._coding = coding = self._planning.coding
-        signature = coding.signature(config.context(1), devices) if coding.own else ()
-        self._source = replace(coding.source, signature=signature)
-        self._outcome = Outcome(secrets.token_hex(8), np.zeros(devices, int), np.zeros(devices))
+        self._source = coding.signed_source(config.context(1), devices)
+        self._outcome = Outcome.at_first(devices)
         self._totals = Totals(devices)
         self._warnings: list[str] = []
         self._expects_clipping = "learning.gradient_bound" in experiment.given.origins
 
     def carry(self, index: int, rows: Array) -> Carried:
-        """Nothing of a round lasts before the commit, so it may be started again."""
-        sent = self._within_the_bound(rows)
+        sent, planning = self._within_the_bound(rows), self._planning
         with imports.pinned(self._pins):
-            for _ in range(len(rows) + _SPARE_TRIES):
-                reports, present = self._prepare(index, sent)
-                try:
-                    result = self._sum(index, reports, present)
-                    break
-                except DevicesChanged as change:
-                    cause = change
-            else:
-                raise BenchError(f"round {index} keeps losing devices, at last as {cause}")
+            reports, result = exchange(
+                self._uplink, index, lambda _: self._prepare(index, sent), planning.plan
+            )
             weights = result.plan.weights
             mean = self._coding.decode(result.received, weights, self._config.context(index))
-        self._commit(index, reports, result)
+        planning.commit(result.plan)
+        self._outcome = self._outcome.after(index, reports, weights)
+        # Absences have been told as they happened, so the totals need not.
+        self._totals.add(result, None, np.ones(len(rows), bool), 0.0)
         said, self._warnings = tuple(self._warnings), []
-        bound = self._totals.gradient_bound
+        bound, present = self._totals.gradient_bound, planning.link.present
         return Carried(np.array(mean), np.array(weights), result, present, bound, said)
 
     def last_warnings(self) -> list[str]:
@@ -114,30 +106,7 @@ class GivenRounds:
         present = ~np.isin(np.arange(len(sent)), reports.absent)
         self._planning.adapt(reports, present, self._counts, totals.gradient_bound)
         totals.gradient_bound = self._planning.link.gradient_bound
-        return reports, present
-
-    def _sum(self, index: int, reports: Reports, present: Array) -> Sum:
-        plan_for = self._planning.plan
-        if reports.remembering:
-            self._uplink.keep_memory()
-        if reports.access != "exact":
-            sizes = weighed_counts(self._config.experiment, self._counts) * present
-            return self._uplink.sum(index, plan_for, reports, sizes)
-        draw = round_draw(self._config.experiment.seed, index)
-        plan = plan_for(
-            ChannelKnowledge(index, np.ones(len(present)), draw, reports.planning_norms)
-        )
-        return Sum(weighted_sum(plan.weights, reports.collected), plan, airtime_s=0.0)
-
-    def _commit(self, index: int, reports: Reports, result: Sum) -> None:
-        """A device whose node was lost has not encoded, and keeps the outcome that it had."""
-        self._planning.commit(result.plan)
-        rounds, parts = self._outcome.rounds.copy(), self._outcome.weights.copy()
-        encoded = [device for holding in reports.holdings for device in holding.devices]
-        rounds[list(reports.remembering)], parts[encoded] = index, result.plan.weights[encoded]
-        self._outcome = Outcome(self._outcome.run_id, rounds, parts)
-        # Absences have been told as they happened, so the totals need not.
-        self._totals.add(result, None, np.ones(len(parts), bool), 0.0)
+        return reports, weighed_counts(self._config.experiment, self._counts) * present
 
     def _no_kappa(self) -> NoReturn:
         raise InputError(

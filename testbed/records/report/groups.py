@@ -1,5 +1,6 @@
 """Runs that differ only in their seed form a group, with means and confidence intervals."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,7 +47,9 @@ class Group:
         return mean, half
 
     def result(self, key: str) -> tuple[float, float]:
-        """A number from the summaries of the finished runs."""
+        """A number from the summaries of the finished runs. There is none if one predates it."""
+        if any(run.finished and key not in run.summary for run in self.runs):
+            return math.nan, math.nan
         mean, half = self.mean(lambda run: np.array([run.summary.get(key)], dtype=float))
         if self.seeds == 1 and (interval := self.runs[0].summary.get(f"{key}_ci95")):
             half = np.diff(interval) / 2

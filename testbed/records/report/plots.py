@@ -53,14 +53,18 @@ def participation(groups: Sequence[Group]) -> Figure | None:
     ranked = any(group.seeds > 1 for group in groups)
     figure = Figure(figsize=(_WIDTH_IN, 3.2), layout="constrained")
     axes, drawn = figure.subplots(), {}
+
+    def in_order(weights: Array) -> Array:
+        return np.sort(weights)[::-1] if ranked else weights
+
     for number, group in enumerate(groups):
-        mean, half = group.mean(
-            lambda run: np.sort(run.participation)[::-1] if ranked else run.participation
-        )
+        mean, half = group.mean(lambda run: in_order(run.participation))
         if mean.size:
             drawn[number] = group
             style = _style(number) | {"marker": "o", "markersize": 3}
             _band(axes, np.arange(mean.size) + ranked, mean, half, style)
+        if (wanted := group.mean(lambda run: in_order(run.sample_shares))[0]).size:
+            axes.plot(np.arange(wanted.size) + ranked, wanted, "_", color="black", markersize=14)
     label = "devices, from the most to the least weighted" if ranked else "device"
     axes.set(xlabel=label, ylabel="mean weight", ylim=(0, 1.05 * axes.get_ylim()[1]))
     _rule(axes)

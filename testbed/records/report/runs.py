@@ -89,6 +89,13 @@ class Run:
         """Each device's mean weight so far."""
         return self._weights / max(self.rounds, 1)
 
+    @property
+    def sample_shares(self) -> Array:
+        """Each device's, if that is what it should count for."""
+        by_samples = self.description.get("weighting") == "samples"
+        counts = np.array(self.description["data"]["sample_counts"] if by_samples else [], float)
+        return counts / (counts.sum() or 1)
+
     def _lines(self) -> Iterator[RoundLine]:
         decoder = msgspec.json.Decoder(RoundLine)
         with suppress(FileNotFoundError), (self.path / "rounds.jsonl").open("rb") as file:

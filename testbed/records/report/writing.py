@@ -98,7 +98,8 @@ def _compose(runs: list[Run], unborn: list[tuple[Path, str]], mark: str, scratch
     show(
         "participation",
         plots.participation(drawn),
-        "Each device's weight in the sum, averaged over the rounds. A flat line weighs all alike.",
+        "Each device's weight in the sum, averaged over the rounds. A flat line weighs all alike. "
+        "Where devices count by their samples, black dashes mark their shares of those.",
         "No weights were recorded.",
     )
     page.section("Aggregation error")

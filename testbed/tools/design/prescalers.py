@@ -63,9 +63,9 @@ def design_for_experiment(
     objective = ConvexLoss(learner)
     config = RunConfig(experiment, bench, len(learner.initial_model))
     # What can be refused without radios is refused before any of them transmits.
+    objective.require_the_bounds_terms()
     make = maker_of(experiment)
     _fixed_scheme(experiment.scheme, config.statistics(np.ones(experiment.devices), 0.0), make)
-    objective.require_equal_shares()
     optimum = objective.optimum
     if path_gains is None:
         with open_uplink(config) as uplink:

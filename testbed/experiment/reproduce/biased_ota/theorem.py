@@ -34,7 +34,7 @@ class BoundCheck:
 def check_bound(setup: TrialSetup, rounds: int, trials: int) -> dict[str, BoundCheck]:
     """At the largest step size that meets the theorem's condition for any participation."""
     objective = setup.objective
-    objective.require_equal_shares()
+    objective.require_the_bounds_terms()
     step_size = largest_step_size(
         objective.strong_convexity, objective.smoothness.max(keepdims=True), np.ones(1)
     )
