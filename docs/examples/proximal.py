@@ -1,5 +1,4 @@
-"""FedProx, after Li, Sahu, Zaheer, Sanjabi, Talwalkar and Smith: local epochs that are held near
-the server's model."""
+"""FedProx, after Li et al., arXiv 1812.06127: local epochs, held near the server's model."""
 
 import torch
 

@@ -79,7 +79,7 @@ class ClientTraining(Training):
         if not due:
             return None
         metrics = _metrics_of(evaluations)
-        if index == experiment.learning.accuracy_every < experiment.rounds and not lacking:
+        if index == 1 < experiment.rounds and not lacking:
             require_among(experiment, metrics)
         return metrics
 

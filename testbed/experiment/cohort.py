@@ -111,7 +111,7 @@ class Cohort:
         if reports.fits and not (able := able & (self._holdings.sample_counts() > 0)).any():
             raise InputError(
                 f"learning.client: no device's fit returned any examples in round {index}; "
-                "return the number that it trained on"
+                "give it a fit that returns the number that it trained on"
             )
         return able
 

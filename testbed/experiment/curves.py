@@ -13,8 +13,7 @@ from testbed.core.config.urls import WITH_LOGINS
 from testbed.core.errors import BenchError, InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
-from testbed.processes.pool import answers, serve, usual_workers
-from testbed.records.run_folder import in_words
+from testbed.processes.pool import answers, serve, usual_workers, with_failures
 
 K = TypeVar("K")
 
@@ -64,30 +63,21 @@ def _train(request: list[str]) -> Any:
 
     experiment = Experiment.model_validate_json(request[0])
     bench, rows, energy_j = Bench.model_validate_json(request[1]), [], 0.0
-    try:
-        learner = Learner(experiment)
-        with open_training(
-            RunConfig(experiment, bench, len(learner.initial_model)), learner
-        ) as training:
-            for record in (checkpoint.record for checkpoint in training.checkpoints()):
-                energy_j += sum(record["energy_j"])
-                if record["metrics"] and "accuracy" not in record["metrics"]:
-                    raise InputError(
-                        "learning.task: this comparison goes by the accuracy, which the task "
-                        "lacks; compare the schemes with `testbed sweep --vary scheme=...`"
-                    )
-                if record["accuracy"] is not None:
-                    rows.append(
-                        (record["round"], record["accuracy"], record["airtime_s"], energy_j)
-                    )
-    except InputError as error:
-        return {"bad_input": str(error)}
-    except BenchError as error:
-        return {"failure": str(error)}
-    except Exception as error:
-        return in_words(error)
+    learner = Learner(experiment)
+    with open_training(
+        RunConfig(experiment, bench, len(learner.initial_model)), learner
+    ) as training:
+        for record in (checkpoint.record for checkpoint in training.checkpoints()):
+            energy_j += sum(record["energy_j"])
+            if record["metrics"] and "accuracy" not in record["metrics"]:
+                raise InputError(
+                    "learning.task: this comparison goes by the accuracy, which the task "
+                    "lacks; compare the schemes with `testbed sweep --vary scheme=...`"
+                )
+            if record["accuracy"] is not None:
+                rows.append((record["round"], record["accuracy"], record["airtime_s"], energy_j))
     return {"rows": rows}
 
 
 if __name__ == "__main__":
-    serve(_train)
+    serve(with_failures(_train))

@@ -12,5 +12,6 @@ def divergence(round_index: int, symptom: str) -> BenchError:
             "the first losses or gradients are not finite; check the data and the model"
         )
     return BenchError(
-        f"the model diverged in round {round_index}: {symptom}; lower learning.step_size"
+        f"the model diverged in round {round_index}: {symptom}; lower learning.step_size, "
+        "or the rate of any local training"
     )

@@ -21,12 +21,11 @@ from testbed.experiment.plain_loop import open_training
 from testbed.experiment.rounds import Record
 from testbed.learning.trainee import Trainee, open_trainee
 from testbed.plugins import imports
-from testbed.processes.pool import answers, serve, usual_workers
-from testbed.records.run_folder import in_words
+from testbed.processes.pool import answers, serve, usual_workers, with_failures
 
 AVERAGED = (
     *("airtime_s", "elapsed_s", "weights", "norms", "clipped_share", "energy_j", "power_shares"),
-    "modelled_airtime_s",
+    *("modelled_airtime_s", "sample_counts"),
 )
 _KEPT = ("loss", "metrics", "gradient_bound", *AVERAGED)
 
@@ -68,7 +67,9 @@ def _workers_for(experiment: Experiment) -> int:
 def _train(trainee: Trainee, bench: Bench, trial: int) -> Trial:
     config = RunConfig(trainee.experiment, bench, len(trainee.initial_model), trial=trial)
     try:
-        with open_training(config, trainee) as training:
+        # A client's module may hold what it trains, so each trial loads its own.
+        pins = None if trainee.local else imports.Pins()
+        with imports.pinned(pins), open_training(config, trainee) as training:
             lines = (checkpoint.record for checkpoint in training.checkpoints())
             records = [{key: line[key] for key in _KEPT if key in line} for line in lines]
     except BenchError as error:
@@ -99,19 +100,12 @@ def _trainee(experiment: str) -> tuple[Trainee, Digests]:
 
 def _answer(request: list[Any]) -> Any:
     experiment, bench, trial = request
-    try:
-        trainee, inputs = _trainee(experiment)
-        records, travel_s, model = _train(trainee, Bench.model_validate_json(bench), trial)
-    except InputError as error:
-        return {"bad_input": str(error)}
-    except BenchError as error:
-        return {"failure": str(error)}
-    except Exception as error:
-        return in_words(error)
+    trainee, inputs = _trainee(experiment)
+    records, travel_s, model = _train(trainee, Bench.model_validate_json(bench), trial)
     sent = "" if trial else b64encode(model.astype(np.float32).tobytes()).decode()
     return {"records": records, "travel_s": travel_s, "model": sent, "inputs": inputs}
 
 
 if __name__ == "__main__":
     with imports.pinned():
-        serve(_answer)
+        serve(with_failures(_answer))

@@ -30,6 +30,7 @@ class Pins:
     by_folder: dict[Path, folders.Folder] = field(default_factory=dict)
 
 
+_OURS = str(Path(__file__).parents[1])
 _allowed: frozenset[str] | None = None
 _pins: ContextVar[Pins | None] = ContextVar("pins", default=None)
 
@@ -55,10 +56,8 @@ def load(reference: str, setting: str = "") -> Any:
     return live.load(reference) if live.is_live(reference) else _load(reference, setting)[0]
 
 
-def forget(reference: str) -> None:
-    """A file will run anew, with fresh globals, unless this run has pinned it already."""
-    if is_file(place := reference.rpartition(":")[0]):
-        folders.forget(Path(place).parent)
+def is_pinned(place: str) -> bool:
+    return place in (_pins.get() or Pins()).by_place
 
 
 def fingerprints(settings: Mapping[str, str]) -> dict[str, str]:
@@ -119,20 +118,21 @@ def blamed(action: str) -> Iterator[None]:
         yield
     except UserFacingError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [f" at {f.filename}:{f.lineno}" for f in frames if not _is_library(f.filename)]
-        if isinstance(error, SyntaxError) and error.lineno and not _is_library(str(error.filename)):
+        if isinstance(error, SystemExit) and frames[-1].filename.startswith(_OURS):
+            raise  # A signal's handler is ending this process.
+        lines = [f" at {f.filename}:{f.lineno}" for f in frames if not is_library(f.filename)]
+        if isinstance(error, SyntaxError) and error.lineno and not is_library(str(error.filename)):
             lines.append(f" at {error.filename}:{error.lineno}")
         raise InputError(
             f"{action} failed{lines[-1] if lines else ''}: {type(error).__name__}: {error!s:.300}"
         ) from error
 
 
-def _is_library(filename: str) -> bool:
-    ours = str(Path(__file__).parents[1])
-    return filename.startswith(("<", ours, str(Path(traceback.__file__).parent))) or (
-        "site-packages" in filename
+def is_library(filename: str) -> bool:
+    return filename.startswith(("<", _OURS, str(Path(traceback.__file__).parent))) or (
+        "site-packages" in filename or "dist-packages" in filename
     )
 
 

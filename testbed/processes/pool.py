@@ -10,11 +10,13 @@ import selectors
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, suppress
 from subprocess import Popen
 from typing import Any, TypeVar
 
+from testbed.core.errors import BenchError, InputError
 from testbed.processes.children import child, unwind_on_termination
 
 K = TypeVar("K")
@@ -57,6 +59,23 @@ def answers(
                     yield key, json.loads(answer)
                 else:
                     yield key, f"its process ended with status {worker.wait()}; out of memory?"
+
+
+def with_failures(answer: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Its errors become the answers ``{"bad_input": text}`` and ``{"failure": text}``, or for any
+    other a text, as when its process dies."""
+
+    def guarded(request: Any) -> Any:
+        try:
+            return answer(request)
+        except InputError as error:
+            return {"bad_input": str(error)}
+        except BenchError as error:
+            return {"failure": str(error)}
+        except Exception as error:
+            return traceback.format_exception_only(error)[-1].strip()
+
+    return guarded
 
 
 def serve(answer: Callable[[Any], Any]) -> None:

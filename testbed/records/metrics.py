@@ -1,6 +1,6 @@
 """A task's metrics in a run's records. A run may have stored its accuracy alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _LABELS = {"rmse": "RMSE", "r2": "R²", "test_loss": "loss"}
@@ -21,6 +21,11 @@ def metrics_in(line: Mapping[str, Any], suffix: str = "") -> dict[str, Any]:
 
 def in_words(name: str) -> str:
     return f"test {_LABELS.get(name, name)}"
+
+
+def loss_in_words(descriptions: Iterable[Mapping[str, Any]]) -> str:
+    """A client that tells no training loss has its test loss in that place."""
+    return "loss" if any(one.get("task") == "client" for one in descriptions) else "training loss"
 
 
 def as_text(value: float, decimals: int = 4) -> str:

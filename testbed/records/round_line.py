@@ -21,6 +21,7 @@ class RoundLine(msgspec.Struct):
     aggregation_nmse_db: float | None = None
     channel_nmse_db: float | None = None
     weights: list[float] | None = None
+    sample_counts: list[float] | None = None
     positions_m: list[float] | None = None
     absent: list[int] | None = None
     events: list[str] | None = None

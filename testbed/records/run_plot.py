@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from testbed.records.figures import scale_to
-from testbed.records.metrics import in_words, metric_names, metrics_in
+from testbed.records.metrics import in_words, loss_in_words, metric_names, metrics_in
 from testbed.records.run_folder import RunFolder
+from testbed.records.sample_shares import SampleShares
 
 _ERRORS = {
     "aggregation_nmse_db": "against the mean gradient",
@@ -21,8 +22,10 @@ _MAX_SHADED = 10_000
 def plot_run(folder: RunFolder, title: str, summary: dict[str, Any]) -> None:
     name, participation = metric_names(summary)[0], summary["participation"]
     keys = ("round", "loss", *_ERRORS, "metric")
+    sample_shares = SampleShares(summary)
 
     def row(line: dict[str, Any]) -> list[float | None]:
+        sample_shares.add(line.get("sample_counts"))
         intervals = line.get("loss_ci95"), metrics_in(line, "_ci95").get(name)
         ends = (end for interval in intervals for end in interval or (None, None))
         return [*map(line.get, keys[:-1]), metrics_in(line).get(name), *ends]
@@ -37,7 +40,7 @@ def plot_run(folder: RunFolder, title: str, summary: dict[str, Any]) -> None:
     figure.suptitle(title, parse_math=False)
     loss, metric, error, shares = figure.subplots(2, 2).ravel()
     loss.plot(columns["round"], columns["loss"], marker=marker)
-    loss.set(xlabel="round", ylabel="training loss")
+    loss.set(xlabel="round", ylabel=loss_in_words([summary]))
     if not scale_to(loss, "loss", columns["loss"]) and columns["loss"].min() >= 0:
         loss.set_ylim(0, None)
     tested = np.isfinite(columns["metric"])
@@ -59,13 +62,16 @@ def plot_run(folder: RunFolder, title: str, summary: dict[str, Any]) -> None:
     error.set(xlabel="round", ylabel="aggregation error (dB)")
     if measured:
         error.legend()
-    else:
-        error.text(0.5, 0.5, "none measured", ha="center", transform=error.transAxes)
-        error.set(xticks=[], yticks=[])
+    has_values = np.isfinite(columns["loss"]).any(), tested.any(), measured
+    for axes, has in zip((loss, metric, error), has_values, strict=True):
+        if has:
+            axes.grid(alpha=0.3)
+        else:
+            axes.text(0.5, 0.5, "none measured", ha="center", transform=axes.transAxes)
+            axes.tick_params(left=False, bottom=False, labelleft=False, labelbottom=False)
     shares.bar(range(len(participation)), participation)
-    if summary.get("weighting") == "samples":
-        counts = np.array(summary["data"]["sample_counts"])
-        edges, wanted = np.arange(len(counts) + 1) - 0.5, counts / counts.sum()
+    if (wanted := sample_shares.mean()).size:
+        edges = np.arange(len(wanted) + 1) - 0.5
         shares.stairs(wanted, edges, baseline=None, color="black", ls="--", label="by samples")
     else:
         shares.axhline(1 / len(participation), color="black", ls="--", lw=1, label="equal shares")
@@ -74,8 +80,6 @@ def plot_run(folder: RunFolder, title: str, summary: dict[str, Any]) -> None:
     shares.legend()
     for axes in (loss, metric, shares):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    for axes in (loss, metric, error):
-        axes.grid(alpha=0.3)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(folder.plot_path, dpi=100)

@@ -288,10 +288,15 @@ def test_a_node_started_by_hand_needs_allow_and_withholds_updates(file):
 
 
 def test_trials_sweeps_and_reports_do_without_losses(file, tmp_path):
-    arguments = *command(file, "Plain", "rounds=3", "learning.accuracy_every=2"), "--bench", "ideal"
+    arguments = *command(file, "Plain", "rounds=4", "learning.accuracy_every=3"), "--bench", "ideal"
     run = cli("run", *arguments, "--out", tmp_path / "run")
     assert run.returncode == 0 and "loss unknown" in run.stdout
-    assert [bool(line["metrics"]) for line in rounds_of(tmp_path / "run")] == [False, True, True]
+    assert [bool(line["metrics"]) for line in rounds_of(tmp_path / "run")] == [
+        True,
+        False,
+        True,
+        True,
+    ]
     trials = cli_json("run", *arguments, "--trials", 2, "--out", tmp_path / "trials")
     assert trials["model_sha256"] == testbed.load_run(tmp_path / "run").summary["model_sha256"]
     vary = "--vary", "scheme=error-free,vanilla", "--workers", 1

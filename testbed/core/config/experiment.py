@@ -135,7 +135,11 @@ class Experiment(Section):
         return self.learning.weighting or ("samples" if have_own_sizes else None)
 
     def tests_after(self, round_index: int) -> bool:
-        return round_index % self.learning.accuracy_every == 0 or round_index == self.rounds
+        """A client's first test comes early, to show any fault in it while little is lost."""
+        first = round_index == 1 and bool(self.learning.client)
+        return (
+            first or round_index % self.learning.accuracy_every == 0 or round_index == self.rounds
+        )
 
     @field_validator("array", mode="before")
     @classmethod

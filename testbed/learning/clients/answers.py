@@ -1,5 +1,6 @@
 """What a client's ``fit`` and ``evaluate`` return, checked. ``source`` starts a message."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -28,9 +29,10 @@ def parts_of(answer: Any, first: str, source: str) -> tuple[Any, int, dict[str, 
 
 
 def number(value: Any) -> float | None:
-    """Also of NumPy's and torch's scalars."""
-    axes = getattr(value, "ndim", 0)
-    if axes or isinstance(value, str | bytes | bool | np.bool_):
+    """Also of NumPy's and torch's arrays of one entry."""
+    if getattr(value, "ndim", 0):
+        return number(value.item()) if math.prod(value.shape) == 1 else None
+    if isinstance(value, str | bytes | bool | np.bool_):
         return None
     with suppress(TypeError, ValueError, OverflowError):
         return float(value)

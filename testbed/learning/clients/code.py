@@ -1,11 +1,12 @@
 """The user's code for clients: loading it, and the conditions under which it is called."""
 
 import hashlib
+import inspect
 import os
 import random
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,16 @@ from testbed.core.errors import InputError
 from testbed.learning.clients.interface import SETTING, Client, Config, PlainClient
 from testbed.learning.clients.layout import Layout
 from testbed.learning.seeding import fixed_draws
-from testbed.plugins import imports
+from testbed.plugins import fresh, imports
 
 OFFLINE = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 """Flower reads the first as it is imported."""
 _ROUND_KEYS = ("server_round", "server-round", "current_round")
 _MODEL = "learning.model"
+_NO_SUCH_OPTION = (
+    "if that is a key of its config or run_config, give it in learning.client_options, "
+    "as no pyproject.toml is read"
+)
 
 
 class ClientCode:
@@ -34,9 +39,11 @@ class ClientCode:
         torch.set_num_threads(learning.threads)
         self._experiment = experiment
         self._options = learning.client_config
-        imports.forget(learning.client)  # An earlier run may have trained a global model.
-        with apart():
-            self._named = imports.load(learning.client, SETTING)
+        self._reference = learning.client
+        fresh.forget(learning.client)
+        with apart(), fresh.noting(learning.client), _without_arguments(learning.client):
+            with self.calling("loading it", "import"):
+                self._named = imports.load(learning.client, SETTING)
             self.sha256 = imports.fingerprints(learning.code())
         if not callable(self._named):
             raise InputError(
@@ -45,13 +52,15 @@ class ClientCode:
             )
 
     def client(self, device: int) -> Client:
-        with self.calling(f"making device {device}'s client", "client", device):
+        what = f"making device {device}'s client"
+        with fresh.noting(self._reference), self.calling(what, "client", device):
             if _has_flower():
                 from testbed.learning.clients import flower
 
                 if flower.is_app(self._named):
                     devices = self._experiment.devices
                     return flower.of_app(self._named, device, devices, self._options)
+            _require_a_maker(self._named)
             return _adapted(self._named(device))
 
     def first_model(self, device: int, client: Client | None = None) -> Layout:
@@ -66,17 +75,19 @@ class ClientCode:
             told = client.get_parameters(self._options)
             if told is None or (isinstance(told, list) and not told):
                 raise InputError(
-                    f"{SETTING} has no get_parameters that gives the first model; add one, or "
-                    f"set {_MODEL} = 'path/file.py:name' to what makes a torch module or the arrays"
+                    f"{SETTING} has no get_parameters that gives the first model, as no app of the "
+                    f"Message API has; set {_MODEL} = 'path/file.py:name' to what makes a torch "
+                    "module or the arrays"
                 )
             return Layout(told, f"{SETTING}: get_parameters returned")
 
     def config(self, round_index: int) -> Config:
         return dict.fromkeys(_ROUND_KEYS, round_index) | self._options
 
+    @contextmanager
     def calling(
         self, what: str, purpose: str, *indices: int, setting: str = SETTING
-    ) -> AbstractContextManager[None]:
+    ) -> Iterator[None]:
         """Seed the global generators for one call, within ``apart``."""
         key = repr((self._experiment.seed, purpose, indices)).encode()
         seed = int.from_bytes(hashlib.sha256(key).digest()[:4])
@@ -84,7 +95,13 @@ class ClientCode:
         (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(seed)
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
-        return imports.blamed(f"{setting}: {what}")
+        try:
+            with imports.blamed(f"{setting}: {what}"):
+                yield
+        except InputError as error:
+            if isinstance(error.__cause__, KeyError) and setting == SETTING:
+                raise InputError(f"{error}; {_NO_SUCH_OPTION}") from error
+            raise
 
 
 @contextmanager
@@ -92,6 +109,30 @@ def apart() -> Iterator[None]:
     """Around any number of calls: they leave no trace on stdout or in the global generators."""
     with _printing_to_stderr(), fixed_draws():
         yield
+
+
+@contextmanager
+def _without_arguments(reference: str) -> Iterator[None]:
+    """A script that parses its command line gets its defaults."""
+    arguments, sys.argv = sys.argv, [reference.rpartition(":")[0]]
+    try:
+        yield
+    finally:
+        sys.argv = arguments
+
+
+def _require_a_maker(named: Any) -> None:
+    with suppress(ValueError):  # It has no signature to look at.
+        signature = inspect.signature(named)
+        if next(iter(signature.parameters), "") == "context":
+            raise InputError(f"{SETTING} takes a context; name the ClientApp that is made of it")
+        try:
+            signature.bind(0)
+        except TypeError as error:
+            raise InputError(
+                f"{SETTING} takes {signature!s:.200}, and is called with the device's number "
+                "alone; name a function that makes the client from that"
+            ) from error
 
 
 def _has_flower() -> bool:

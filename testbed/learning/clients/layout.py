@@ -48,11 +48,16 @@ class Layout:
                 f"{source} {len(arrays)} arrays, and the model has {len(self._names)}; "
                 "return all that it was given, in their order"
             )
-        for name, array, (shape, _) in zip(self._names, arrays, self._kinds, strict=True):
+        for name, array, (shape, kind) in zip(self._names, arrays, self._kinds, strict=True):
             if array.shape != shape:
                 raise InputError(
                     f"{source} array {name} as {list(array.shape)}, and the model has it as "
                     f"{list(shape)}; return the shapes that it was given"
+                )
+            if kind.kind != "f" and array.dtype.kind == "f" and (array % 1 > 0).any():
+                raise InputError(
+                    f"{source} fractions in array {name}, which is {kind} in the first model and "
+                    "would lose them; start it as floats, such as 0.0 in place of 0"
                 )
         values = end_to_end(arrays)
         if len(self.whole) and np.abs(values[self.whole]).max() > _LARGEST_WHOLE:

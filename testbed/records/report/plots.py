@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from testbed.core.units import Array
 from testbed.records.figures import scale_to
-from testbed.records.metrics import MOST_SHOWN, in_words
+from testbed.records.metrics import MOST_SHOWN, in_words, loss_in_words
 from testbed.records.report.groups import Group, metrics_of
 from testbed.records.report.runs import ERRORS, Run
 
@@ -29,7 +29,7 @@ def learning(groups: Sequence[Group], against: str, label: str) -> Figure | None
     columns = 2 if len(names) == 4 else min(len(names), 3)
     rows = math.ceil(len(names) / columns)
     figure = Figure(figsize=(_WIDTH_IN, 0.8 + 2.8 * rows), layout="constrained")
-    drawn = {}
+    drawn, descriptions = {}, [run.description for group in groups for run in group.runs]
     for place, name in enumerate(names):
         axes, shown = figure.add_subplot(rows, columns, place + 1), [np.zeros(0)]
         for number, group in enumerate(groups):
@@ -42,7 +42,7 @@ def learning(groups: Sequence[Group], against: str, label: str) -> Figure | None
                 shown.append(mean[known])
                 _band(axes, x[known], mean[known], half[known], _style(number))
         axes.set_xlabel(label)
-        axes.set_ylabel(in_words(name) if place else "training loss", parse_math=False)
+        axes.set_ylabel(in_words(name) if place else loss_in_words(descriptions), parse_math=False)
         _limit(axes, name, np.concatenate(shown))
         _rule(axes, whole=against == "round")
     return _with_legend(figure, dict(sorted(drawn.items())))
@@ -63,7 +63,7 @@ def participation(groups: Sequence[Group]) -> Figure | None:
             drawn[number] = group
             style = _style(number) | {"marker": "o", "markersize": 3}
             _band(axes, np.arange(mean.size) + ranked, mean, half, style)
-        if (wanted := group.mean(lambda run: in_order(run.sample_shares))[0]).size:
+        if (wanted := group.mean(lambda run: in_order(run.sample_shares.mean()))[0]).size:
             axes.plot(np.arange(wanted.size) + ranked, wanted, "_", color="black", markersize=14)
     label = "devices, from the most to the least weighted" if ranked else "device"
     axes.set(xlabel=label, ylabel="mean weight", ylim=(0, 1.05 * axes.get_ylim()[1]))

@@ -19,6 +19,7 @@ from testbed.records.first_release import left_labels_out
 from testbed.records.metrics import metric_names, metrics_in
 from testbed.records.round_line import RoundLine
 from testbed.records.run_folder import read_error
+from testbed.records.sample_shares import SampleShares
 from testbed.records.sweep_folder import SweepFolder, read_record
 
 MAX_FAULTS_LISTED = 200
@@ -53,6 +54,7 @@ class Run:
         self.moves: list[tuple[int, list[float]]] = []
         self.rounds = 0
         self._weights: Array = np.zeros(0)
+        self.sample_shares = SampleShares(self.description)
         self._absent: list[int] = []
         columns = {key: array("d") for key in _SCALARS}
         for line in self._lines():
@@ -89,13 +91,6 @@ class Run:
         """Each device's mean weight so far."""
         return self._weights / max(self.rounds, 1)
 
-    @property
-    def sample_shares(self) -> Array:
-        """Each device's, if that is what it should count for."""
-        by_samples = self.description.get("weighting") == "samples"
-        counts = np.array(self.description["data"]["sample_counts"] if by_samples else [], float)
-        return counts / (counts.sum() or 1)
-
     def _lines(self) -> Iterator[RoundLine]:
         decoder = msgspec.json.Decoder(RoundLine)
         with suppress(FileNotFoundError), (self.path / "rounds.jsonl").open("rb") as file:
@@ -108,6 +103,7 @@ class Run:
 
     def _add(self, line: RoundLine) -> None:
         self.rounds += 1
+        self.sample_shares.add(line.sample_counts)
         if line.weights:
             if not self._weights.size:
                 self._weights = np.zeros(len(line.weights))
