@@ -123,7 +123,7 @@ class BatchedModels:
         counts, entropies, labels = [], [], self._data.test_labels
         for logits in self._test_logits():
             counts.append(self._right(logits))
-            logs = logits.permute(1, 2, 0).log_softmax(dim=1)
+            logs = logits.log_softmax(dim=1)
             entropies.append(-logs.gather(1, labels.expand(len(logs), 1, -1)).sum(dim=(1, 2)))
         return {"accuracy": self._means(counts), "test_loss": self._means(entropies)}
 
@@ -132,13 +132,13 @@ class BatchedModels:
         return as_flat(self._weights().cpu().numpy())
 
     def _test_logits(self) -> Iterator[torch.Tensor]:
-        """``[samples, models, classes]``, for some of the models at a time."""
+        """``[models, classes, samples]``, for some of the models at a time."""
         data = self._data
         for models in self._weights().flatten(0, 1).split(_MODELS_TESTED_AT_ONCE):
-            yield (data.test_features @ models.flatten(0, 1).T).unflatten(1, (-1, data.classes))
+            yield (models.flatten(0, 1) @ data.test_features.T).unflatten(0, (-1, data.classes))
 
     def _right(self, logits: torch.Tensor) -> torch.Tensor:
-        return (logits.max(dim=-1).indices == self._data.test_labels[:, None]).sum(dim=0)
+        return (logits.max(dim=1).indices == self._data.test_labels).sum(dim=1)
 
     def _means(self, sums: list[torch.Tensor]) -> Array:
         totals = torch.cat(sums).cpu().numpy().astype(float)

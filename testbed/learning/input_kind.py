@@ -45,22 +45,40 @@ def input_kind(experiment: Experiment, split: Split, outputs: models.Outputs) ->
     if own_model and values.dtype.kind != "f" and _takes_tokens(experiment, split, outputs):
         return "tokens"
     if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > _WHOLE_IN_FLOAT32:
-        raise doubt(split, "float32 would round the largest")
+        raise _doubt(split, "float32 would round the largest")
     plain: InputKind = "pictures" if values.dtype == np.uint8 else "values"
     if plain == "pictures" and values.max() < _LEAST_WHITE:
-        raise doubt(split, f"they end at {values.max()}, which is dark for pictures")
+        raise _doubt(split, f"they end at {values.max()}, which is dark for pictures")
     shape = values.shape[1:]
     if len(shape) == 2:
         kind = _layout(experiment, split, outputs, "values", "pictures")
         if kind == "values" and plain == "pictures":
-            raise doubt(split, "learning.model does not take them as pictures")
+            raise _doubt(split, "learning.model does not take them as pictures")
         return kind
     if len(shape) == 3 and shape[2] <= 4 < shape[0]:
         return _layout(experiment, split, outputs, "channels-last", plain)
     return plain
 
 
-def doubt(split: Split, reason: str) -> InputError:
+def require_same_form(train: Split, test: Split, kind: InputKind, is_stated: bool) -> None:
+    shapes = [list(split.input_shape(kind)) for split in (train, test)]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"data.source: training samples are {shapes[0]} but test samples {shapes[1]}; "
+            "give both the same shape"
+        )
+    shapes = [list(split.labels.shape[1:]) for split in (train, test)]
+    if [n for n in shapes[0] if n > 1] != [n for n in shapes[1] if n > 1]:
+        raise InputError(
+            f"data.source: training targets are {shapes[0]} but test targets {shapes[1]}; "
+            "give both the same shape"
+        )
+    are_bytes = [split.images.dtype == np.uint8 for split in (train, test)]
+    if are_bytes[0] != are_bytes[1] and not is_stated and kind != "tokens":
+        raise _doubt(train, f"the test inputs {test.images.dtype}, which are scaled otherwise")
+
+
+def _doubt(split: Split, reason: str) -> InputError:
     return InputError(
         f"data.inputs: the inputs are {split.images.dtype} {list(split.images.shape)}, "
         f"and {reason}; {_CHOICES}"
@@ -87,7 +105,7 @@ def _takes_tokens(experiment: Experiment, split: Split, outputs: models.Outputs)
     if any(alike(whole, near) and not alike(whole, whole + 1) for whole, near in _BELOW_NEXT):
         return True
     if split.images.dtype == np.uint8 and (len(shape) == 1 or alike(0, 1)):
-        raise doubt(split, "learning.model takes both whole numbers and fractions")
+        raise _doubt(split, "learning.model takes both whole numbers and fractions")
     return False
 
 
@@ -115,7 +133,7 @@ def _layout(
         return other
     if first.shape != second.shape or not torch.allclose(first, second, atol=1e-5, equal_nan=True):
         shapes = " and as ".join(str(list(probe.input_shape(kind))) for kind in (usual, other))
-        raise doubt(split, f"learning.model takes a sample both as {shapes}")
+        raise _doubt(split, f"learning.model takes a sample both as {shapes}")
     return usual
 
 

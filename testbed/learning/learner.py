@@ -20,7 +20,7 @@ from testbed.learning import models
 from testbed.learning.batches import VALUES_AT_ONCE, Batches
 from testbed.learning.datasets import Dataset
 from testbed.learning.guarded_task import GuardedTask, task_of
-from testbed.learning.input_kind import doubt, input_kind
+from testbed.learning.input_kind import input_kind, require_same_form
 from testbed.learning.local_round import LocalRound, Objective, Samples, Trained
 from testbed.learning.network import Network, array
 from testbed.learning.optimizer import ServerOptimizer
@@ -73,7 +73,9 @@ class Learner:
         self._outputs = models.Outputs.of(targets, data.classes, self._split)
         self.input_kind = input_kind(experiment, self._split, self._outputs)
         if self.dataset.has_train:
-            self._check_training_data()
+            require_same_form(self.dataset.train, self._split, self.input_kind, bool(data.inputs))
+            if data.partition != "local":
+                self.share(0)
         if targets == "classes" and not on_device:
             require_room_for_labels(experiment)
         self._network = self._build()
@@ -209,27 +211,6 @@ class Learner:
         if device is None:
             return self._batches.get(self.dataset.test, self._test_order)
         return self._batches.get(self.dataset.train, self.share(device))
-
-    def _check_training_data(self) -> None:
-        train, test = self.dataset.train, self._split
-        shapes = [list(split.input_shape(self.input_kind)) for split in (train, test)]
-        if shapes[0] != shapes[1]:
-            raise InputError(
-                f"data.source: training samples are {shapes[0]} but test samples {shapes[1]}; "
-                "give both the same shape"
-            )
-        shapes = [list(split.labels.shape[1:]) for split in (train, test)]
-        if [n for n in shapes[0] if n > 1] != [n for n in shapes[1] if n > 1]:
-            raise InputError(
-                f"data.source: training targets are {shapes[0]} but test targets {shapes[1]}; "
-                "give both the same shape"
-            )
-        are_bytes = [split.images.dtype == np.uint8 for split in (train, test)]
-        stated = self.experiment.data.inputs
-        if are_bytes[0] != are_bytes[1] and not stated and self.input_kind != "tokens":
-            raise doubt(train, f"the test inputs {test.images.dtype}, which are scaled otherwise")
-        if self.experiment.data.partition != "local":
-            self.share(0)
 
     def _build(self) -> Network:
         experiment, kind = self.experiment, self.input_kind
