@@ -1,11 +1,11 @@
 """The ``testbed`` command. Each verb is a thin module that imports its work only when called."""
 
 import io
-import json
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated, NoReturn
 
 import typer
@@ -34,6 +34,7 @@ from testbed.cli import (
     sweep,
     twin,
 )
+from testbed.cli.json_output import only_json, print_json, reserve_stdout, wants_json
 from testbed.core.errors import UserFacingError, printable
 from testbed.processes.children import collect_less, unwind_on_termination
 
@@ -86,6 +87,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+        if wants_json(sys.argv):
+            reserve_stdout()
     collect_less()
     unwind_on_termination()
     signal.signal(signal.SIGINT, _interrupted)
@@ -95,7 +98,8 @@ def main() -> None:
 def run_command(arguments: Sequence[str]) -> None:
     """It ends in ``SystemExit``, with the command's status."""
     try:
-        app(arguments, prog_name="testbed")
+        with only_json() if wants_json(arguments) else nullcontext():
+            app(arguments, prog_name="testbed")
     except UserFacingError as error:
         _fail(str(error), error.exit_status, arguments)
     except OSError as error:
@@ -110,6 +114,6 @@ def _interrupted(_number: int, _frame: object) -> None:
 
 def _fail(message: str, status: int, arguments: Sequence[str]) -> NoReturn:
     print(f"error: {printable(message)}", file=sys.stderr)
-    if "--json" in arguments:
-        print(json.dumps({"error": message}))
+    if wants_json(arguments):
+        print_json({"error": message})
     sys.exit(status)

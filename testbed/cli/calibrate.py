@@ -1,12 +1,12 @@
 """``testbed calibrate``."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import (
     BenchName,
     Devices,
@@ -75,6 +75,6 @@ def calibrate(
         write_json(out / steps.REPORT_FILE, report)
         plot_calibration(report, out)
     if as_json:
-        print(json.dumps(report))
+        print_json(report)
     else:
         print(f"Report and plots: {out}" if out else "For the plots, add --out DIR.")

@@ -1,11 +1,11 @@
 """``testbed channels``."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
@@ -36,7 +36,7 @@ def channels(
     snapshots, devices, subcarriers = stored.h.shape
     if as_json:
         sizes = {"snapshots": snapshots, "devices": devices, "subcarriers": subcarriers}
-        print(json.dumps({"file": str(out), "rounds": [rounds[0], rounds[-1]]} | sizes))
+        print_json({"file": str(out), "rounds": [rounds[0], rounds[-1]]} | sizes)
         return
     detail = "flat" if subcarriers == 1 else f"on {subcarriers} subcarriers"
     print(f"{out}: {snapshots} snapshots of {devices} devices, {detail}, ", end="")

@@ -1,12 +1,12 @@
 """``testbed design``."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json, Settings
 from testbed.core.errors import InputError
 
@@ -71,7 +71,10 @@ def prescalers(
                 f"{result['largest_step_size']:.4g}, and it is {result['step_size']:.4g}",
                 file=sys.stderr,
             )
-    print(json.dumps(result) if as_json else f"{_describe(result)}\npath gains: from {gains_from}")
+    if as_json:
+        print_json(result)
+    else:
+        print(f"{_describe(result)}\npath gains: from {gains_from}")
 
 
 def _is_case_file(source: str) -> bool:

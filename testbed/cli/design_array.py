@@ -1,13 +1,13 @@
 """``testbed design array``."""
 
 import cmath
-import json
 import math
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json, Seed
 from testbed.core.errors import InputError
 
@@ -46,7 +46,10 @@ def array(
     if threshold is not None and not (name == "dc" and 0 < threshold < math.inf):
         raise InputError("--threshold must be above zero, and goes with --solver dc")
     result = design_array(file, Solver.named(name, effort, threshold), fixed, seed)
-    print(json.dumps(result) if as_json else _describe(result))
+    if as_json:
+        print_json(result)
+    else:
+        print(_describe(result))
 
 
 def _describe(result: dict[str, Any]) -> str:

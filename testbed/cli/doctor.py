@@ -1,12 +1,12 @@
 """``testbed doctor``."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import (
     BenchName,
     Devices,
@@ -48,7 +48,10 @@ def doctor(
     report = examine_into(bundle, config, trial) if bundle else examine(config, trial)
     if bundle:
         report["bundle"] = str(bundle)
-    print(json.dumps(report) if as_json else f"{_describe(report)}\nBench: {config.bench.label}")
+    if as_json:
+        print_json(report)
+    else:
+        print(f"{_describe(report)}\nBench: {config.bench.label}")
     if bundle and not as_json:
         print(f"Bundle: {bundle}")
     for check in report["checks"]:

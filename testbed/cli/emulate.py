@@ -1,12 +1,12 @@
 """``testbed emulate``."""
 
-import json
 import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json, Seed, Settings, bench_alone
 from testbed.core.errors import InputError
 
@@ -37,7 +37,7 @@ def emulate(
             out.write_text(text, encoding="utf-8")
         server, others = rack.bench.server.address, [spec.address for spec in rack.bench.radios]
         if as_json:
-            print(json.dumps({"server": server, "radios": others}), flush=True)
+            print_json({"server": server, "radios": others})
         else:
             lines = (f"radio {index}: {address}" for index, address in enumerate(others))
             print(f"server: {server}", *lines, "Serving; Ctrl-C stops.", sep="\n", flush=True)

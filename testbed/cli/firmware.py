@@ -1,12 +1,12 @@
 """``testbed firmware``."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json, Settings, bench_alone
 
 
@@ -31,7 +31,7 @@ def firmware(
             path.chmod(0o755)
     written = [str(out / name) for name in files]
     if as_json:
-        print(json.dumps({"written": written, "warnings": warnings}))
+        print_json({"written": written, "warnings": warnings})
     else:
         print("\n".join(f"Wrote {path}" for path in written))
     for warning in warnings:

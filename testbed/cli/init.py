@@ -1,12 +1,12 @@
 """``testbed init``."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
@@ -49,7 +49,7 @@ def init(
         raise InputError(f"cannot write in {folder}: {error.strerror}; name another") from error
     if as_json:
         found = {"radios": list(map(asdict, files.found))} if discover else {}
-        print(json.dumps({"written": list(map(str, texts)), "notes": files.notes} | found))
+        print_json({"written": list(map(str, texts)), "notes": files.notes} | found)
     else:
         lines = [f"Found {described(radio)}" for radio in files.found]
         print(*lines, *(f"Wrote {path}" for path in texts), *files.notes, sep="\n")

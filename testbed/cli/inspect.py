@@ -1,12 +1,12 @@
 """``testbed inspect``."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
@@ -70,7 +70,7 @@ def inspect(
             found.warnings.append(f"cannot write {target}: {error.strerror}; give another --plot")
     report = found.report() | {"plot": drawn}
     if as_json:
-        print(json.dumps(report))
+        print_json(report)
     else:
         print(as_text(report) + (f"\n\nPlot: {drawn}" if drawn else ""))
     for warning in found.warnings:

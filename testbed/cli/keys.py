@@ -1,11 +1,11 @@
 """``testbed keys``."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
@@ -33,7 +33,7 @@ def keys(
     written = make_keys(out, names if CONTROLLER in kept else [CONTROLLER, *names])
     anew = [path for path in written if path.suffix == SECRET and path.stem in kept]
     if as_json:
-        print(json.dumps({"written": list(map(str, written)), "renewed": list(map(str, anew))}))
+        print_json({"written": list(map(str, written)), "renewed": list(map(str, anew))})
         return
     for path in written:
         print(f"Wrote {path}{', in place of a revoked one; copy it anew' * (path in anew)}")

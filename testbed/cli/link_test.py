@@ -1,6 +1,5 @@
 """``testbed link-test``."""
 
-import json
 import math
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import (
     BenchName,
     CaptureShots,
@@ -68,7 +68,7 @@ def link_test(
     for warning in result["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if as_json:
-        print(json.dumps(result))
+        print_json(result)
     else:
         floor = "noise and cross terms give" if non_coherent else "noise alone gives"
         print(

@@ -1,7 +1,6 @@
 """``testbed list``."""
 
-import json
-
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json
 
 
@@ -22,7 +21,7 @@ def list_names(as_json: Json = False) -> None:
     names = {"experiments": list(builtin_experiments())}
     names |= {group: plugins.names(group) for group in groups}
     if as_json:
-        print(json.dumps(names | {"example_benches": list(example_benches())}))
+        print_json(names | {"example_benches": list(example_benches())})
         return
     for group, members in names.items():
         print(f"{group}: {', '.join(members)}")

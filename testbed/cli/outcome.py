@@ -1,6 +1,5 @@
 """How ``run`` and ``resume`` end: with the results, or with the way to go on."""
 
-import json
 import shlex
 import sys
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.core.errors import InputError, UserFacingError
 from testbed.records.metrics import MOST_SHOWN, as_text, metric_names
 
@@ -31,7 +31,7 @@ def show_summary(summary: dict[str, Any], bench: str, folder: Path, as_json: boo
     for warning in summary["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     if as_json:
-        print(json.dumps(summary | {"folder": str(folder)}))
+        print_json(summary | {"folder": str(folder)})
     else:
         trials = summary.get("trials")
         ending = (

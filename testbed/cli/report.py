@@ -1,11 +1,11 @@
 """``testbed report``."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json
 
 
@@ -29,6 +29,6 @@ def report(
         sources, out or (sources[0] if len(sources) == 1 else Path()) / "report"
     )
     if as_json:
-        print(json.dumps({"page": str(page), "figures": list(map(str, figures))}))
+        print_json({"page": str(page), "figures": list(map(str, figures))})
     else:
         print(f"Report: {page}")

@@ -1,12 +1,12 @@
 """``testbed reproduce``."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json, Settings
 from testbed.core.errors import InputError
 
@@ -62,9 +62,7 @@ def reproduce(
     if as_json:
         records = [claim.record() for claim in claims]
         named = [bench.named() for bench in benches]
-        print(
-            json.dumps({"folder": str(out), "benches": named, "claims": records, "counts": count})
-        )
+        print_json({"folder": str(out), "benches": named, "claims": records, "counts": count})
         return
     for claim in claims:
         print(f"{claim.verdict if claim.holds else claim.verdict.upper()}  {claim.claim}")

@@ -1,6 +1,5 @@
 """``testbed stage``."""
 
-import json
 import math
 from collections.abc import Sequence
 from contextlib import closing
@@ -8,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import BenchName, Json, Settings, bench_alone
 
 app = typer.Typer(
@@ -76,7 +76,7 @@ def _operate(
             "travel_s": travel_s,
         }
     if as_json:
-        print(json.dumps(facts))
+        print_json(facts)
         return
     print(
         f"{spec.driver} stage: {rail.carriages} carriages on {rail.length_m:g} m, at least "

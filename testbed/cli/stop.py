@@ -1,6 +1,5 @@
 """``testbed stop``."""
 
-import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json, Settings, bench_alone
 from testbed.core.errors import BenchError, InputError, UserFacingError, one_line, printable
 
@@ -70,7 +70,7 @@ def stop(
     if problems:
         raise BenchError("\n".join(problems))
     if as_json:
-        print(json.dumps({"report": said}))
+        print_json({"report": said})
 
 
 def _steps_for(source: str, settings: list[str] | None) -> list[Step]:

@@ -1,6 +1,5 @@
 """``testbed sweep``."""
 
-import json
 import shlex
 import sys
 from collections import Counter
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import BenchName, Force, Json, Settings
 from testbed.records.metrics import as_text
 
@@ -73,7 +73,7 @@ def sweep(
         counts = {"points": len(rows), "finished": statuses["finished"]}
         counts |= {"failed": statuses["failed"], "missed_thresholds": missed, "warned": len(warned)}
         places = {"benches": list(benches.values()), "table": str(table), "folder": str(out)}
-        print(json.dumps(counts | places))
+        print_json(counts | places)
     else:
         print(f"{statuses['finished']} of {len(rows)} points finished. Table: {table}")
         print(f"Bench: {', '.join(benches)}")

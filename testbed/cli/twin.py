@@ -1,11 +1,11 @@
 """``testbed twin``."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from testbed.cli.json_output import print_json
 from testbed.cli.options import Json
 from testbed.core.errors import InputError
 
@@ -30,7 +30,7 @@ def twin(
     radios = len(made.report.radios)
     if as_json:
         about = {"written": str(out), "bench": made.name, "radios": radios}
-        print(json.dumps(about | sources | {"figures": made.figures()}))
+        print_json(about | sources | {"figures": made.figures()})
         return
     print(f"Wrote {out}: a {made.name}, with {radios} radio{'s' * (radios > 1)} and the server's")
     names = dict.fromkeys(key.rpartition(".")[2] for key in sources["measured"])
