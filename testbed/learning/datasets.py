@@ -68,17 +68,19 @@ class Dataset:
             if split == "test" and self._begins_like_train(arrays[0]):
                 del arrays
                 arrays = _imported(data.source, split, python_seed=1)
+            names_owners = len(arrays) > 2
         elif data.file is not None:
             origin = f"{data.file}, y_{split} and x_{split}"
-            arrays = npz.read(data.file, split, with_owners)
+            arrays, names_owners = npz.read(data.file, split, with_owners)
         else:
             return mnist.read(data, split, self._targets)
         digests = {f"x_{split}": digest(arrays[0]), f"y_{split}": digest(arrays[1])}
         found = checked_split(origin, arrays[0], arrays[1], self._targets, data.classes, digests)
+        found = replace(found, names_owners=names_owners)
         if not with_owners:
             return found
         origin = f"{data.file}, device_train" if data.file else origin
-        owners = checked_owners(origin, arrays[2] if len(arrays) > 2 else None, len(found.labels))
+        owners = checked_owners(origin, arrays[2] if names_owners else None, len(found.labels))
         return replace(found, owners=owners, digests=digests | {"device_train": digest(owners)})
 
     def _begins_like_train(self, inputs: Array) -> bool:

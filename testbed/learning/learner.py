@@ -26,6 +26,7 @@ from testbed.learning.network import Network, array
 from testbed.learning.optimizer import ServerOptimizer
 from testbed.learning.owners import numbered
 from testbed.learning.partition import (
+    require_a_choice,
     require_labels_to_deal,
     require_room_for_labels,
     shares_of,
@@ -73,6 +74,7 @@ class Learner:
         self._outputs = models.Outputs.of(targets, data.classes, self._split)
         self.input_kind = input_kind(experiment, self._split, self._outputs)
         if self.dataset.has_train:
+            require_a_choice(experiment, self.dataset.train)
             require_same_form(self.dataset.train, self._split, self.input_kind, bool(data.inputs))
             if data.partition != "local":
                 self.share(0)

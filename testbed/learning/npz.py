@@ -28,8 +28,8 @@ _OTHER_FORMAT = (
 )
 
 
-def read(file: str, split: SplitName, with_owners: bool = False) -> list[Array]:
-    """Inputs, labels and perhaps each sample's device, as they were saved."""
+def read(file: str, split: SplitName, with_owners: bool) -> tuple[list[Array], bool]:
+    """Inputs, labels and perhaps each sample's device, as saved; and whether it names those."""
     try:
         with zipfile.ZipFile(Path(file).expanduser()) as archive:
             names = [name for name in archive.namelist() if name.lower().endswith(".npy")]
@@ -39,7 +39,8 @@ def read(file: str, split: SplitName, with_owners: bool = False) -> list[Array]:
             members += [_member(file, names, "device", split)] if with_owners else []
             for name in members:
                 _check_header(file, archive, name)
-            return [_array(archive, name) for name in members]
+            names_owners = bool(_candidates(names, "device", split))
+            return [_array(archive, name) for name in members], names_owners
     except OSError as error:
         raise InputError(f"data.file: {file}: {error.strerror}; correct the path") from error
     except _DAMAGE as error:
@@ -48,13 +49,17 @@ def read(file: str, split: SplitName, with_owners: bool = False) -> list[Array]:
         ) from error
 
 
-def _member(file: str, names: list[str], part: str, split: SplitName) -> str:
-    """``x_train``, or else the one that is named like ``train_images`` or ``trainX``."""
-    key, words = f"{part}_{split}", "|".join(WORDS.get(part, OWNER_WORDS))
+def _candidates(names: list[str], part: str, split: SplitName) -> list[str]:
+    """``x_train``, or else those that are named like ``train_images`` or ``trainX``."""
+    words = "|".join(WORDS.get(part, OWNER_WORDS))
     usual = re.compile(rf"({words})[-_ ]?{split}(ing)?|{split}(ing)?[-_ ]?({words})")
-    found = [name for name in names if name[:-4].lower() == key] or [
+    return [name for name in names if name[:-4].lower() == f"{part}_{split}"] or [
         name for name in names if usual.fullmatch(name[:-4].lower())
     ]
+
+
+def _member(file: str, names: list[str], part: str, split: SplitName) -> str:
+    key, found = f"{part}_{split}", _candidates(names, part, split)
     listed = ", ".join(name[:-4] for name in found or names) or "none"
     if not found and part not in WORDS:
         raise InputError(

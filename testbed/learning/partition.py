@@ -66,6 +66,23 @@ def shares_of(experiment: Experiment, train: Split, targets: Targets) -> list[Ar
     return _grouped(np.arange(len(devices)), devices, len(names))
 
 
+def has_default_partition(experiment: Experiment) -> bool:
+    """A worker's or a node's copy was not loaded, and does not tell what the user gave."""
+    given = experiment.given
+    return bool(given.source) and "data.partition" not in given.origins
+
+
+def require_a_choice(experiment: Experiment, train: Split) -> None:
+    """Dealing such data anew would hide how much their devices differ."""
+    if train.names_owners and has_default_partition(experiment):
+        data = experiment.data
+        raise InputError(
+            f"data.partition is not set, and {data.file or data.source} names each sample's "
+            "device; set it to 'given' to keep the samples with their devices, or to "
+            f"'{data.partition}' to deal them anew"
+        )
+
+
 def require_labels_to_deal(data: Data, targets: Targets) -> None:
     if targets != "classes" and data.partition in BY_LABEL:
         raise InputError(

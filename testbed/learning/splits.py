@@ -42,6 +42,8 @@ class Split:
     """SHA-256 of what was read, by name."""
     owners: Array | None = None
     """The name of each sample's device, ``[count]``, for the partition ``given``."""
+    names_owners: bool = False
+    """Whether the data name them, also where they were not read."""
 
     def input_shape(self, kind: InputKind) -> tuple[int, ...]:
         """Of one sample as a model gets it."""

@@ -5,6 +5,8 @@ import pytest
 
 import testbed
 from testbed import InputError
+from testbed.experiment.sweep.grid import plan_points
+from testbed.experiment.sweep.running import run_sweep
 from testbed.learning.learner import Learner
 
 X, Y = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
@@ -115,3 +117,35 @@ def test_they_are_part_of_the_datas_checksum_only_where_they_are_used(tmp_path):
 
     assert digests("given", PLACES) != digests("given", PLACES[::-1])
     assert digests("iid", PLACES) == digests("iid", PLACES[::-1])
+
+
+@pytest.fixture(params=["npz", "loader"])
+def naming(request, tmp_path):
+    """The settings of data that name their devices, without a partition."""
+    np.savez(tmp_path / "d.npz", x_train=X, y_train=Y, x_test=X, y_test=Y, client_train=PLACES)
+    (tmp_path / "mine.py").write_text(LOADER.replace("RETURNED", "(x, y, names)"))
+    if request.param == "npz":
+        return {"source": "npz", "file": str(tmp_path / "d.npz"), "classes": 2}
+    return {"source": f"{tmp_path}/mine.py:read", "classes": 2}
+
+
+@pytest.mark.parametrize("base", [None, "biased-ota"])
+def test_no_default_deals_them_anew_but_a_chosen_partition_does(naming, base):
+    settings = {"devices": 2, "data": naming}
+    unset = testbed.load_experiment(*(base, settings) if base else [testbed.Experiment(**settings)])
+    with pytest.raises(InputError, match=r"partition is not set, .*(d.npz|mine.py).* 'given'"):
+        Learner(unset)
+    chosen = Learner(testbed.load_experiment(unset, {"data.partition": unset.data.partition}))
+    assert chosen.sample_counts.tolist() == [3, 3] and chosen.device_names() is None
+
+
+def test_nor_does_a_sweep_which_leaves_no_folder_then(naming, tmp_path):
+    def sweep(*more):
+        settings = [f"data.{key}={value}" for key, value in naming.items()]
+        points = plan_points("biased-ota", "ideal", [*settings, "devices=2", "rounds=1"], more, 1)
+        return run_sweep(points, tmp_path / "sweep", lambda *_: None, workers=1)
+
+    with pytest.raises(InputError, match="partition is not set"):
+        sweep("scheme=vanilla,zero-bias")
+    assert not (tmp_path / "sweep").exists()
+    assert [row["status"] for row in sweep("data.partition=iid")] == ["finished"]

@@ -107,13 +107,16 @@ class Data(Section):
         (), "One size for each device, in place of samples_per_device and size_spread."
     )
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _own_data_are_shared_at_random(cls, given: Any) -> Any:
+    def _own_data_are_shared_at_random(cls, given: Any, made_of: Callable[[Any], Self]) -> Self:
         """One label for each device is a paper's task on MNIST."""
         source = given.get("source", "sample") if isinstance(given, dict) else "sample"
-        is_mnist = str(source).strip().lower() in ("sample", "download")
-        return given if is_mnist else {"partition": "iid"} | given
+        if str(source).strip().lower() in ("sample", "download") or "partition" in given:
+            return made_of(given)
+        data = made_of({"partition": "iid"} | given)
+        data.model_fields_set.discard("partition")  # It is a default, and nobody's choice.
+        return data
 
     @model_validator(mode="after")
     def _paths_match_source(self) -> Self:

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import BenchError, InputError, UserFacingError
 from testbed.experiment.sweep.cluster import connect, run_on_cluster
 from testbed.experiment.sweep.grid import Point
 from testbed.experiment.sweep.local import Order, run_locally
 from testbed.experiment.sweep.sameness import Sameness, under_stored_names
+from testbed.learning.datasets import Dataset
+from testbed.learning.partition import has_default_partition, require_a_choice
 from testbed.net.session import STOPPED
 from testbed.processes.pool import usual_workers
 from testbed.records.run_folder import clear_error
@@ -36,6 +38,7 @@ def run_sweep(
             "leave out --workers and --scheduler, and the points take turns"
         )
     workers = 1 if alone else workers or usual_workers()
+    _require_chosen_partitions(points)
     folder = SweepFolder(out)
     points, sameness = under_stored_names(points, folder), Sameness(folder)
     sameness.require_unchanged(points)
@@ -64,3 +67,18 @@ def run_sweep(
                 written_at = time.monotonic()
             on_point(row, len(left) - ended)
     return list(folder.rows.values())
+
+
+def _require_chosen_partitions(points: Sequence[Point]) -> None:
+    """Its workers cannot tell a default from a choice. Any other fault is theirs to report."""
+    in_doubt = {
+        (one.data.source, one.data.file): one
+        for one in (point.experiment for point in points)
+        if one.data.may_be_anything and has_default_partition(one)
+    }
+    for experiment in in_doubt.values():
+        train = None
+        with suppress(UserFacingError):
+            train = Dataset(experiment.data, "values").train
+        if train:
+            require_a_choice(experiment, train)
