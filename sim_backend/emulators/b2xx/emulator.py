@@ -137,9 +137,9 @@ class B2xxEmulator(UsrpEmulator):
             answer = Packet(way_back(packet.stream), packet.sequence, long_word(word), context=True)
             self._port.send(_ANSWERS_IN, answer.wire())
 
-    def _report(self, code: int) -> None:
+    def _report(self, code: int, cycle: int) -> None:
         stream = way_back(_TX_STREAMS[self._sending])
-        event = Packet(stream, 0, long_word(code << 32), self._clock.now(), context=True)
+        event = Packet(stream, 0, long_word(code << 32), cycle, context=True)
         self._port.send(_ANSWERS_IN, event.wire())
 
     def _board_written(self, address: int, word: int) -> None:

@@ -123,10 +123,10 @@ class N210Emulator(UsrpEmulator):
         self._transmitter.accept(start, rails, last, in_sequence=sequence == self._sequence)
         self._sequence = (sequence + 1) % 2**32
         if sequence % _PACKETS_PER_CREDIT == 0:
-            self._report(packets.FLOW_CONTROL, sequence)
+            self._report(packets.FLOW_CONTROL, self._clock.now(), sequence)
 
-    def _report(self, code: int, sequence: int = 0) -> None:
-        self._send(_TX_PORT, packets.event(self._clock.now(), code, sequence))
+    def _report(self, code: int, cycle: int, sequence: int = 0) -> None:
+        self._send(_TX_PORT, packets.event(cycle, code, sequence))
 
     def _write(self, address: int, word: int) -> None:
         registers = self._registers

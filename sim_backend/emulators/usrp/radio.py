@@ -1,13 +1,13 @@
 """A USRP behind its wire: its parts on the medium, and the faults that can strike them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from sim_backend.burst_edges import BurstEdges
 from sim_backend.emulators.real_time import Emission, FaultKind, RealTimeMedium
 from sim_backend.emulators.usrp.clock import Clock
 from sim_backend.emulators.usrp.converter import Converter
 from sim_backend.emulators.usrp.receiver import Framer, Receiver
-from sim_backend.emulators.usrp.transmitter import Transmitter
+from sim_backend.emulators.usrp.transmitter import Report, Transmitter
 from sim_backend.front_end import Tuning
 
 OTHER_PORT_DB = 30.0
@@ -23,7 +23,7 @@ class UsrpEmulator:
         station: int,
         clock: Clock,
         filter_samples: int,
-        report: Callable[[int], None],
+        report: Report,
         framers: Sequence[Framer],
     ) -> None:
         self._air, self._clock = air, clock

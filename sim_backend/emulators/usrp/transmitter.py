@@ -16,6 +16,9 @@ _ACK, _UNDERFLOW, _SEQUENCE_ERROR, _LATE = 1, 2, 4, 8
 _RESUME_AT_NEXT_PACKET = 2
 _GATHER_S = 0.05
 
+Report = Callable[[int, int], None]
+"""Gets an event's code and its cycle. The FPGA latches that, however late the host hears of it."""
+
 
 @dataclass
 class _Burst:
@@ -45,7 +48,7 @@ class Transmitter:
         station: int,
         clock: Clock,
         edges: BurstEdges,
-        report: Callable[[int], None],
+        report: Report,
     ) -> None:
         self.bursts_to_delay = 0
         self.bursts_to_starve = 0
@@ -80,7 +83,7 @@ class Transmitter:
         burst.packets.append(rails)
         burst.complete = last
         if not in_sequence:
-            self._fail(burst, _SEQUENCE_ERROR)
+            self._fail(burst, _SEQUENCE_ERROR, self._clock.now())
 
     def advance(self, converter: Converter) -> None:
         self._queue = [burst for burst in self._queue if not self._play(burst, converter)]
@@ -121,9 +124,9 @@ class Transmitter:
         while not burst.dropped and not burst.emitted and (burst.delayed or burst.start < now):
             burst.delayed = False
             if self.policy != _RESUME_AT_NEXT_PACKET or len(burst.packets) < 2:
-                self._fail(burst, _LATE)
+                self._fail(burst, _LATE, now)
             else:
-                self._report(_LATE)
+                self._report(_LATE, now)
                 burst.start += divider * len(burst.packets.pop(0))
         if burst.dropped:
             return burst.complete
@@ -131,9 +134,9 @@ class Transmitter:
         due = burst.start + divider * burst.samples_in(burst.emitted)
         if due < now:
             if burst.complete and burst.emitted == len(burst.packets):
-                self._report(_ACK)
+                self._report(_ACK, due)
             else:
-                self._fail(burst, _UNDERFLOW)
+                self._fail(burst, _UNDERFLOW, due)
             return burst.complete
         if burst.emitted < arrived and (burst.complete or due < now + self._gather_cycles):
             self._emit(burst, arrived, converter)
@@ -155,6 +158,6 @@ class Transmitter:
             start_s, end_s = map(self._clock.time_s, ends)
             self._radiating_s.append((start_s, end_s))
 
-    def _fail(self, burst: _Burst, event: int) -> None:
+    def _fail(self, burst: _Burst, event: int, cycle: int) -> None:
         burst.dropped = True
-        self._report(event)
+        self._report(event, cycle)
