@@ -34,9 +34,9 @@ from testbed.cli import (
     sweep,
     twin,
 )
-from testbed.cli.json_output import only_json, print_json, reserve_stdout, wants_json
+from testbed.cli.json_output import only_json, print_json, wants_json
 from testbed.core.errors import UserFacingError, printable
-from testbed.processes.children import collect_less, unwind_on_termination
+from testbed.processes.children import collect_less, reserve_stdout, unwind_on_termination
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -88,7 +88,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
         if wants_json(sys.argv):
-            reserve_stdout()
+            sys.stdout = reserve_stdout()
     collect_less()
     unwind_on_termination()
     signal.signal(signal.SIGINT, _interrupted)

@@ -52,8 +52,8 @@ def doctor(
         print_json(report)
     else:
         print(f"{_describe(report)}\nBench: {config.bench.label}")
-    if bundle and not as_json:
-        print(f"Bundle: {bundle}")
+        if bundle:
+            print(f"Bundle: {bundle}")
     for check in report["checks"]:
         if check["status"] == "failed":
             print(f"error: {check['finding']}; {check['remedy']}", file=sys.stderr)

@@ -1,7 +1,6 @@
 """With ``--json``, stdout is one object, whatever a user's loader, model or scheme prints."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -28,9 +27,3 @@ def only_json() -> Iterator[None]:
             yield
     finally:
         _results.reset(token)
-
-
-def reserve_stdout() -> None:
-    """From now on, what a library in C or a child process writes there goes to stderr."""
-    sys.stdout = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)

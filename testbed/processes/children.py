@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 _GRACE_S = 10.0
 _ENDINGS = (signal.SIGTERM, signal.SIGHUP)
@@ -42,6 +43,13 @@ def child(module: str, *arguments: str, piped: bool = False) -> Iterator["subpro
                 process.wait(_GRACE_S)
             except subprocess.TimeoutExpired:
                 process.kill()
+
+
+def reserve_stdout() -> TextIO:
+    """For results. What else goes to stdout from now on, also from C or a child, goes to stderr."""
+    reserved = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    return reserved
 
 
 def collect_less() -> None:

@@ -17,7 +17,7 @@ from subprocess import Popen
 from typing import Any, TypeVar
 
 from testbed.core.errors import BenchError, InputError
-from testbed.processes.children import child, unwind_on_termination
+from testbed.processes.children import child, reserve_stdout, unwind_on_termination
 
 K = TypeVar("K")
 
@@ -80,9 +80,7 @@ def with_failures(answer: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def serve(answer: Callable[[Any], Any]) -> None:
     unwind_on_termination()
-    # A user's model may print.
-    output = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    output = reserve_stdout()  # A user's model may print.
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
     main_thread = threading.get_ident()
 
