@@ -15,7 +15,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 collect_less()
 
-SLOW_FOLDERS = ("control", "system")
+SLOW_FOLDERS = ("manual", "control", "system")
 # These driver tests mostly wait for time-outs. The others fail if a stream is starved.
 PATIENT_MODULES = (
     "test_b2xx_opening",
