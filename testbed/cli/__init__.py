@@ -18,6 +18,7 @@ from testbed.cli import (
     design_array,
     doctor,
     emulate,
+    figure,
     firmware,
     init,
     inspect,
@@ -48,6 +49,7 @@ app.command("run")(run.run)
 app.command("resume")(resume.resume)
 app.command("sweep")(sweep.sweep)
 app.command("report")(report.report)
+app.command("figure")(figure.figure)
 app.command("channels")(channels.channels)
 app.command("link-test")(link_test.link_test)
 app.command("calibrate")(calibrate.calibrate)

@@ -19,6 +19,10 @@ _FORMULA_STARTS = re.compile(
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    write_whole(path, as_csv(header, rows))
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     """The last column is the format's version. A value that is missing leaves its cell empty.
 
     In text, control characters are written as escapes, and an apostrophe disarms a formula.
@@ -27,7 +31,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*map(_cell, header), "format_version"])
     writer.writerows([*map(_cell, row), FORMAT_VERSION] for row in rows)
-    write_whole(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
 def _cell(value: Any) -> Any:
