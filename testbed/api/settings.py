@@ -13,17 +13,26 @@ from testbed.core.config.reading import nested
 from testbed.settings import catalog
 
 Source = str | os.PathLike[str]
+"""A path, or for an experiment or a bench also a built-in name."""
 Changes = Mapping[str, Any]
+"""New values by their dotted keys, as ``--set`` takes them."""
 
 
 def load_experiment(source: Source | Experiment, changes: Changes | None = None) -> Experiment:
-    """A built-in name, a TOML file or an experiment, with changes such as ``{"data.partition":
-    "iid"}``. The result is checked and frozen."""
+    """Load an experiment from a built-in name, a TOML file or another experiment.
+
+    ``changes`` are laid over it, such as ``{"data.partition": "iid"}``. The result is checked and
+    frozen. A wrong setting raises ``InputError``.
+    """
     return catalog.load_experiment(_plain(source), _layers(changes))
 
 
 def load_bench(source: Source | Bench, changes: Changes | None = None) -> Bench:
-    """Likewise for a bench, with changes such as ``{"simulation.loop_latency_s": 0.02}``."""
+    """Load a bench from a built-in name, a TOML file or another bench.
+
+    ``changes`` are laid over it, such as ``{"simulation.loop_latency_s": 0.02}``. Unlike the keys
+    of ``--set``, theirs do not start with ``bench.``.
+    """
     return catalog.load_bench(_plain(source), _layers(changes))
 
 

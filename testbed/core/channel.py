@@ -17,11 +17,17 @@ class ChannelContext:
     """What a channel is made from."""
 
     experiment: Experiment
+    """The run's experiment, with every setting."""
     carrier_hz: float
+    """The bench's carrier, or else the experiment's."""
     sample_rate_hz: float
+    """The bench's sample rate, or else the experiment's bandwidth."""
     fft_size: int
+    """The length of the modem's transform."""
     subcarriers: int
+    """How many subcarriers the modem uses."""
     trial: int = 0
+    """Which of ``--trials`` this is; 0 in a plain run."""
 
     @property
     def path_gains(self) -> Array:
@@ -30,44 +36,52 @@ class ChannelContext:
 
     @property
     def antennas(self) -> int:
+        """How many antennas the server has."""
         return self.experiment.array.antennas if self.experiment.array else 1
 
     @property
     def doppler_hz(self) -> float:
-        """The greatest shift at ``channel.speed_m_per_s``."""
+        """The greatest Doppler shift at ``channel.speed_m_per_s``."""
         return self.experiment.channel.speed_m_per_s / wavelength_m(self.carrier_hz)
 
     @property
     def frequencies_hz(self) -> Array:
-        """Of the used subcarriers, from the carrier and in rising order."""
+        """The used subcarriers' offsets from the carrier, in rising order."""
         half = self.subcarriers // 2
         return np.r_[-half:0, 1 : half + 1] * (self.sample_rate_hz / self.fft_size)
 
     def generator(self, purpose: str, *indices: int) -> np.random.Generator:
-        """All the chance that a channel may use. Each trial of a seed has its own."""
+        """A channel takes all its randomness from here. Each trial of a seed has its own."""
         return generator(self.experiment.seed, f"channel: {purpose}", self.trial, *indices)
 
 
 @dataclass(frozen=True)
 class Moment:
+    """When and where a channel is asked for its taps."""
+
     round: int
-    """From 1. A server with several antennas learns the fading from rounds below 0."""
+    """Counted from 1. A server with several antennas learns the fading from rounds below 0."""
     time_s: float = 0.0
-    """On the bench's own clock, whose origin is arbitrary."""
+    """The time on the bench's own clock, whose origin is arbitrary."""
     positions_m: Array = field(default_factory=lambda: np.zeros(1))
-    """Of the server's antennas along their line."""
+    """Where the server's antennas stand along their line, ``[antennas]``."""
     travel_rounds: float = 0.0
     """The part of a round that a stage's travel has added; whole ones are in ``round``."""
 
 
 class Channel(Protocol):
-    """A function of its context and the moment alone: each process of a run makes its own, and
-    asks in any order. An entry point makes one from a ``ChannelContext``, and any
-    ``channel.options`` by keyword."""
+    """Gives the taps between each device and the server's antennas.
+
+    A run makes it as ``Channel(context, **channel.options)``. It must depend on its context and
+    the moment alone, because each process of a run makes its own, and asks in any order.
+
+    It may declare ``snapshots``, if it has only so many rounds, and ``surveyed``, a pair of the
+    average power gains and the Rician factor that schemes are to be told.
+    """
 
     @property
     def delays_s(self) -> Array:
-        """``[taps]``, the same for all devices and moments."""
+        """The delay of each tap, ``[taps]``. They are the same for all devices and moments."""
 
     @property
     def path_gains(self) -> Array:

@@ -14,7 +14,7 @@ _ROUNDING = 1e-6
 
 
 class Drive:
-    """Step counts that keep the real carriages on the rail and apart.
+    """Helps a stage's driver to find step counts that keep the carriages on the rail and apart.
 
     A carriage that counts n steps is between n s - slip and n s + backlash + slip, so the counts
     keep that much clear of the ends and of each other. The counts allowed are a convex set, and all
@@ -22,13 +22,15 @@ class Drive:
     """
 
     def __init__(self, spec: StageSpec, rail: Rail) -> None:
+        """Raises ``InputError`` if the rail does not fit the stage."""
         _require_fit(spec, rail)
         self._spec, self._rail = spec, rail
         play_m = spec.backlash_m + spec.max_slip_m
         gap = math.ceil((rail.min_spacing_m + play_m + spec.max_slip_m) / spec.step_m - _ROUNDING)
         first = math.ceil(spec.max_slip_m / spec.step_m - _ROUNDING)
         last = math.floor((rail.length_m - play_m) / spec.step_m + _ROUNDING)
-        self.packed = first + gap * np.arange(rail.carriages)
+        self.packed: Array = first + gap * np.arange(rail.carriages)
+        """The lowest counts that are allowed, ``[carriages]``."""
         self._room = last - int(self.packed[-1])
         if self._room < 0:
             raise InputError(

@@ -13,13 +13,15 @@ from testbed.core.errors import BenchError
 from testbed.core.units import Array
 
 Timing = Literal["timed", "ranged"]
+"""A ``timed`` radio has timestamps. A ``ranged`` one only counts the samples of its streams."""
 Clock = Literal["shared", "free"]
+"""Whether the radios share a frequency reference, or each runs on its own oscillator."""
 Purpose = Literal["calibration", "ranging", "survey", "sounding", "data"]
 
 
 @dataclass(frozen=True)
 class RadioSettings:
-    """Gains are on the device's own scale, as its vendor's tools show them."""
+    """How a radio is tuned. Gains are on its own scale, as its vendor's tools show them."""
 
     carrier_hz: float
     sample_rate_hz: float
@@ -29,6 +31,8 @@ class RadioSettings:
 
 @dataclass(frozen=True)
 class Capabilities:
+    """What a radio can do. Each pair is the lowest and the highest value of that setting."""
+
     timing: Timing
     clock: Clock
     tx_channels: int
@@ -40,8 +44,10 @@ class Capabilities:
     rx_full_scale_dbm: float
     """The nominal input power of a unit-magnitude sample, at a receive gain of 0 dB."""
     converter_bits: int
+    """The resolution of each of I and Q."""
     min_lead_s: float
-    """How far after ``now()`` to schedule a shot, so that it is not late on any radio like this."""
+    """How far after ``now()`` to schedule a shot, so that it is not late on any radio like this.
+    It may change from one shot to the next, as may ``tick_uncertainty_s``."""
     tick_uncertainty_s: float
     """How far the ticks of ``now()`` may be from those at the antenna. Ranging searches this."""
     reference_hz: int | None = None
@@ -54,10 +60,11 @@ class Capabilities:
     """As last configured: how far a digital shifter puts the carrier above the transmitter's and
     the receiver's oscillator, in turns per sample. Its phase is 0 at tick 0."""
     reads_back: bool = False
-    """Whether it also is a ``SelfReporting`` radio."""
+    """Whether the radio also has ``read_back()``, which returns a ``ReadBack``."""
 
     @property
     def converter_step(self) -> float:
+        """One step of the converters, at full scale 1."""
         return 2.0 ** (1 - self.converter_bits)
 
     @property
@@ -78,6 +85,11 @@ class Capabilities:
 
 @dataclass(frozen=True)
 class Ticks:
+    """The time on a radio's transmit and receive streams, as counts of its own samples.
+
+    On a timed radio the two are one count. On a ranged radio each starts wherever its stream did.
+    """
+
     tx: int
     rx: int
 
@@ -87,6 +99,7 @@ class Shot:
     """What a burst belongs to. Hardware needs none of it; a simulated channel is keyed by it."""
 
     id: int
+    """It differs from shot to shot, and decides the pilots."""
     purpose: Purpose
     round: int = 0
     level: float | None = None
@@ -100,54 +113,71 @@ class Shot:
 
     @property
     def faded(self) -> bool:
+        """Whether a simulated channel fades for it."""
         return self.purpose in ("sounding", "data")
 
     @property
     def overlaid(self) -> bool:
+        """Whether it passes through an overlay's channel."""
         return self.purpose not in ("calibration", "ranging")
 
 
 @dataclass(frozen=True)
 class Flags:
+    """What went wrong with a burst or a capture, if anything did."""
+
     late: bool = False
     """The tick had passed, or was too near; nothing was sent or captured."""
     clipped: bool = False
+    """A sample reached beyond full scale."""
     overflowed: bool = False
     """The stream lost samples: an underflow when transmitting, an overflow when receiving."""
 
     def names(self) -> list[str]:
+        """The names of the flags that are raised."""
         return [name for name, raised in vars(self).items() if raised]
 
 
 @dataclass(frozen=True)
 class Capture:
-    """Always of the requested shape; samples that were lost are zero, and flagged."""
+    """What a radio received. It always has the requested shape: lost samples are zero, and
+    flagged."""
 
     samples: Array
+    """Complex64 ``[channels, count]``, with full scale 1 on each of I and Q."""
     flags: Flags
 
 
 class Radio(Protocol):
-    """One burst and one capture may be outstanding at a time. Failures raise ``BenchError``."""
+    """Sends and receives samples at given ticks, which are counts of the radio's own samples.
+
+    A node makes it as ``Driver(spec, bench)``, where ``spec`` has the radio's ``address`` and
+    ``options``. One burst and one capture may be outstanding at a time. Failures raise
+    ``BenchError``.
+    """
 
     @property
-    def capabilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities:
+        """Its timing, clock and ranges, and the lead that a burst needs."""
 
     def configure(self, settings: RadioSettings) -> RadioSettings:
         """Apply the settings and return what the device reports, or refuse them."""
 
-    def now(self) -> Ticks: ...
+    def now(self) -> Ticks:
+        """The present time on the radio's own sample clocks."""
 
     def transmit(self, shot: Shot, tick: int, samples: Array) -> None:
-        """Schedule a burst, without waiting for it. A late burst never goes out."""
+        """Schedule a burst of complex64 ``[1, samples]`` at full scale 1, without waiting for it.
+        A late burst never goes out."""
 
     def wait_transmitted(self) -> Flags:
         """Wait until the scheduled burst is over."""
 
     def receive(self, shot: Shot, tick: int, count: int) -> None:
-        """Schedule a capture, without waiting for it."""
+        """Schedule a capture of ``count`` samples, without waiting for it."""
 
-    def wait_received(self) -> Capture: ...
+    def wait_received(self) -> Capture:
+        """Wait until the scheduled capture is over, and return it."""
 
     def make_safe(self) -> None:
         """Cancel what is scheduled and stay silent until the next ``configure``.
@@ -161,10 +191,13 @@ class Radio(Protocol):
 
 @dataclass(frozen=True)
 class ReadBack:
-    """What a radio says of itself now, whatever it was told before."""
+    """What a radio says of itself now, whatever it was told before.
+
+    A radio's ``read_back()`` changes nothing, transmits nothing, and works before ``configure``.
+    """
 
     values: dict[str, str]
-    """Under the vendor's own names."""
+    """The radio's settings, under the vendor's own names."""
     faults: list[str]
     """What among them keeps it from working: each a finding, a semicolon and a remedy."""
     log: str

@@ -66,13 +66,19 @@ class Rail:
 
 
 class Stage(Protocol):
-    """Made as ``Driver(spec, rail, seed)``, which moves nothing. Positions are ``[carriages]``."""
+    """Moves the carriages that hold the server's antennas along one rail.
+
+    The server's node makes it as ``Driver(spec, rail, seed)``, which must move nothing. Positions
+    are ``[carriages]``. After a stall it raises ``NotHomed``.
+    """
 
     @property
-    def rail(self) -> Rail: ...
+    def rail(self) -> Rail:
+        """Where the carriages may be."""
 
     @property
-    def step_m(self) -> float: ...
+    def step_m(self) -> float:
+        """The travel for one step of a motor."""
 
     @property
     def homed(self) -> bool:
@@ -80,7 +86,7 @@ class Stage(Protocol):
 
     @property
     def positions_m(self) -> Array:
-        """As last read back from the step counters. To be trusted only while ``homed``."""
+        """The positions as last read from the step counters. Trust them only while ``homed``."""
 
     def home(self) -> Array:
         """Find the switches, and return the positions: packed at the start of the rail."""

@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 Targets = Literal["classes", "values", "tokens"]
-"""One int64 label below ``data.classes``; floats of any shape; int64 of any shape."""
+"""A sample's target is one int64 label below ``data.classes`` for ``"classes"``, floats of any
+shape for ``"values"``, and int64 of any shape for ``"tokens"``."""
 Batch = tuple["Tensor", "Tensor"]
 """Inputs and targets."""
 Tested = Iterable[tuple[Any, "Tensor"]]
@@ -17,32 +18,38 @@ Metrics = dict[str, float | None]
 
 
 class Task(Protocol):
-    """Keeps no state. An entry point makes one from ``learning.task_options``.
+    """Says what a model is to learn, and how well it has.
 
-    It may also have ``train(local: LocalTraining)``, which takes the place of the device's steps.
+    A run makes it as ``Task(**learning.task_options)``, and it keeps no state. It may also have
+    ``train(local: LocalTraining)``, which takes the place of the device's own steps.
     """
 
     @property
-    def targets(self) -> Targets: ...
+    def targets(self) -> Targets:
+        """Which kind of targets the data hold."""
 
     def loss(self, outputs: Any, targets: "Tensor") -> "Tensor":
-        """One number: the mean over the batch's samples."""
+        """The loss as one number, which is the mean over the batch's samples."""
 
-    def metrics(self, tested: Tested) -> Mapping[str, SupportsFloat]: ...
+    def metrics(self, tested: Tested) -> Mapping[str, SupportsFloat]:
+        """Measures the model on the test split. The names must be the same in every round."""
 
 
 class LocalTraining(Protocol):
-    """One device's round. ``train`` changes the model's parameters, and returns nothing."""
+    """One device's round, as a task's ``train`` is given it. ``train`` changes the model's
+    parameters, and returns nothing."""
 
     @property
     def model(self) -> "nn.Module":
-        """With the server's parameters, in training mode."""
+        """The model with the server's parameters, in training mode."""
 
     @property
-    def device(self) -> int: ...
+    def device(self) -> int:
+        """The device's id, from 0."""
 
     @property
-    def round(self) -> int: ...
+    def round(self) -> int:
+        """Counted from 1."""
 
     @property
     def step_size(self) -> float:
@@ -55,4 +62,4 @@ class LocalTraining(Protocol):
         """Each of the device's samples once, in a new order. The last batch has the rest."""
 
     def loss(self, batch: Batch) -> "Tensor":
-        """The task's, with the penalty of ``learning.regularization``."""
+        """The task's loss, with the penalty of ``learning.regularization``."""

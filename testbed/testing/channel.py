@@ -15,6 +15,7 @@ from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
 
 Maker = Callable[[ChannelContext], Channel]
+"""A channel's class, or any function that makes one."""
 
 _MOMENTS = 200
 
@@ -28,10 +29,12 @@ class ChannelContract:
 
     @pytest.fixture
     def make_channel(self) -> Maker:
+        """The fixture that you must override."""
         raise NotImplementedError("override the fixture `make_channel`")
 
     @pytest.fixture
     def experiment(self) -> Experiment:
+        """A fixture that you may override. By default every setting has its default."""
         return Experiment()
 
     @pytest.fixture

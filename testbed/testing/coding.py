@@ -26,6 +26,7 @@ class CodingContract:
 
     @pytest.fixture
     def coding(self) -> Coding:
+        """The fixture that you must override."""
         raise NotImplementedError("override the fixture `coding`")
 
     @pytest.fixture(params=[7850, 333])

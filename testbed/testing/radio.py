@@ -68,12 +68,13 @@ class Pair:
 class RadioContract:
     """Subclass it as ``TestMyRadio``, with a class-scoped fixture ``bench`` that lists your radios.
 
-    The first of the bench's radios sends to its server's.
+    These tests transmit, within the bench's safety limits: its first radio sends to its server's.
     """
 
     @pytest.fixture(scope="class")
     @classmethod
     def bench(cls) -> Bench:
+        """The fixture that you must override."""
         raise NotImplementedError("override the fixture `bench`")
 
     @pytest.fixture(scope="class")

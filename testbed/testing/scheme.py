@@ -34,6 +34,7 @@ class SchemeContract:
 
     @pytest.fixture
     def make_scheme(self) -> MakeScheme:
+        """The fixture that you must override."""
         raise NotImplementedError("override the fixture `make_scheme`")
 
     @pytest.fixture
@@ -72,7 +73,7 @@ class SchemeContract:
     def test_planning_keeps_no_state(
         self, make_scheme: MakeScheme, link: LinkStatistics, rounds: ChannelKnowledge
     ) -> None:
-        """None on itself: a round may be planned again, also by a new scheme after a resume."""
+        """A round may be planned again, also by a new scheme after a resume."""
         lasting = make_scheme(link)
         history = _with_state(make_scheme(link), _history(lasting, link, rounds))
         afresh = [_values(make_scheme(link).plan(known)) for known in reversed(history)]

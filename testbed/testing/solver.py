@@ -26,6 +26,7 @@ class ArraySolverContract:
 
     @pytest.fixture
     def solver(self) -> ArraySolver:
+        """The fixture that you must override."""
         raise NotImplementedError("override the fixture `solver`")
 
     @pytest.fixture(params=["movable", "fixed"])

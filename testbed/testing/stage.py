@@ -20,13 +20,17 @@ def layout(rail: Rail, shares: Array | float) -> Array:
 
 
 class StageContract:
-    """Subclass it as ``TestMyStage``, with a fixture ``stage`` that opens one and closes it."""
+    """Subclass it as ``TestMyStage``, with a fixture ``stage`` that opens one and closes it.
 
-    # How far from its target a carriage may be put, to allow for steps, backlash and slip.
+    These tests move the stage over the whole of its rail.
+    """
+
     reach_m = 2e-3
+    """How far from its target a carriage may be put, to allow for steps, backlash and slip."""
 
     @pytest.fixture
     def stage(self) -> Stage:
+        """The fixture that you must override."""
         raise NotImplementedError("override the fixture `stage`")
 
     def test_a_new_stage_does_not_move_until_homed(self, stage: Stage) -> None:

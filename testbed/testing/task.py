@@ -25,6 +25,7 @@ class TaskContract:
 
     @pytest.fixture
     def experiment(self) -> Experiment | Path | str:
+        """The fixture that you must override."""
         raise NotImplementedError("override the fixture `experiment`")
 
     @pytest.fixture

@@ -15,27 +15,30 @@ class Air:
 
     def __init__(self, carrier: Carrier, devices: int, dimension: int) -> None:
         self._carrier: Carrier | None = carrier
-        self.devices = devices
-        self.dimension = dimension
-        self.rounds = 0
-        """So far. One that failed on the bench counts too."""
-        self.airtime_s = 0.0
-        """Of all rounds so far, with their pilots."""
+        self.devices: int = devices
+        """The number of vectors in a sum."""
+        self.dimension: int = dimension
+        """The length of each vector."""
+        self.rounds: int = 0
+        """The rounds so far. One that failed on the bench counts too."""
+        self.airtime_s: float = 0.0
+        """The airtime of all rounds so far, with their pilots."""
         self.energy_j: Array = np.zeros(devices)
-        """What each device has sent in that time."""
+        """The energy that each device has sent so far, ``[devices]``."""
         self.weights: Array = np.zeros(devices)
-        """Of each row in the latest result; 0 for a device that stayed silent."""
+        """The weight of each row in the latest result; 0 for a device that stayed silent."""
         self.absent: list[int] = []
         """The devices that the bench left out of the latest round."""
         self.gradient_bound: float | None = None
-        """What an experiment's scheme was last told."""
+        """The G_max that an experiment's scheme was last told."""
 
     def mean(self, vectors: ArrayLike) -> Array:
-        """The estimated mean ``[dimension]`` of real ``[devices, dimension]``, a row for each."""
+        """Send real ``[devices, dimension]``, a row from each device, and return the estimate of
+        their mean, ``[dimension]``."""
         return self._round(vectors)
 
     def sum(self, vectors: ArrayLike) -> Array:
-        """That mean, times the number of devices that are present."""
+        """The same as ``mean``, times the number of devices that are present."""
         mean = self._round(vectors)
         present = self.devices - len(self.absent)
         self.weights = self.weights * present

@@ -42,7 +42,7 @@ def open_air(
     seed: int | None = None,
     force: bool = False,
 ) -> Iterator[Air]:
-    """Open a bench for vectors of ``dimension`` values.
+    """Open a bench for your own vectors of ``dimension`` values, in a ``with`` block.
 
     With an ``experiment``, each round is one of that experiment's: its devices, link, channel,
     scheme and coding. ``sample_counts`` are the devices' sizes, for ``learning.weighting``.
@@ -51,7 +51,7 @@ def open_air(
     ``snr_db``, by default 20. A symbol carries two values on a shared clock, and one on free ones.
     With ``coherent=False`` no phase has to hold, and sums are unbiased but noisy.
 
-    ``force`` is a run's ``--force``.
+    ``force`` goes on with a bench that fails the check for coherence, or is too noisy.
     """
     if isinstance(bench, Experiment):
         raise InputError("open_air takes the bench first; give the experiment as experiment=...")

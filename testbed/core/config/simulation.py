@@ -8,13 +8,13 @@ DC_REFERENCE_DBFS = -12.0
 
 
 class Echo(Section):
-    delay_s: Number = setting(..., "Delay after the direct path.", gt=0, le=1e-4)
-    power_db: Number = setting(..., "Power relative to the direct path.", ge=-100, le=20)
+    delay_s: Number = setting(..., "The echo's delay after the direct path.", gt=0, le=1e-4)
+    power_db: Number = setting(..., "Its power relative to the direct path.", ge=-100, le=20)
 
 
 class Fault(Section):
     kind: Annotated[Literal["slip", "phase-jump", "silence", "late"], AnyCase] = setting(
-        ..., "'slip', 'phase-jump', 'silence' or 'late'."
+        ..., "A 'slip' of samples, a 'phase-jump', 'silence', or bursts that are 'late'."
     )
     device: Whole = setting(..., "The device whose radio it strikes, from 0.", ge=0)
     round: Whole = setting(..., "It strikes between this round's sounding and data.", ge=1)
@@ -24,27 +24,35 @@ class Fault(Section):
 
 
 class SimulatedRadio(Section):
-    """What is given holds exactly. The rest is drawn as ``Simulation`` says."""
+    """What is given holds exactly. The rest is drawn as ``[simulation]`` says."""
 
     noise_dbfs: Number | None = setting(
         None, "Its own noise over the sampled band, whatever its gain.", ge=-300, le=0
     )
     gain_error_db: Number | None = setting(None, "How far its gain is off.", ge=-60, le=60)
-    delay_samples: Number | None = setting(None, "Its delay.", ge=0, le=1000)
-    image_dbc: Number | None = setting(None, "Its image.", ge=-300, le=-6)
-    image_deg: Number | None = setting(None, "That image's phase.", ge=-360, le=360)
-    dc_dbc: Number | None = setting(None, "Its DC, against -12 dBFS.", ge=-300, le=6)
-    dc_deg: Number | None = setting(None, "That DC's phase.", ge=-360, le=360)
+    delay_samples: Number | None = setting(None, "Its delay, fractions included.", ge=0, le=1000)
+    image_dbc: Number | None = setting(None, "Its image from IQ imbalance.", ge=-300, le=-6)
+    image_deg: Number | None = setting(None, "The image's phase.", ge=-360, le=360)
+    dc_dbc: Number | None = setting(None, "Its DC, against a signal at -12 dBFS.", ge=-300, le=6)
+    dc_deg: Number | None = setting(None, "The DC's phase.", ge=-360, le=360)
     compression_dbfs: Number | None = setting(
         None, "The level sent at which its amplifier loses 1 dB.", ge=-40, le=40
     )
-    phase_wander_deg: Number | None = setting(None, "Its phase wander.", ge=0, le=3600)
-    oscillator_ppm: Number | None = setting(
-        None, "On free clocks, as are the rest: its oscillator's error.", ge=-200, le=200
+    phase_wander_deg: Number | None = setting(
+        None, "Its rms phase change over 100 ms.", ge=0, le=3600
     )
-    warm_up_ppm: Number | None = setting(None, "How far warming up moves it.", ge=-100, le=100)
-    frequency_wander_ppb: Number | None = setting(None, "Its frequency wander.", ge=0, le=1000)
-    frequency_flicker_ppb: Number | None = setting(None, "Its flicker noise.", ge=0, le=1000)
+    oscillator_ppm: Number | None = setting(
+        None, "On free clocks: its oscillator's error.", ge=-200, le=200
+    )
+    warm_up_ppm: Number | None = setting(
+        None, "On free clocks: how far warming up moves its oscillator.", ge=-100, le=100
+    )
+    frequency_wander_ppb: Number | None = setting(
+        None, "On free clocks: its rms change of frequency over a second.", ge=0, le=1000
+    )
+    frequency_flicker_ppb: Number | None = setting(
+        None, "On free clocks: the floor of its Allan deviation.", ge=0, le=1000
+    )
 
 
 class Simulation(Section):
@@ -52,16 +60,21 @@ class Simulation(Section):
         "generic", "Radios that are 'generic', or have the habits of a 'b210' or a 'b200mini'."
     )
     lo_offset_hz: Number = setting(
-        0.0, "With a profile: its oscillators are tuned this far from the carrier.", ge=-1e7, le=1e7
+        0.0, "With a profile, oscillators are tuned this far from the carrier.", ge=-1e7, le=1e7
     )
     pps: Switch | None = setting(
         None, "Whether a PPS reaches timed radios; by default it comes with a shared clock."
     )
     loop_latency_s: Number = setting(
-        0.1, "From the end of a capture to the next burst; an earlier one is late.", ge=1e-4, le=10
+        0.1,
+        "The loop from a capture's end to the next burst, which is late if it comes sooner.",
+        ge=1e-4,
+        le=10,
     )
     loop_jitter_s: Number = setting(0.0, "Each loop takes up to this much longer.", ge=0, le=10)
-    compute_s: Number = setting(0.05, "Time that the gradients take.", ge=0, le=3600)
+    compute_s: Number = setting(
+        0.05, "Simulated time that the devices take to compute their gradients.", ge=0, le=3600
+    )
     phase_wander_deg: Number = setting(
         1.0, "Each radio's rms phase change over 100 ms; a random walk.", ge=0, le=3600
     )
@@ -83,15 +96,17 @@ class Simulation(Section):
     )
     frequency_step_s: Number = setting(10.0, "The mean time between its jumps.", ge=0.01, le=86400)
     max_delay_samples: Number = setting(
-        4.0, "Each radio delays by up to this, fractions included.", ge=0, le=100
+        4.0, "Each radio delays by up to this in each direction, fractions included.", ge=0, le=100
     )
     gain_error_db: Number = setting(0.5, "Each radio's gains are off by up to this.", ge=0, le=10)
     image_dbc: Number = setting(-40.0, "The image that IQ imbalance leaves.", ge=-300, le=-10)
     dc_dbc: Number = setting(-40.0, "DC, relative to a signal at -12 dBFS.", ge=-300, le=0)
     compression_dbfs: Number | None = setting(
-        None, "Amplifiers lose 1 dB at this level sent; linear if not given.", ge=-40, le=40
+        None, "Amplifiers lose 1 dB when sending at this level; linear if not given.", ge=-40, le=40
     )
-    converter_bits: Whole = setting(12, "Resolution of the DACs and ADCs.", ge=4, le=24)
+    converter_bits: Whole = setting(
+        12, "Resolution of the DACs and ADCs, which clip at full scale.", ge=4, le=24
+    )
     rx_channels: Whole = setting(
         1, "The server's receive channels; an experiment's array sets its own.", ge=1, le=64
     )
@@ -107,7 +122,7 @@ class Simulation(Section):
     radios: tuple[SimulatedRadio, ...] = setting(
         (), "Each device's own figures; further devices start the list again.", max_length=1000
     )
-    server: SimulatedRadio | None = setting(None, "The same for the server's radio.")
+    server: SimulatedRadio | None = setting(None, "The server's radio's own figures.")
 
     def of_station(self, station: int) -> SimulatedRadio:
         """Station 0 is the server's radio, and station m + 1 is device m's."""
