@@ -11,7 +11,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Tests start many processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick lint bench install radio-stack test-tools
+.PHONY: demo test test-quick lint bench docs reference install radio-stack test-tools
 
 demo: $(INSTALLED)
 	$(BIN)/testbed run biased-ota
@@ -33,6 +33,12 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/pytest -s tests/benchmarks/bench_$(BENCH).py $(ARGS)
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
+reference: $(INSTALLED)
+	$(BIN)/python -m docs.generate
 
 install: $(INSTALLED)
 

@@ -1,0 +1,1 @@
+"""Writes the parts of the manual that come from the code. Run it with ``make reference``."""
