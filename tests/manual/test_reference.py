@@ -18,7 +18,7 @@ def test_the_page_is_up_to_date(name):
 
 
 def test_every_public_name_is_explained():
-    entries = dict(re.findall(r"^### `(\w+)`\n(.*?)^#", PAGES["api.md"](), re.M | re.S))
+    entries = dict(re.findall(r"^### `(\w+)`\n(.*?)^(?=#)", PAGES["api.md"](), re.M | re.S))
     assert entries.keys() == {*testbed.__all__, *testbed.testing.__all__} - {"__version__"}
     markup = re.compile(r"```.*?```|`.*?`|\*+[\w .]+\*+|\W", re.S)
     assert [name for name, text in entries.items() if not markup.sub("", text)] == []
