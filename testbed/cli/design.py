@@ -23,7 +23,7 @@ def prescalers(
         ),
     ],
     scheme: Annotated[
-        str, typer.Option(help="min-variance, zero-bias or optimized.")
+        str, typer.Option(help="The scheme to design: min-variance, zero-bias or optimized.")
     ] = "optimized",
     bench: Annotated[
         str | None,
@@ -31,9 +31,13 @@ def prescalers(
     ] = None,
     calibration: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Take the path gains from a calibration report."),
+        typer.Option(
+            metavar="FILE",
+            help="Take path_gains_db from what `testbed calibrate --json` printed. They fade as "
+            "the experiment says, unless --bench names radios with a physical channel.",
+        ),
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="In place of the experiment's.")] = None,
+    seed: Annotated[int | None, typer.Option(help="A seed in place of the experiment's.")] = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:

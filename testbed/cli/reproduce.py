@@ -24,7 +24,7 @@ def reproduce(
             help="Compare the experiment's scheme with all others, as `reproduce baselines` does.",
         ),
     ] = False,
-    seed: Annotated[int | None, typer.Option(help="In place of the experiment's.")] = None,
+    seed: Annotated[int | None, typer.Option(help="A seed in place of the experiment's.")] = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:

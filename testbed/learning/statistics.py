@@ -1,7 +1,9 @@
 """Running statistics, and whatever else training changes without a gradient, on the air.
 
 They follow the trained parameters in the model's vector, and two more values follow them: the norm
-that they may take in a device's vector, and the rounds so far.
+that they may take in a device's vector, and the rounds so far. That norm is half of the lesser of
+``learning.gradient_bound`` and the norm of the first model's gradient on 64 test samples. A norm
+layer adds two values for each channel.
 
 A device sends each value's change, in a unit that the server knows too. So a settled value sends
 nothing, and a sum that is too large or too small changes only how soon it settles. A batch norm
@@ -26,7 +28,7 @@ _UNIT_SHARE = 0.25
 _LEAST_KEPT = 0.01
 """Of a variance in one round, whatever the noise."""
 _VOTED_STEP = 0.5
-"""In units. A vote says only which way."""
+"""In units. A vote says only which way, so a batch norm follows it at half its momentum."""
 _TINY = 1e-30
 _SPREAD = re.compile(r"(^|[._])(var|variance|std)(_[^.]*)?$")
 

@@ -76,13 +76,16 @@ class Data(Section):
     folder: str | None = setting(
         None, "Where the IDX files are, or where a download is kept; relative to this file."
     )
-    file: str | None = setting(None, "The NPZ file; relative to this file.")
+    file: str | None = setting(
+        None, "The NPZ file with x_train, y_train, x_test and y_test; relative to this file."
+    )
     mirror: Url = setting(
-        "https://ossci-datasets.s3.amazonaws.com/mnist/", "Where a download comes from."
+        "https://ossci-datasets.s3.amazonaws.com/mnist/", "Where MNIST is downloaded from."
     )
     inputs: Annotated[InputKind | None, AnyCase] = setting(
         None,
-        "'pictures', 'channels-last' pictures, 'values' or 'tokens'; needed only if in doubt.",
+        "How inputs are read: as 'pictures', 'channels-last' pictures, 'values' or 'tokens'. "
+        "Set it only if a run asks you to.",
     )
     classes: Whole = setting(10, "Labels run from 0 to one less than this.", ge=2, le=10_000)
     partition: Annotated[Partition, AnyCase] = setting(
@@ -94,14 +97,23 @@ class Data(Section):
         True, "Some device trains on each label; false lets the data or the partition lack some."
     )
     concentration: Number = setting(
-        0.5, "For 'dirichlet', of each label; the lower, the more devices differ.", ge=1e-3, le=1e6
+        0.5,
+        "The parameter of the partition 'dirichlet'. The lower it is, the more devices differ.",
+        ge=1e-3,
+        le=1e6,
     )
-    shards_per_device: Whole = setting(2, "For 'shards'.", ge=1, le=1000)
+    shards_per_device: Whole = setting(
+        2, "How many pieces each device gets in the partition 'shards'.", ge=1, le=1000
+    )
     samples_per_device: Count | None = setting(
         None, "Training samples on each device, on average. If not given, all are used."
     )
     size_spread: Number = setting(
-        0.0, "The deviation of the logarithm of the devices' sizes; 0 makes them equal.", ge=0, le=5
+        0.0,
+        "Makes the devices' sizes log-normal, with this standard deviation of their logarithm; "
+        "0 makes them equal.",
+        ge=0,
+        le=5,
     )
     sample_counts: tuple[Count, ...] = setting(
         (), "One size for each device, in place of samples_per_device and size_spread."
@@ -159,11 +171,13 @@ class Learning(Section):
     task_options: Keywords = setting({}, "Keyword arguments for your own task.")
     model: Annotated[str, _name_or_reference(*LINEAR, "mlp", "cnn")] = setting(
         "softmax",
-        "One 'linear' layer, which 'softmax' also names; 'mlp', 'cnn', or your own "
+        "'softmax' or 'linear' for one linear layer, 'mlp', 'cnn', or your own "
         "'path/file.py:name'.",
     )
     widths: tuple[Annotated[Whole, Field(ge=1, le=16_384)], ...] = setting(
-        (), "The mlp's hidden layers, [100] if empty; the cnn's channels, [8, 16].", max_length=16
+        (),
+        "The units of the mlp's hidden layers, [100] if empty, or the cnn's channels, [8, 16].",
+        max_length=16,
     )
     model_options: Keywords = setting({}, "Keyword arguments for your own model.")
     client: Annotated[str, AfterValidator(references.checked)] | None = setting(
@@ -176,35 +190,51 @@ class Learning(Section):
     )
     weighting: Annotated[Weighting | None, AnyCase] = setting(
         None,
-        "Devices count 'equal'ly, or by their 'samples'. If not given, by samples only with a "
-        "client, the partition 'given' or the scheme 'joint'.",
+        "How much each device counts: 'equal', or by its 'samples'. The default is 'samples' with "
+        "a client, the partition 'given' or the scheme 'joint', and otherwise 'equal'.",
     )
     step_size: Number = setting(0.05, "The server's gradient step, eta.", gt=0, le=1e6)
     optimizer: Annotated[Literal["sgd", "momentum", "adam"], AnyCase] = setting(
-        "sgd", "The server's: 'sgd', 'momentum' or 'adam'."
+        "sgd", "The server's optimiser: 'sgd', 'momentum' or 'adam', as in torch.optim."
     )
-    momentum: Number = setting(0.9, "For 'momentum', and as adam's first beta.", ge=0, lt=1)
-    regularization: Number = setting(0.01, "mu in the penalty (mu / 2) |w|^2.", ge=0, le=1e6)
+    momentum: Number = setting(
+        0.9, "The optimiser's momentum, or adam's first beta; its second is 0.999.", ge=0, lt=1
+    )
+    regularization: Number = setting(
+        0.01, "mu in the penalty (mu / 2) |w|^2. Networks usually want less, or 0.", ge=0, le=1e6
+    )
     gradient_bound: Number | None = setting(
         None,
-        "G_max: devices clip their gradients to this norm. If not given, it follows the largest.",
+        "G_max: devices clip their gradients to this norm. If not given, nothing is clipped, and "
+        "G_max follows the largest norm so far.",
         ge=1e-9,
         le=1e9,
     )
     batch_size: Whole = setting(
-        0, "Samples for one gradient; 0 takes all of a device's.", ge=0, le=MAX_SAMPLES
+        0,
+        "Samples for one gradient, drawn anew in each round; 0 takes all of a device's.",
+        ge=0,
+        le=MAX_SAMPLES,
     )
     local_steps: Whole = setting(
-        1, "Steps that a device takes in a round; it sends their mean gradient.", ge=1, le=10_000
+        1,
+        "Steps that each device takes in a round, whatever its size; it sends their mean gradient.",
+        ge=1,
+        le=10_000,
     )
-    local_step_size: Number = setting(0.05, "The size of those steps.", gt=0, le=1e6)
+    local_step_size: Number = setting(0.05, "The size of a device's local steps.", gt=0, le=1e6)
     accuracy_every: Whole = setting(
-        1, "Test the model every so many rounds, and after the last.", ge=1, le=10**9
+        1,
+        "Test the model every so many rounds, and after the last. Other rounds record null.",
+        ge=1,
+        le=10**9,
     )
     threads: Whole = setting(
         1, "Torch threads in each process; results are bit-exact only with 1.", ge=1, le=256
     )
-    torch_device: Name = setting("cpu", "Where torch computes, such as 'cpu', 'cuda' or 'cuda:1'.")
+    torch_device: Name = setting(
+        "cpu", "Where torch computes, such as 'cpu', 'cuda' or 'cuda:1'. CUDA is untested."
+    )
 
     @model_validator(mode="before")
     @classmethod
