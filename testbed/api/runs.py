@@ -1,8 +1,9 @@
 """Running an experiment from Python, and its results as arrays."""
 
+import json
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -24,27 +25,32 @@ from testbed.records.run_folder import RunFolder
 from testbed.settings.unread import require_read
 
 _LISTS = ("absent", "below_one_step", "events", "loss_lacks", "repeats")
+_WITH_GAPS = ("level_db", "phase_deg", "frequency_hz")
 _BLOCK_ROUNDS = 4096
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
+    """What a run has stored, as ``run`` and ``load_run`` return it."""
+
     summary: dict[str, Any]
-    """As in ``summary.json``."""
+    """As in ``summary.json``. An unfinished run has what ``run.json`` holds, and its ``rounds``."""
     rounds: dict[str, Array]
     """A column for each field of ``rounds.jsonl`` and for each metric, with NaN for what was not
     measured. Lists that vary in length, such as ``events``, are arrays of objects."""
     model: dict[str, Array]
-    """The torch module's final ``state_dict``."""
+    """The torch module's final ``state_dict``; empty until the run has finished."""
+    finished: bool = True
+    """False only from ``load_run(partial=True)``."""
 
     def __repr__(self) -> str:
         summary = self.summary
+        start = f"<Result of {summary['scheme']} on {summary['bench']}: {summary['rounds']} rounds"
+        if not self.finished:
+            return f"{start} so far>"
         name = metric_names(summary)[0]
         value = "unknown" if summary[f"final_{name}"] is None else as_text(summary[f"final_{name}"])
-        return (
-            f"<Result of {summary['scheme']} on {summary['bench']}: {summary['rounds']} rounds, "
-            f"{name} {value}>"
-        )
+        return f"{start}, {name} {value}>"
 
 
 def run(
@@ -53,9 +59,25 @@ def run(
     *,
     out: Source | None = None,
     force: bool = False,
+    on_round: Callable[[dict[str, Any]], object] | None = None,
+    tensorboard: bool = False,
 ) -> Result:
-    """Train, as ``testbed run`` does. A run that finishes keeps its folder only with ``out``."""
+    """Train, as ``testbed run`` does. A run that finishes keeps its folder only with ``out``.
+
+    ``on_round`` is called with each round's line of ``rounds.jsonl``, once that is stored. The run
+    waits for it, and an exception that it raises ends the run, which can then be resumed.
+    ``force`` and ``tensorboard`` are the command's flags of those names.
+    """
     from testbed.experiment.run import run_experiment
+
+    if on_round is not None and not callable(on_round):
+        raise InputError("on_round must be a function of one argument, such as print")
+    if tensorboard and out is None:
+        raise InputError("tensorboard=True writes into the run's folder; name one with out=")
+
+    def tell(line: dict[str, Any]) -> None:
+        if on_round is not None:
+            on_round(json.loads(json.dumps(line)))
 
     chosen, carrier = load_experiment(experiment), load_bench(bench)
     require_read([(chosen, carrier)])
@@ -63,7 +85,7 @@ def run(
     fresh = not (folder / "checkpoint.safetensors").exists()
     try:
         with _torch_borrowed():
-            summary = run_experiment(chosen, carrier, folder, lambda _: None, force)
+            summary = run_experiment(chosen, carrier, folder, tell, force, None, tensorboard)
         result = load_run(folder)
     except BaseException as error:
         if fresh and (folder / "checkpoint.safetensors").exists():
@@ -95,13 +117,25 @@ def _torch_borrowed() -> Iterator[None]:
         torch.set_default_dtype(floats)
 
 
-def load_run(folder: Source) -> Result:
-    """The results in a finished run's folder."""
+def load_run(folder: Source, *, partial: bool = False) -> Result:
+    """The results in a run's folder, which is only read.
+
+    With ``partial``, a run that is going, stopped or failed gives the rounds that it has so far.
+    """
     stored = RunFolder(Path(folder))
-    summary = stored.summary()
-    if summary is None:
-        raise InputError(f"{folder} holds no finished run; if it was stopped, use `testbed resume`")
-    return Result(summary, _columns(map(_flat, stored.rounds())), stored.model(summary))
+    if (summary := stored.summary()) is not None:
+        lines = islice(stored.rounds(), summary["rounds"])  # A resume may be adding more.
+        return Result(summary, _columns(map(_flat, lines)), stored.model(summary))
+    if (description := stored.description()) is None:
+        raise InputError(f"{folder} holds no finished run, and no run.json; give a run's folder")
+    if not partial:
+        raise InputError(
+            f"{folder} holds no finished run; read its rounds so far with partial=True, or if it "
+            "was stopped, use `testbed resume`"
+        )
+    rounds = _columns(map(_flat, stored.rounds(partial=True)))
+    rounds = rounds or {"round": np.zeros(0, int), "loss": np.zeros(0)}
+    return Result(description | {"rounds": len(rounds["round"])}, rounds, {}, finished=False)
 
 
 def _flat(line: dict[str, Any]) -> dict[str, Any]:
@@ -140,4 +174,5 @@ def _column(key: str, values: list[Any]) -> Array:
     if key in _LISTS:
         return np.fromiter(values, object)
     missing = np.full(np.shape(next((v for v in values if v is not None), 0.0)), np.nan)
-    return np.array([missing if value is None else value for value in values])
+    kind = float if key in _WITH_GAPS else None
+    return np.array([missing if value is None else value for value in values], kind)

@@ -34,6 +34,7 @@ from testbed.cli import (
     stop,
     sweep,
     twin,
+    watch,
 )
 from testbed.cli.json_output import only_json, print_json, wants_json
 from testbed.core.errors import UserFacingError, printable
@@ -47,6 +48,7 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("resume")(resume.resume)
+app.command("watch")(watch.watch)
 app.command("sweep")(sweep.sweep)
 app.command("report")(report.report)
 app.command("figure")(figure.figure)

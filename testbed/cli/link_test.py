@@ -2,12 +2,14 @@
 
 import math
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from testbed.cli.json_output import print_json
+from testbed.cli.link_watch import show_readings, warn
 from testbed.cli.options import (
     BenchName,
     CaptureShots,
@@ -26,7 +28,20 @@ def link_test(
     snr_db: Annotated[
         float, typer.Option(min=-20, max=60, help="Each device's SNR on a subcarrier.")
     ] = 20.0,
-    shots: Annotated[int, typer.Option(min=1, max=1_000_000, help="Sums to average.")] = 20,
+    shots: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=1_000_000, help="Sums to average, 20 by default; with --watch, to show."
+        ),
+    ] = None,
+    watch: Annotated[
+        bool,
+        typer.Option(
+            "--watch",
+            help="Repeat until Ctrl-C, with a line for each sum and every radio's level. "
+            "Gains that you save in the bench's file meanwhile take effect.",
+        ),
+    ] = False,
     values_per_symbol: ValuesPerSymbol = None,
     non_coherent: Annotated[
         bool, typer.Option("--non-coherent", help="Add energies, which needs no steady phase.")
@@ -49,6 +64,8 @@ def link_test(
     from testbed.records.run_folder import require_unused
     from testbed.settings.unread import require_read
     from testbed.tools.link_test import link_test as measure
+    from testbed.tools.link_test import link_test_config
+    from testbed.tools.link_watch import EditedBench, readings
 
     if math.isnan(snr_db):
         raise InputError("--snr-db must be a number from -20 to 60")
@@ -57,6 +74,18 @@ def link_test(
     chosen = bench_alone(bench, settings)
     served = Experiment(link=Link(server_antennas=server_antennas))
     require_read([(served, chosen)], "capture" if capture else "run")
+    if watch:
+        if capture or out:
+            raise InputError("--watch keeps no captures; leave out --capture and --out")
+        edited = EditedBench(lambda: bench_alone(bench, settings), warn)
+        link = devices, snr_db, seed, values_per_symbol or 2, server_antennas
+        each = readings(
+            edited, lambda now: link_test_config(now, *link), snr_db, not non_coherent, warn
+        )
+        print(f"Bench: {chosen.label}; Ctrl-C stops.", flush=True)
+        with closing(each):
+            return show_readings(each, shots, as_json)
+    shots = shots or 20
     choice = choose_captures(capture, chosen)
     if (choice is None) != (out is None):
         raise InputError("--capture and --out go together, as in --capture data --out captures")

@@ -1,18 +1,23 @@
 """A run's progress on stderr: a live bar in a terminal, and ten plain lines in a log."""
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from testbed.core.errors import one_line
 from testbed.records.metrics import as_text, metrics_in
 
 
 @contextmanager
-def round_progress(label: str, rounds: int) -> Iterator[Callable[[dict[str, Any]], None]]:
+def round_progress(
+    label: str, rounds: int, folder: Path
+) -> Iterator[Callable[[dict[str, Any]], None]]:
     console = Console(stderr=True)
     progress = Progress(
         TextColumn("{task.description}", markup=False),
@@ -25,11 +30,14 @@ def round_progress(label: str, rounds: int) -> Iterator[Callable[[dict[str, Any]
         refresh_per_second=4,
     )
     bar = progress.add_task(label, total=rounds, status="starting the bench")
-    tested = ""
+    tested, hint = "", f"Watch it with: testbed watch {one_line(shlex.quote(str(folder)))}"
 
     def show(record: dict[str, Any]) -> None:
-        nonlocal tested
+        nonlocal tested, hint
         index = record["round"]
+        if hint and index < rounds:
+            console.print(hint, markup=False, highlight=False, soft_wrap=True)
+        hint = ""
         name, value = next(iter(metrics_in(record).items()), ("", None))
         if value is not None:
             tested = f"  {name.replace('_', ' ')} {as_text(value, 3)}"

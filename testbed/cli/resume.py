@@ -21,6 +21,6 @@ def resume(
 
     with closing(StoredRun(folder)) as run, resumable(folder):
         label = f"{run.experiment.scheme} on {run.bench.name}"
-        with round_progress(label, run.experiment.rounds) as on_round:
+        with round_progress(label, run.experiment.rounds, folder) as on_round:
             summary = run.finish(on_round, force)
     show_summary(summary, run.bench.label, folder, as_json)

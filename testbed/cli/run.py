@@ -41,6 +41,13 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="A new folder; under runs/ by default.")
     ] = None,
     capture: CaptureShots = None,
+    tensorboard: Annotated[
+        bool,
+        typer.Option(
+            "--tensorboard",
+            help="Also write the rounds for TensorBoard, in the run's folder. Needs that extra.",
+        ),
+    ] = False,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -69,11 +76,11 @@ def run(
     if trials and capture:
         raise InputError("--capture needs samples, and --trials has none; leave one of them out")
     label = f"{chosen.scheme} on {carrier.name}"
-    with resumable(out), round_progress(label, chosen.rounds) as on_round:
+    with resumable(out), round_progress(label, chosen.rounds, out) as on_round:
         if trials is None:
-            summary = run_experiment(chosen, carrier, out, on_round, force, capture)
+            summary = run_experiment(chosen, carrier, out, on_round, force, capture, tensorboard)
         else:
-            summary = run_trials(chosen, carrier, trials, out, on_round)
+            summary = run_trials(chosen, carrier, trials, out, on_round, tensorboard)
     show_summary(summary, carrier.label, out, as_json)
 
 

@@ -31,6 +31,8 @@ class Sum:
     """What each device sent in that airtime; ``None`` if the sum did not use the air."""
     responses: Array | None = None
     """The channel on which it was planned, complex ``[devices, subcarriers or 1]``."""
+    spectrum: Array | None = None
+    """What the server heard of its first data shot, over the noise, across the sample rate."""
 
 
 def weighted_sum(weights: Array, rows: Array) -> Array:

@@ -31,6 +31,16 @@ def dbm(power_w: float) -> float:
     return db(power_w) + 30
 
 
+def in_tenths(values: Array) -> list[float | None]:
+    """For a record, in which what was not measured is ``None``."""
+    return [x if math.isfinite(x) else None for x in np.round(values.astype(float), 1).tolist()]
+
+
+def levels_db(powers: Array) -> list[float | None]:
+    """Power ratios, for a record. Zero was not measured."""
+    return in_tenths(10 * np.log10(np.where(powers > 0, powers, np.nan)))
+
+
 def energy(values: Array) -> float:
     """The sum of squared magnitudes, accumulated in double precision."""
     return float(np.sum(np.abs(values) ** 2, dtype=np.float64))

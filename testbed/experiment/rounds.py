@@ -13,7 +13,7 @@ from testbed.core.reports import Reports
 from testbed.core.run_config import RunConfig
 from testbed.core.sums import Sum, weighted_sum, without_noise
 from testbed.core.task import Metrics
-from testbed.core.units import Array, energy
+from testbed.core.units import Array, energy, levels_db
 from testbed.experiment.cohort import Cohort
 from testbed.experiment.divergence import DIVERGED, divergence
 from testbed.experiment.exchange import exchange
@@ -53,6 +53,8 @@ class Training:
         self.travel_s = uplink.travel_s
         self.responses: Array | None = None
         """The channel of the latest round, if that used the air."""
+        self.spectrum: Record | None = None
+        """The server's, in the latest round that had a data shot."""
         self.loss: Record = {}
         """At the model that was last prepared, as a round's record gives it."""
 
@@ -157,6 +159,7 @@ class Training:
         audit = self._audit(index, reports, result, estimate) if cohort.audited else None
         clipped = clipped_share(reports.norms[present], bound)
         return self.totals.add(result, audit, present, clipped) | {
+            **self._gauged(index, result),
             "power_shares": rounded(self._planning.power_shares),
             "elapsed_s": self._uplink.elapsed_s,
             "norms": np.where(present, reports.norms, 0).tolist(),
@@ -164,6 +167,17 @@ class Training:
             "absent": np.flatnonzero(~present).tolist(),
             "events": cohort.events,
         }
+
+    def _gauged(self, index: int, result: Sum) -> Record:
+        """Each device's SNR at full power in this round's fade, as its scheme was told it."""
+        if result.spectrum is not None:
+            rate_hz, powers_db = self._config.sample_rate_hz, levels_db(result.spectrum)
+            self.spectrum = {"round": index, "sample_rate_hz": rate_hz, "power_db": powers_db}
+        if result.responses is None:
+            return {}
+        link = self._planning.link
+        gains = np.mean(np.abs(result.responses).astype(float) ** 2, axis=-1)
+        return {"level_db": levels_db(gains * link.symbol_energy_j / link.noise_psd_w_per_hz)}
 
     def _audit(self, index: int, reports: Reports, result: Sum, estimate: Array) -> Audit:
         """What a coding loses is part of the plan, and the noise keeps its share of the rest."""
@@ -176,12 +190,20 @@ class Training:
         else:
             per_symbol = self._config.experiment.link.values_per_symbol
             sent = shaped_sum(weights[:, None] * factors, reports.collected, per_symbol, index)
+        floor = noise or self._coherent_noise(reports, result)
         if reports.symbols is None and not in_turns:
-            return Audit(estimate, mean, sent, noise)
+            return Audit(estimate, mean, sent, noise, floor)
         planned = self._coding.decode(sent, weights, self._config.context(index), twice=False)
-        if noise:
-            noise *= energy(estimate - planned) / max(energy(result.received - sent), noise)
-        return Audit(estimate, mean, planned, noise)
+        if floor:
+            floor *= energy(estimate - planned) / max(energy(result.received - sent), floor)
+        return Audit(estimate, mean, planned, noise and floor, floor)
+
+    def _coherent_noise(self, reports: Reports, result: Sum) -> float | None:
+        """Of a bench that does not measure it."""
+        if reports.access != "coherent" or result.responses is None:
+            return None
+        per_value = self._planning.link.noise_psd_w_per_hz / float(result.plan.postscaler) ** 2
+        return reports.length * per_value * self._config.experiment.link.values_per_symbol / 2
 
 
 def _kappa_of(trainee: Trainee) -> Callable[[], float]:

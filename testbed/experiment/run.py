@@ -28,6 +28,7 @@ from testbed.link.capture_choice import choose_captures
 from testbed.link.captures import capturing
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.plugins import imports
+from testbed.records.board import board_of, require_tensorboard
 from testbed.records.checkpoint import Checkpoint
 from testbed.records.first_release import as_it_began
 from testbed.records.run_folder import (
@@ -39,6 +40,7 @@ from testbed.records.run_folder import (
     write_json,
 )
 from testbed.records.run_plot import plot_run
+from testbed.records.snapshots import Snapshots
 from testbed.records.soundings import SoundingLog
 from testbed.settings.catalog import load_bench, load_experiment
 from testbed.tools.calibration.startup import start_up
@@ -47,7 +49,6 @@ __all__ = ["Record", "StoredRun", "describe_run", "run_experiment"]
 
 OnRound = Callable[[Record], None]
 
-_SAMPLE_EVERY = 25
 _OF_THE_WHOLE_RUN = ("experiment", "bench", "backend", "settings", "inputs_sha256", "data")
 """What a resume brings up to date in the description. The rest is listed for each attempt."""
 
@@ -82,14 +83,16 @@ def run_experiment(
     on_round: OnRound,
     force: bool = False,
     capture: str | None = None,
+    tensorboard: bool = False,
 ) -> Record:
     """Train, fill the run folder, and return the summary.
 
     The folder is made once the data and the bench are known to be good.
     """
     require_unused(out)
+    options = {"force": force, "capture": capture, "tensorboard": tensorboard}
     with closing(RunFolder(out)) as folder, folder.noting_failure():
-        return _train(experiment, bench, folder, on_round, {"force": force, "capture": capture})
+        return _train(experiment, bench, folder, on_round, options)
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,7 @@ class StoredRun:
             )
         earlier = _Earlier(stored, folder.recover(), changes)
         options = {"force": force or stored.get("force", False), "capture": stored.get("capture")}
+        options["tensorboard"] = stored.get("tensorboard", False)
         with folder.noting_failure():
             return _train(experiment, self.bench, folder, on_round, options, earlier)
 
@@ -151,6 +155,7 @@ def _train(
     earlier: _Earlier | None = None,
 ) -> Record:
     require_measurable(experiment, bench)
+    require_tensorboard(options["tensorboard"])
     choice = choose_captures(options["capture"], bench)
     access = declared_access(experiment)
     trainee = open_trainee(experiment)
@@ -195,13 +200,16 @@ def _train(
         soundings, link = SoundingLog(folder.path), uplink.statistics
         frequencies_hz = config.channel_context.frequencies_hz
         soundings.go_on(training.totals.rounds, frequencies_hz, (link.path_gains, link.rician_k))
-        for checkpoint in training.checkpoints():
-            if training.responses is not None:
-                soundings.add(checkpoint.round, training.responses)
-            folder.commit(checkpoint)
-            if checkpoint.round % _SAMPLE_EVERY == 1 or checkpoint.round == experiment.rounds:
-                _keep_sample(folder, training)
-            on_round(checkpoint.record)
+        snapshots = Snapshots(folder.path)
+        with board_of(folder, options["tensorboard"]) as to_board:
+            for checkpoint in training.checkpoints():
+                if training.responses is not None:
+                    soundings.add(checkpoint.round, training.responses)
+                folder.commit(checkpoint)
+                latest = {"sample": training.totals.sample, "spectrum": training.spectrum}
+                snapshots.offer(latest, last=checkpoint.round == experiment.rounds)
+                to_board(checkpoint.record)
+                on_round(checkpoint.record)
         assert checkpoint is not None
         summary = _summary(trainee, training, checkpoint.record)
     attempts = (description, *description.get("resumed", ()))
@@ -246,8 +254,3 @@ def _summary(trainee: Trainee, training: Training, last: Record) -> Record:
     if lacking:
         summary["warnings"].append(f"There is no final loss, as devices {lacking} gave none.")
     return summary
-
-
-def _keep_sample(folder: RunFolder, training: Training) -> None:
-    if sample := training.totals.sample:
-        write_json(folder.path / "sample.json", {"format_version": 1} | sample)

@@ -23,6 +23,8 @@ class Audit(NamedTuple):
     planned: Array
     """The estimate that a perfect channel would have given."""
     noise_error: float | None
+    floor: float | None
+    """The squared error to expect of noise alone, where the bench can tell."""
 
 
 class Totals:
@@ -140,7 +142,7 @@ class Totals:
 
     def _audit(self, audit: Audit) -> dict[str, Any]:
         """The error is the plan's bias plus the channel's; noise explains part of the latter."""
-        estimate, mean, planned, noise_error = audit
+        estimate, mean, planned, noise_error, floor = audit
         error, signal = energy(estimate - mean), energy(mean)
         channel = energy(estimate - planned)
         noise = channel if noise_error is None else min(noise_error, channel)
@@ -156,6 +158,7 @@ class Totals:
             "misalignment_error": channel - noise,
             "aggregation_nmse_db": _ratio_db(error, signal),
             "channel_nmse_db": _ratio_db(channel, energy(planned)),
+            "floor_db": _ratio_db(floor or 0.0, energy(planned)),
         }
 
 

@@ -39,6 +39,7 @@ from testbed.learning.trainee import Trainee, open_trainee
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.plugins import imports
 from testbed.plugins.declarations import declared_by
+from testbed.records.board import board_of, require_tensorboard
 from testbed.records.run_folder import RunFolder, model_sha256, require_unused
 from testbed.records.run_plot import plot_run
 from testbed.records.tables import write_csv
@@ -47,12 +48,18 @@ _SUMMED = "weights", "clipped_share", "energy_j", "modelled_airtime_s"
 
 
 def run_trials(
-    experiment: Experiment, bench: Bench, trials: int, out: Path, on_progress: OnProgress
+    experiment: Experiment,
+    bench: Bench,
+    trials: int,
+    out: Path,
+    on_progress: OnProgress,
+    tensorboard: bool = False,
 ) -> Record:
     """As ``run_experiment``, with means for results. The model that is kept is trial 0's."""
     require_unused(out)
     require_measurable(experiment, bench, trials=True)
     require_equations(bench)
+    require_tensorboard(tensorboard)
     with closing(RunFolder(out)) as folder, folder.noting_failure(), imports.pinned():
         trainee = open_trainee(experiment)
         require_known_metrics(trainee)
@@ -69,7 +76,8 @@ def run_trials(
             }
             description["fast_path"] = isinstance(ensemble, BatchedEnsemble)
             folder.start(experiment, bench, description)
-            results = _train(trainee, ensemble, folder, on_progress)
+            with board_of(folder, tensorboard) as to_board:
+                results = _train(trainee, ensemble, folder, on_progress, to_board)
         results["thresholds_failed"] = failed_thresholds(experiment.thresholds, results)
         title = (
             f"{experiment.name}: {experiment.scheme} on {bench.label}, seed {experiment.seed}, "
@@ -100,7 +108,11 @@ def _open_ensemble(
 
 
 def _train(
-    trainee: Trainee, ensemble: Ensemble, folder: RunFolder, on_progress: OnProgress
+    trainee: Trainee,
+    ensemble: Ensemble,
+    folder: RunFolder,
+    on_progress: OnProgress,
+    to_board: OnProgress,
 ) -> Record:
     started, rounds = time.monotonic(), trainee.experiment.rounds
     totals: dict[str, Any] = dict.fromkeys(_SUMMED, 0.0)
@@ -108,7 +120,9 @@ def _train(
         record = {"round": index, **_with_interval("loss", losses)}
         record |= _tested(metrics or {})
         record |= {"wall_s": round(time.monotonic() - started, 4), "gradient_bound": bound}
-        folder.add_round(record | {key: np.asarray(one).tolist() for key, one in means.items()})
+        record |= {key: np.asarray(one).tolist() for key, one in means.items()}
+        folder.add_round(record)
+        to_board(record)
         totals = {key: total + means.get(key, 0.0) for key, total in totals.items()}
     assert metrics is not None
     finals = {"loss": losses, "accuracy": np.full(len(losses), np.nan)} | metrics

@@ -132,11 +132,12 @@ def _errors(
 ) -> dict[str, float | None]:
     """Both with the ``noise`` in a value, and against the devices' parts, each on its own."""
     if not (parts := energy(plan.weights * access.rms)):
-        return {"predicted_error_db": None, "checked_error_db": None}
+        return dict.fromkeys(("predicted_error_db", "checked_error_db", "checked_floor_db"))
     segments = [segment for copy in copies for segment in copy.segments]
     predicted, checked, mixed = np.mean([(x.predicted, x.checked, x.mix_gain) for x in segments], 0)
     checked += max(copy.surplus for copy in copies) / (1 + access.real)
     return {
         "predicted_error_db": db(noise / parts / mixed + predicted),
         "checked_error_db": db(noise / parts + checked),
+        "checked_floor_db": db(noise / parts),
     }

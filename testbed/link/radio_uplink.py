@@ -15,7 +15,7 @@ from testbed.core.reports import Assignment, Evaluation, Reports, joined
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import LinkStatistics, PlanFor
 from testbed.core.sums import Sum
-from testbed.core.units import Array, db
+from testbed.core.units import Array, db, in_tenths
 from testbed.drivers.opening import permits
 from testbed.link.diagnosis import explained
 from testbed.link.dropouts import Dropouts, Loss
@@ -85,6 +85,14 @@ class RadioUplink:
                 self.sounder.survey()
                 practise(self.shots, self.sounder, _PRACTICES * self.sounder.tracker.free)
             self._surveyed = True
+
+    def survey_again(self) -> None:
+        """For a bench that someone is changing. Nothing searches for why a radio is not heard."""
+        self.sounder.survey()
+        if not self._surveyed:
+            practise(self.shots, self.sounder, _PRACTICES * self.sounder.tracker.free)
+        self._surveyed = True
+        vars(self).pop("statistics", None)
 
     @cached_property
     def statistics(self) -> LinkStatistics:
@@ -173,10 +181,13 @@ class RadioUplink:
             result = self._ways[reports.access](round_index, plan_for, reports)
         tally = self.shots.take_tally()
         details = details | result.details | {"shots": tally.shots, "repeats": tally.repeats}
+        details["phase_deg"] = in_tenths(tally.gauges.phases_deg)
+        details["frequency_hz"] = in_tenths(self.sounder.tracker.offsets_hz)
         self._modelled_s += details.get("modelled_airtime_s", 0.0)
         energies_j = tally.energies * self.config.experiment.link.symbol_energy_j
         result = replace(result, energies_j=energies_j, responses=self.sounder.told_responses)
-        return replace(result, airtime_s=tally.airtime_s, details=details)
+        spectrum = tally.gauges.spectrum
+        return replace(result, airtime_s=tally.airtime_s, details=details, spectrum=spectrum)
 
     def state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"last_shot": self.shots.last_id, "travel_s": self.travel_s}

@@ -37,6 +37,8 @@ class Ranger:
         self.amplitudes = [1.0] * len(shots.link.wiring.radios)
         self.noise_power = math.inf
         """The least that ranging heard at start-up, or what rounding may add to a signal."""
+        self.latest: dict[int, Range] = {}
+        """Of each radio that has been found since all were last ranged."""
 
     def restore(self, amplitudes: list[float]) -> None:
         self.amplitudes = amplitudes
@@ -44,7 +46,7 @@ class Ranger:
     def range_all(self) -> list[Range]:
         """A burst that covers a whole capture shows only beside the noise of the others."""
         link = self._link
-        self.noise_power = math.inf
+        self.noise_power, self.latest = math.inf, {}
         ranges = [self.range(radio) for radio in range(len(link.wiring.radios))]
         step = link.states[m.SERVER_RADIO].capabilities.converter_step
         least = min(one.noise_power for one in ranges)
@@ -112,7 +114,8 @@ class Ranger:
         kept = 1 - fired.heard.blanked
         found = replace(found, gain=found.gain / kept, match=found.match / kept)
         gain = _gain_of_all_paths(link, found, fired.heard.noise_power)
-        return Range(gain / part.amplitude, fired.heard.noise_power)
+        self.latest[radio] = Range(gain / part.amplitude, fired.heard.noise_power)
+        return self.latest[radio]
 
     def _hit(self, heard: m.Ranged) -> bool:
         """Whether interference may have hidden the preamble, or has taken too much of it."""

@@ -133,6 +133,9 @@ class Sender:
         sounder.tracker.loops_s.append(fired.loop_s)
 
         grid, checks = fired.heard.grid, fired.heard.checks / layout.check
+        shots.tally.gauges.note_spectrum(fired.heard.spectrum, layout.noise.power)
+        if coherent:
+            shots.tally.gauges.note_checks(layout.devices, checks)
         noise_power = max(layout.noise.power, sounder.noise_power)
         lookout = lookout_for(self._link, noise_power, lenient)
         clipped = clipped_by_us(fired, lookout)

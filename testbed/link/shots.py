@@ -13,6 +13,7 @@ import numpy as np
 from testbed.core.errors import BenchError, NodesLost, abridged
 from testbed.core.radio import Flags, Purpose, Shot
 from testbed.core.units import Array
+from testbed.link.gauges import Gauges
 from testbed.link.lead import Lead
 from testbed.link.state import LinkState
 from testbed.link.wiring import SERVER_NODE
@@ -32,9 +33,14 @@ class Tally:
 
     energies: Array
     """Each device's, in units of E_s."""
+    gauges: Gauges
     shots: int = 0
     airtime_s: float = 0.0
     repeats: list[str] = field(default_factory=list)
+
+    @classmethod
+    def empty(cls, devices: int) -> "Tally":
+        return cls(np.zeros(devices), Gauges(devices))
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Fired:
 class Shots:
     def __init__(self, link: LinkState) -> None:
         self.link = link
-        self.tally = Tally(np.zeros(len(link.radio_of)))
+        self.tally = Tally.empty(len(link.radio_of))
         self.on_capture: Callable[[Shot, m.Frame, Fired], None] | None = None
         """If set, it gets every shot, with the server's samples in ``heard.samples``."""
         self.hidden_slips: Mapping[int, int] = {}
@@ -78,7 +84,7 @@ class Shots:
         self.hidden_slips = {index: slip for index, slip in known.items() if slip}
 
     def take_tally(self) -> Tally:
-        tally, self.tally = self.tally, Tally(np.zeros(len(self.link.radio_of)))
+        tally, self.tally = self.tally, Tally.empty(len(self.link.radio_of))
         return tally
 
     def aligned_bursts(

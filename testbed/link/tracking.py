@@ -10,7 +10,7 @@ import numpy as np
 
 from testbed.core.units import Array
 from testbed.link.carriers import Carriers
-from testbed.link.kalman import Belief, Reading
+from testbed.link.kalman import FREQUENCY, Belief, Reading
 from testbed.link.shots import Fired, Shots
 from testbed.modem.combs import Combs
 from testbed.modem.preamble import PREAMBLE_SAMPLES
@@ -84,6 +84,15 @@ class Tracker:
     def likely_loops_s(self) -> Array:
         """The latest ones, but none shorter than the lead is now."""
         return np.maximum(self.loops_s or [0.0], self._shots.lead_s)
+
+    @property
+    def offsets_hz(self) -> Array:
+        """Of each device's carrier from the server's, before any correction; NaN if left out."""
+        link = self._link
+        taken_out = link.sample_rate_hz * np.array([x.turns_per_sample for x in link.alignments])
+        offsets = taken_out + self.carriers.latest.mean[:, FREQUENCY] / math.tau
+        offsets[list(link.absent)] = np.nan
+        return offsets[self._radio_of]
 
     # Before a shot.
 

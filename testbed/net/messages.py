@@ -315,6 +315,7 @@ class Summed(Captured, frozen=True):
     """``[symbols, subcarriers]``, still scrambled."""
     checks: Array
     gaps: Gaps
+    spectrum: Array
 
 
 Heard = Captured | Ranged | Sounded | Summed

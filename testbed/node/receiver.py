@@ -17,6 +17,7 @@ from testbed.modem.mending import blanked, burst_samples, mend_pilots
 from testbed.modem.ofdm import Ofdm
 from testbed.modem.preamble import Search, find_bursts, find_by_beacon, noise_power, preamble
 from testbed.modem.profile import profile_of
+from testbed.modem.spectrum import spectrum_of
 from testbed.net import messages as m
 
 _FLOAT_STEP = 2.0**-23
@@ -81,9 +82,8 @@ def reduce_capture(
             return m.Sounded(*_sounded(ofdm, shot, frame, heard, converter_step), flags=flags)
         case m.DataFrame():
             checks = CheckPilots(ofdm, shot.id, frame.participants, frame.check_symbols)
-            return m.Summed(
-                *checks.read(ofdm.demodulate(samples)), gaps_of(ofdm, samples), flags=flags
-            )
+            read = checks.read(ofdm.demodulate(samples))
+            return m.Summed(*read, gaps_of(ofdm, samples), spectrum_of(samples), flags=flags)
 
 
 def _sounded(

@@ -23,6 +23,7 @@ from testbed.core.config.writing import commented_toml
 from testbed.core.errors import InputError, UserFacingError
 from testbed.core.units import Array
 from testbed.records.checkpoint import Checkpoint
+from testbed.records.presence import is_present, show_presence
 from testbed.records.round_line import RoundLine
 
 FORMAT_VERSION = 1
@@ -206,8 +207,18 @@ class RunFolder:
     def add_round(self, record: dict[str, Any]) -> None:
         write_through(self.rounds_path, "ab", json.dumps(record, allow_nan=False).encode() + b"\n")
 
-    def rounds(self) -> Iterator[dict[str, Any]]:
-        return (record for record, _ in self._lines())
+    def rounds(self, partial: bool = False) -> Iterator[dict[str, Any]]:
+        """``partial`` leaves out a last line that is still being written, or that a kill tore."""
+        if not partial or self.rounds_path.exists():
+            yield from (record for record, _ in self._lines(0 if partial else None))
+
+    def description(self) -> dict[str, Any] | None:
+        path = self.path / "run.json"
+        return _read_json(path) if path.is_file() else None
+
+    @property
+    def running(self) -> bool:
+        return is_present(self.path / _LOCK)
 
     def model(self, summary: dict[str, Any]) -> dict[str, Array]:
         try:
@@ -266,6 +277,7 @@ class RunFolder:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise InputError(f"{self.path} is in use: its run is still going") from error
+        show_presence(lock)
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -78,7 +78,7 @@ def plot_run(folder: RunFolder, title: str, summary: dict[str, Any]) -> None:
     shares.set(xlabel="device", ylabel="participation (mean weight)")
     shares.margins(y=0.2)
     shares.legend()
-    for axes in (loss, metric, shares):
+    for axes in (loss, metric, error, shares):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

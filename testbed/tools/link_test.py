@@ -79,7 +79,7 @@ def link_test_config(
 
 
 def measure_link(
-    uplink: Uplink, snr_db: float, shots: int, coherent: bool = True
+    uplink: Uplink, snr_db: float, shots: int, coherent: bool = True, first: int = 1
 ) -> dict[str, Any]:
     """No gain is fitted afterwards, and no shot is left out, not even one that failed its check."""
     config = uplink.config
@@ -90,7 +90,7 @@ def measure_link(
     error = signal = overlap = airtime_s = 0.0
     repeats, loops_s, failed, cause = [], [], 0, None
     distortions = []
-    for index in range(1, shots + 1):
+    for index in range(first, first + shots):
         reports = uplink.prepare(Assignment(index, _NO_MODEL, collect=True, coding=coding.source))
         assert reports.vectors is not None
         result = uplink.sum(index, scheme.plan, reports)

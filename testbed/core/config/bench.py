@@ -30,6 +30,13 @@ Correction = Literal["timing", "frequency", "channel"]
 _CARRIERS = {"ideal": "simulated, without radios", "sim": "simulated radios", "radios": "radios"}
 
 
+def bench_label(name: str, backend: str, server_identity: str | None) -> str:
+    """Its name, and what carries its sums: a file may have any name."""
+    if backend.startswith("emulated-") or (server_identity or "").startswith(SIMULATED):
+        return f"{name} (emulated radios)"
+    return f"{name} ({_CARRIERS.get(backend, backend)})"
+
+
 class Modem(Section):
     fft_size: Whole = setting(256, "OFDM size.", ge=64, le=4096)
     subcarriers: Whole = setting(192, "Used subcarriers, half on each side of DC.", ge=32)
@@ -196,12 +203,7 @@ class Bench(Section):
 
     @property
     def label(self) -> str:
-        """Its name, and what carries its sums: a file may have any name."""
-        if self.backend.startswith("emulated-") or (
-            self.server and (self.server.identity or "").startswith(SIMULATED)
-        ):
-            return f"{self.name} (emulated radios)"
-        return f"{self.name} ({_CARRIERS.get(self.backend, self.backend)})"
+        return bench_label(self.name, self.backend, self.server.identity if self.server else None)
 
     def named(self) -> dict[str, Any]:
         """The fields by which a result names it."""

@@ -1,0 +1,1 @@
+"""The live page of a run. It only reads the run's folder."""
