@@ -32,7 +32,13 @@ def array(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Design antenna positions, a beam and a selection of users."""
+    """Design antenna positions, a beam and a selection of users.
+
+    FILE is a JSON object with wavelength_m, antennas, region_m (start and end), min_spacing_m,
+    max_power_w, noise_power_w and users. Each user has samples and paths, and each path has a gain
+    (real, imaginary) and an aoa_rad. With --json, the result has positions_m, beamformer, selected
+    and r. Fixed antennas ignore the region's end and the spacing.
+    """
     from testbed.antenna.solvers import Solver
     from testbed.core.config.array import MAX_EFFORT, MIN_EFFORT, solver_name
     from testbed.tools.design.array import design_array

@@ -58,40 +58,67 @@ _Position = Annotated[Number, Field(ge=0, le=MAX_REGION_WAVELENGTHS)]
 
 class AntennaArray(Section):
     antennas: Whole = setting(
-        8, "Antennas on the rail; a scan parks one as its reference.", ge=2, le=MAX_ANTENNAS
+        8,
+        "The number of antennas. If not given, a list of positions or a beam decides it.",
+        ge=2,
+        le=MAX_ANTENNAS,
     )
     region_wavelengths: Number = setting(
-        8.0, "The length over which they move.", gt=0, le=MAX_REGION_WAVELENGTHS
+        8.0, "The length of the rail on which they move.", gt=0, le=MAX_REGION_WAVELENGTHS
     )
     spacing_wavelengths: Number = setting(
-        0.5, "Their least gap, if they move.", ge=_LEAST_GAP_WAVELENGTHS, le=16
+        0.5, "The least gap between moving antennas.", ge=_LEAST_GAP_WAVELENGTHS, le=16
     )
     paths: Whole = setting(
-        3, "Simulated: paths from each device; 1 is line of sight.", ge=1, le=MAX_PATHS
+        3,
+        "The simulated paths from each device; 1 is line of sight. With link.server_antennas the "
+        "default is 64 under Rayleigh fading, and otherwise 1.",
+        ge=1,
+        le=MAX_PATHS,
     )
     coherence_rounds: Whole = setting(
-        1, "Under channel.fading, the rounds from one fade to an independent one.", ge=1, le=10**7
+        1,
+        "Under channel.fading, the rounds from one fade to an independent one. A new position "
+        "counts as good for half as long, when a move is weighed against its travel.",
+        ge=1,
+        le=10**7,
     )
-    movable: Switch = setting(True, "If false, they are fixed, and not on the stage.")
+    movable: Switch = setting(True, "If false, the antennas are fixed, and not on the stage.")
     positions_wavelengths: tuple[_Position, ...] = setting(
-        (), "Where each stands, ascending; else the solver decides, or half a wavelength apart."
+        (),
+        "Each antenna's position, ascending from the start of the rail. Movable antennas must keep "
+        "to the region and the spacing. In a room without a stage, this only records where you "
+        "mounted them. If not given, the solver places movable antennas, and fixed ones stand "
+        "half a wavelength apart.",
     )
     beam: tuple[_Weight, ...] = setting(
-        (), "A weight for each, such as [[1, 0], [0, -1]] for 1 and -j; else the solver decides."
+        (),
+        "The beam q: a number or [real, imaginary] for each antenna, such as [1, [0, -1]] for 1 "
+        "and -j. It is scaled to unit norm, and the server takes q^H y. If not given, the solver "
+        "chooses it.",
     )
     aim: Annotated[Literal["once", "each-round"], AnyCase] | None = setting(
-        None, "'once' or 'each-round'; if not given, in each round with link.server_antennas."
+        None,
+        "Whether the beam is chosen 'once' or in 'each-round'. If not given, it is chosen in each "
+        "round with link.server_antennas, and otherwise once.",
     )
     favours: Annotated[Literal["all", "weakest"], AnyCase] = setting(
-        "all", "Whom each round's beam lifts: 'all', each over its path gain, or the 'weakest'."
+        "all",
+        "Whom each round's beam helps: 'all' devices alike, relative to their path gains, or the "
+        "'weakest'.",
     )
     solver: Annotated[str, BeforeValidator(_by_reference), AfterValidator(solver_name)] = setting(
         "default",
-        "Your 'path/file.py:name', or for 'joint': 'default', 'pdd', 'select-all', 'dc', 'fpa', "
-        "'rma', 'aps', 'mrt'.",
+        "What designs the array. Your own 'path/file.py:name' suits any scheme. A scheme that "
+        "steers, such as 'joint', also takes 'default', 'pdd', 'select-all', 'dc', 'fpa', 'rma', "
+        "'aps' or 'mrt'.",
     )
     effort: Number = setting(
-        1.0, "Scales the default solver's search.", ge=MIN_EFFORT, le=MAX_EFFORT
+        1.0,
+        "Scales the number of steps in the solver's search, so the result depends on the seed and "
+        "not on the clock.",
+        ge=MIN_EFFORT,
+        le=MAX_EFFORT,
     )
     dc_threshold: Number | None = setting(
         None, "J: the most noise that 'dc' allows in r; the best of several if not given.", gt=0
