@@ -25,7 +25,7 @@ def eigenbeam(problem: ArrayProblem, rng: np.random.Generator) -> ArrayDesign:
 
 
 def _beams(problem: ArrayProblem, positions_m: NDArray[np.float64]) -> list[NDArray[np.complex128]]:
-    """The strongest direction of the channels, as those that it serves worst count ever more."""
+    """The channels' strongest direction, found repeatedly with more weight on weak devices."""
     if problem.beam is not None:
         return [problem.beam]
     channels = problem.channels_at(positions_m)

@@ -1,4 +1,4 @@
-"""A coding with memory: a quarter of the entries goes out, and the rest is owed for later.
+"""A coding with memory: a device sends a quarter of its entries, and keeps the rest for later.
 
 testbed run biased-ota --scheme error_feedback.py:InvertedQuarters
 """
@@ -12,7 +12,7 @@ class RandomQuarter:
     access = "coherent"
 
     def entries(self, context):
-        """All devices and the server draw the same, so no index has to be sent."""
+        """All devices and the server draw the same entries, so no index has to be sent."""
         return context.generator().permutation(context.dimension)[::4]
 
     def encode(self, vector, sender, context):
@@ -29,7 +29,7 @@ class RandomQuarter:
 
 
 class InvertedQuarters:
-    """All but those in a deep fade arrive alike, as strongly as their symbols allow."""
+    """Devices in a deep fade stay silent. The others arrive at the highest common amplitude."""
 
     transport = RandomQuarter()
 

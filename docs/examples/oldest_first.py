@@ -1,4 +1,4 @@
-"""A scheme with state: those who have waited longest for the air get it.
+"""A scheme with state: the devices that have waited longest get to send.
 
 testbed run biased-ota --scheme oldest_first.py:OldestFirst
 """
@@ -9,7 +9,7 @@ from testbed import ChannelKnowledge, LinkStatistics, Plan
 
 SENDERS = 4
 DEEP_FADE = 0.4
-"""Of a device's rms gain. Below it, the device would drag the others' power down."""
+"""A share of a device's rms gain. Below it, the device would drag the others' power down."""
 
 
 class OldestFirst:

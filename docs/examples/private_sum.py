@@ -2,7 +2,7 @@
 
 testbed run baselines --scheme private_sum.py:PrivateSum --set coding_options.noise_multiplier=0.2
 
-Other data move a clipped vector by at most twice the clip. So with the multiplier z, a device's
+Other data would move a clipped vector by at most twice the clip. With the multiplier z, a device's
 symbols in a round are (2 / z^2)-zCDP for all of its data together, and rounds add up. Ten devices
 learn only under a weak guarantee: a strong one takes thousands. A device's loss and its gradient's
 norm still go to the controller as they are, and so does the gradient if the bench has its audit on.
@@ -34,7 +34,7 @@ class GaussianMechanism:
 
 
 class PrivateSum:
-    """All but those in a deep fade arrive alike, as strongly as their symbols allow."""
+    """Devices in a deep fade stay silent. The others arrive at the highest common amplitude."""
 
     transport = GaussianMechanism
 

@@ -1,6 +1,6 @@
 """An ordinary Flower client, which knows nothing of the testbed, in three forms.
 
-Its data are made up: noisy copies of four patterns, in a number and a mix of each device's own.
+Its data are noisy copies of four made-up patterns. Devices differ in their size and mix of labels.
 """
 
 import torch
