@@ -35,9 +35,9 @@ class ArrayChannel:
         self._scattered = 1 / (experiment.channel.rician_k + 1)
         self._wavenumber = math.tau / wavelength_m(carrier_hz or experiment.link.carrier_hz)
         self.path_gains = deployment.path_gains(experiment)
-        shape = (experiment.devices, experiment.array.paths)
-        self.cosines = np.cos(np.pi * generator(self._seed, "angles of arrival").random(shape))
-        draws = self._normal(generator(self._seed, "paths"), 1)[0]
+        shape, placed_by = (experiment.devices, experiment.array.paths), experiment.deployment_seed
+        self.cosines = np.cos(np.pi * generator(placed_by, "angles of arrival").random(shape))
+        draws = self._normal(generator(placed_by, "paths"), 1)[0]
         shares = draws / (np.abs(draws) if shape[1] == 1 else math.sqrt(shape[1]))
         self._unfaded = np.sqrt(self.path_gains)[:, None] * shares
         self._latest: tuple[float | None, Array] = (None, self._unfaded)

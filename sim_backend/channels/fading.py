@@ -24,7 +24,8 @@ class BlockFading:
         self._seed, self._trials = experiment.seed, Trials.up_to(trial)
         self.path_gains = deployment.path_gains(experiment)
         scattered = 1 / (experiment.channel.rician_k + 1)
-        angles = 2 * np.pi * generator(self._seed, "line of sight").random(experiment.devices)
+        turns = generator(experiment.deployment_seed, "line of sight").random(experiment.devices)
+        angles = 2 * np.pi * turns
         self._unfaded = np.sqrt(self.path_gains) * np.exp(1j * angles)
         self._steady = self._unfaded * math.sqrt(1 - scattered)
         self._spread = np.sqrt(self.path_gains * scattered)

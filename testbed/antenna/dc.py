@@ -14,7 +14,7 @@ import numpy as np
 
 from testbed.antenna.problem import Design, Problem, beam_gains, best_of
 from testbed.antenna.search import search
-from testbed.core.errors import InputError
+from testbed.core.errors import InfeasibleSettings, InputError
 from testbed.core.units import Array
 
 MAX_ANTENNAS = 16
@@ -83,7 +83,9 @@ def difference_of_convex(
     solver accepts upwards, and the lowest r wins."""
     channels = problem.channels[:, 0]
     if channels.shape[1] > MAX_ANTENNAS:
-        raise InputError(f"the dc solver takes at most {MAX_ANTENNAS} antennas; choose another")
+        raise InfeasibleSettings(
+            f"the dc solver takes at most {MAX_ANTENNAS} antennas; choose another"
+        )
     powers = np.sum(np.abs(channels) ** 2, axis=1)
     heard = powers > 0
     lifted = _Lifted(channels[heard])
@@ -98,7 +100,7 @@ def difference_of_convex(
         needs = costs / limit
         reachable = needs <= powers[heard]
         if not reachable.any():
-            raise InputError(
+            raise InfeasibleSettings(
                 f"no user can meet the dc threshold {limit:.3g}; "
                 f"raise it above {(costs / powers[heard]).min():.3g}"
             )

@@ -5,7 +5,7 @@ import numpy as np
 from testbed.core.config.array import wavelength_m
 from testbed.core.config.experiment import Experiment
 from testbed.core.drive import Drive
-from testbed.core.errors import InputError
+from testbed.core.errors import InfeasibleSettings
 from testbed.core.run_config import RunConfig
 from testbed.core.stage import Rail
 from testbed.core.units import Array
@@ -68,7 +68,7 @@ def fixed_on_stage(config: RunConfig, rail: Rail) -> Array:
     where, remedy = f"half a wavelength ({gaps_m[0]:.4g} m) apart", "another carrier"
     if array.positions_wavelengths:
         where, remedy = "at array.positions_wavelengths", "other positions"
-    raise InputError(
+    raise InfeasibleSettings(
         f"the stage cannot hold fixed antennas {where}: {cause}; choose {remedy}, or mount them "
         "by hand and remove the bench's [stage]"
     )

@@ -10,6 +10,7 @@ import typer
 
 from testbed.cli.json_output import print_json
 from testbed.cli.options import BenchName, Force, Json, Settings
+from testbed.core.errors import InputError
 from testbed.records.metrics import as_text
 
 _WARNINGS_SHOWN = 5
@@ -42,7 +43,7 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Run an experiment for every combination of some settings and seeds."""
-    from testbed.experiment.sweep.grid import plan_points
+    from testbed.experiment.sweep.grid import NONE_FEASIBLE, Point, plan_points
     from testbed.experiment.sweep.running import run_sweep
     from testbed.records.sweep_folder import SweepFolder
 
@@ -52,7 +53,7 @@ def sweep(
     def show(row: dict[str, Any], left: int) -> None:
         label = " ".join(f"{key}={row[key]}" for key in keys)
         loss = "no loss" if row["final_loss"] is None else f"loss {as_text(row['final_loss'])}"
-        result = f"failed: {row['error']}" if row["error"] else loss
+        result = f"{row['status']}: {row['error']}" if row["error"] else loss
         missed = f"; missed {row['thresholds_failed']}" if row["thresholds_failed"] else ""
         print(f"{len(points) - left}/{len(points)}  {label}: {result}{missed}", file=sys.stderr)
 
@@ -62,20 +63,24 @@ def sweep(
         print("Interrupted. Finished points are kept; the same command goes on.", file=sys.stderr)
         raise
     statuses, table = Counter(row["status"] for row in rows), SweepFolder(out).table_path
+    if (infeasible := statuses["infeasible"]) == len(rows):
+        raise InputError(f"{NONE_FEASIBLE}: {rows[0]['error']}")
     missed = sum(bool(row["thresholds_failed"]) for row in rows)
     warned = [row for row in rows if row["warnings"]]
     for text, count in Counter(row["warnings"] for row in warned).most_common(_WARNINGS_SHOWN):
         print(f"warning: at {count} of {len(rows)} points: {text}", file=sys.stderr)
     if warned:
         print(f"warning: {len(warned)} points have warnings; {table} has all", file=sys.stderr)
-    benches = {point.bench.label: point.bench.named() for point in points}
+    benches = {one.bench.label: one.bench.named() for one in points if isinstance(one, Point)}
     if as_json:
-        counts = {"points": len(rows), "finished": statuses["finished"]}
+        counts = {"points": len(rows), "finished": statuses["finished"], "infeasible": infeasible}
         counts |= {"failed": statuses["failed"], "missed_thresholds": missed, "warned": len(warned)}
         places = {"benches": list(benches.values()), "table": str(table), "folder": str(out)}
         print_json(counts | places)
     else:
         print(f"{statuses['finished']} of {len(rows)} points finished. Table: {table}")
+        if infeasible:
+            print(f"Skipped as infeasible: {infeasible} of {len(rows)}; the table says why.")
         print(f"Bench: {', '.join(benches)}")
         print(f"For figures: testbed report {shlex.quote(str(out))}")
     if statuses["failed"] or missed:

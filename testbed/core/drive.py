@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from testbed.core.config.stage import StageSpec
-from testbed.core.errors import InputError
+from testbed.core.errors import InfeasibleSettings
 from testbed.core.stage import TOLERANCE_M, Rail
 from testbed.core.units import Array
 
@@ -33,7 +33,7 @@ class Drive:
         """The lowest counts that are allowed, ``[carriages]``."""
         self._room = last - int(self.packed[-1])
         if self._room < 0:
-            raise InputError(
+            raise InfeasibleSettings(
                 f"stage: with whole steps, backlash_m and max_slip_m, {rail.carriages} carriages "
                 f"{rail.min_spacing_m:g} m apart need {-self._room * spec.step_m:g} m more than "
                 f"the rail's {rail.length_m:g} m; lengthen it"
@@ -58,17 +58,17 @@ class Drive:
 
 def _require_fit(spec: StageSpec, rail: Rail) -> None:
     if spec.carriages not in (None, rail.carriages):
-        raise InputError(
+        raise InfeasibleSettings(
             f"stage.carriages is {spec.carriages}, but the array has {rail.carriages} antennas; "
             "make them equal"
         )
     if spec.length_m is not None and rail.length_m > spec.length_m + TOLERANCE_M:
-        raise InputError(
+        raise InfeasibleSettings(
             f"stage.length_m is {spec.length_m:g}, but the array spans {rail.length_m:g} m; "
             "make its region smaller"
         )
     if spec.home_pitch_m is not None and rail.min_spacing_m < spec.home_pitch_m - TOLERANCE_M:
-        raise InputError(
+        raise InfeasibleSettings(
             f"stage.home_pitch_m is {spec.home_pitch_m:g}, so antennas {rail.min_spacing_m:g} m "
             "apart would collide; make the array's spacing larger"
         )

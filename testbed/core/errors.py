@@ -41,6 +41,18 @@ class BenchError(UserFacingError):
     """The bench or the run failed, or refused what was asked of it."""
 
 
+class Infeasible(UserFacingError):
+    """Nothing is broken, but these settings cannot be carried out together. A sweep skips them."""
+
+
+class InfeasibleSettings(Infeasible, InputError):
+    """Each may be right by itself, such as the number of antennas and the length of their rail."""
+
+
+class InfeasibleLink(Infeasible, BenchError):
+    """The bench works, and has found that it cannot carry this experiment."""
+
+
 class NodesLost(BenchError):
     """These nodes failed or went silent, and can transmit no more. The others have answered."""
 

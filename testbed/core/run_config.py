@@ -14,7 +14,7 @@ from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.scheme import LinkStatistics
 from testbed.core.seeds import generator
-from testbed.core.units import Array
+from testbed.core.units import Array, db
 
 Payload = Literal["gradients", "gaussian", "given"]
 """With "given", what is sent down in place of a model is the vectors themselves."""
@@ -38,6 +38,8 @@ class RunConfig:
     """Which of the seed's independent draws of fading and noise the ideal bench takes."""
     drawn_channel: tuple[Array, float] | None = field(default=None, compare=False)
     """The path gains and the Rician factor of a channel that has no formula for them."""
+    asked_snr_db: float | None = None
+    """The user's ``link.snr_db``, once ``experiment`` has the noise that it stands for instead."""
     vendor_logs: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
     """Filled as the bench closes or fails to open: what each radio's library wrote."""
 
@@ -77,6 +79,17 @@ class RunConfig:
         """Those of the experiment's channel, for its link budget."""
         drawn = self.drawn_channel
         return drawn[0] if drawn else deployment.path_gains(self.experiment)
+
+    @property
+    def snr_db(self) -> float | None:
+        """E_s g / N0 for the least path gain g: the weakest device's SNR at full power and at one
+        antenna, averaged over the fading. A room's is not the experiment's to say."""
+        if self.in_a_room:
+            return None
+        if self.asked_snr_db is not None:
+            return self.asked_snr_db
+        link = self.experiment.link
+        return db(link.symbol_energy_j * float(self.path_gains.min()) / link.noise_psd_w_per_hz)
 
     @property
     def channel_context(self) -> ChannelContext:

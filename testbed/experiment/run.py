@@ -65,6 +65,7 @@ def describe_run(
         "task": "client" if experiment.learning.client else experiment.learning.task,
         "weighting": weighting_of(experiment),
         "seed": experiment.seed,
+        "snr_db": uplink.config.snr_db,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": versions(),
         "data": holdings.provenance(),

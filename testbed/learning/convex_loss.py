@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import BenchError, InfeasibleSettings, InputError
 from testbed.core.units import Array
 from testbed.learning.learner import Learner
 from testbed.learning.plain_softmax import as_flat, as_matrix, design_matrices, require_plain
@@ -73,7 +73,7 @@ class ConvexLoss:
         """w~, the flat minimiser of the devices' losses weighted by ``participation``."""
         self._require_plain()
         if self.strong_convexity <= 0:
-            raise InputError(
+            raise InfeasibleSettings(
                 "without regularization the loss has no unique minimiser; "
                 "set learning.regularization above 0"
             )

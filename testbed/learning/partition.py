@@ -4,7 +4,7 @@ import numpy as np
 
 from testbed.core.config.experiment import MAX_DEVICES, Experiment
 from testbed.core.config.learning import BY_LABEL, Data
-from testbed.core.errors import InputError
+from testbed.core.errors import InfeasibleSettings, InputError
 from testbed.core.seeds import generator
 from testbed.core.task import Targets
 from testbed.core.units import Array
@@ -21,7 +21,7 @@ def stated_counts(experiment: Experiment) -> Array | None:
         return None
     if data.sample_counts:
         if len(data.sample_counts) != devices:
-            raise InputError(
+            raise InfeasibleSettings(
                 f"data.sample_counts has {len(data.sample_counts)} values but devices = {devices}; "
                 "give one for each device"
             )
@@ -40,7 +40,7 @@ def stated_counts(experiment: Experiment) -> Array | None:
 def require_room_for_labels(experiment: Experiment) -> None:
     data, counts = experiment.data, stated_counts(experiment)
     if data.every_label and counts is not None and counts.sum() < data.classes:
-        raise InputError(
+        raise InfeasibleSettings(
             f"data.{_size_key(data)}: the devices have {counts.sum():,} samples in all, too few "
             f"for the {data.classes:,} labels of data.classes; raise it, or set "
             "data.every_label = false"
@@ -58,7 +58,7 @@ def shares_of(experiment: Experiment, train: Split, targets: Targets) -> list[Ar
     _require_labels(experiment, labels)
     names, devices = numbered(train.owners)
     if len(names) != experiment.devices:
-        raise InputError(
+        raise InfeasibleSettings(
             f"devices is {experiment.devices}, and {data.file or data.source} names "
             f"{len(names):,} ({', '.join(map(str, names[:5]))}{', ...' * (len(names) > 5)}); "
             + (f"set devices = {len(names)}" if len(names) <= MAX_DEVICES else _TOO_MANY)
@@ -99,7 +99,7 @@ def partition(experiment: Experiment, labels: Array) -> list[Array]:
         if data.partition == "one-label":
             return _whole_labels(experiment, labels)
         if len(labels) < experiment.devices:
-            raise InputError(
+            raise InfeasibleSettings(
                 f"devices: {experiment.devices} cannot share {len(labels)} training samples; "
                 "use fewer devices, or more data"
             )
@@ -220,7 +220,7 @@ def _whole_labels(experiment: Experiment, labels: Array) -> list[Array]:
     for label, pool in enumerate(_grouped(order, labels[order] % groups, groups)):
         holders = range(label, devices, groups)
         if len(pool) < len(holders):
-            raise InputError(
+            raise InfeasibleSettings(
                 f"data.partition: 'one-label' gives the label {label} to {len(holders)} of the "
                 f"devices, and it has {len(pool)} training samples; use fewer devices, or 'iid'"
             )
@@ -258,7 +258,7 @@ def _dirichlet(
 
 def too_few(data: Data, who: str) -> InputError:
     larger = "full MNIST with data.source = 'download'" if data.source == "sample" else "more data"
-    return InputError(
+    return InfeasibleSettings(
         f"data.{_size_key(data)}: {who} need more than data.source = '{data.source}' has; "
         f"ask for fewer, or use {larger}"
     )

@@ -135,6 +135,8 @@ def of_noise(link: LinkState, excess: float) -> str:
     """Why the sum would have ``excess`` times the experiment's noise."""
     finding = f"the noise would be {db(excess):.1f} dB above the experiment's"
     quieter = "lower link.tx_power_dbm or raise link.noise_psd_dbm_per_hz"
+    if link.config.asked_snr_db is not None:
+        quieter = "lower link.snr_db"
     if link.wiring.channel == "overlay":
         return (
             f"{finding}, which asks for a higher SNR than the radios' own link has; raise their "

@@ -11,7 +11,7 @@ from testbed.link import gain_advice
 from testbed.link.probe import Arrival, Probed, probe
 from testbed.link.shots import Shots
 from testbed.link.state import LinkState
-from testbed.link.unheard import Missing, NoSignal, faults_in, reports
+from testbed.link.unheard import Missing, NoSignal, TooWeak, faults_in, reports
 from testbed.net.messages import SERVER_RADIO
 
 Cause = Literal["read-back", "carrier", "reference", "gain", "timing", "no signal", "unknown"]
@@ -39,13 +39,16 @@ def explained(shots: Shots) -> Iterator[None]:
         yield
     except NoSignal as silence:
         found = diagnose(shots, silence.radio)
+        if _by_design(shots.link, found):
+            raise TooWeak(silence.radio, f"{silence.finding}: {found.text}") from None
         raise NoSignal(silence.radio, silence.finding, found.text) from None
     except Missing as missing:
         found = diagnose(shots, missing.radio)
         if found.cause in ("timing", "no signal", "unknown"):  # Its preamble was heard, on time.
             raise
         finding = f"{shots.link.wiring.radios[missing.radio].label} keeps going missing"
-        raise Missing(missing.radio, f"{finding}: {found.text}") from None
+        error = TooWeak if _by_design(shots.link, found) else Missing
+        raise error(missing.radio, f"{finding}: {found.text}") from None
 
 
 def diagnose(shots: Shots, radio: int) -> Diagnosis:
@@ -156,6 +159,12 @@ def _nothing(link: LinkState, radio: int, probed: Probed, asked: list[str]) -> D
     if tx_gain_db + 1 <= gain_advice.most_tx_gain_db(link, radio):
         remedy += f", and then raise its tx_gain_db towards {gain_advice.tx_limit(link, radio)}"
     return Diagnosis("no signal", f"{finding}; {remedy}")
+
+
+def _by_design(link: LinkState, found: Diagnosis) -> bool:
+    """Whether the experiment's link budget is the cause, and no radio can be at fault."""
+    weak = found.cause in ("gain", "no signal")
+    return weak and _simulated(link) and not link.config.bench.simulation.faults
 
 
 def _simulated(link: LinkState) -> bool:

@@ -87,6 +87,8 @@ def for_simulation(link: LinkState, snr_db: float, at_least: bool = False) -> tu
     by = f"by {'at least ' * at_least}{more_db} dB"
     if link.config.experiment.name == "link-test" and link.config.keep_failed_shots:
         return f"raise --snr-db {by}", {"more_snr_db": float(more_db)}
+    if link.config.asked_snr_db is not None:
+        return f"raise link.snr_db {by}; a link this weak is only for the ideal bench", {}
     power_dbm = link.config.experiment.link.tx_power_dbm + more_db
     replayed = link.config.experiment.channel.fading == "measured"
     loss = "loss in channel.file" if replayed else "channel.path_loss_db or its distance"

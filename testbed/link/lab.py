@@ -4,7 +4,7 @@ import logging
 from contextlib import AbstractContextManager
 
 from testbed import plugins
-from testbed.core.errors import InputError
+from testbed.core.errors import InfeasibleSettings
 from testbed.core.run_config import RunConfig
 from testbed.drivers.pluto_desk import check_plutos
 from testbed.drivers.safety import check_limits, require_permission
@@ -20,7 +20,7 @@ def lab_wiring(config: RunConfig) -> Wiring:
     bench, devices = config.bench, config.experiment.devices
     assert bench.server is not None
     if bench.channel == "physical" and devices > len(bench.radios):
-        raise InputError(
+        raise InfeasibleSettings(
             f"channel = 'physical' needs a radio for each of the {devices} devices, and the bench "
             f"has {len(bench.radios)}; lower devices, or set channel = 'overlay'"
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.core.errors import BenchError
+from testbed.core.errors import InfeasibleLink
 from testbed.core.units import Array
 from testbed.link import causes, levels
 from testbed.link.access import AirAccess
@@ -91,10 +91,10 @@ def lay_out(
     senders = levels.senders_noise(link, shares, estimates.gains, link.trims)
     noise = levels.data_noise(link, estimates.noise_power, level, senders)
     if levels.refuses(link, noise_gain * noise.excess):
-        raise BenchError(causes.of_noise(link, noise_gain * noise.excess))
+        raise InfeasibleLink(causes.of_noise(link, noise_gain * noise.excess))
     power = float(arriving @ arriving)
     if levels.in_dead_zone(link, estimates.noise_power, power) and levels.is_strict(link):
-        raise BenchError(causes.TOO_FAINT)
+        raise InfeasibleLink(causes.TOO_FAINT)
 
     overlaid = link.wiring.channel == "overlay"
     fullest = np.full(len(devices), level / root) if overlaid else estimates.gains[devices] * trims

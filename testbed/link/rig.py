@@ -8,7 +8,7 @@ from testbed.antenna.ageing import Ageing
 from testbed.antenna.mounting import fixed_on_stage, stage_rail
 from testbed.core.array_rig import ArraySounding
 from testbed.core.drive import Drive
-from testbed.core.errors import BenchError, InputError
+from testbed.core.errors import BenchError, InfeasibleSettings
 from testbed.core.run_config import RunConfig
 from testbed.core.units import Array
 from testbed.link.levels import Scale
@@ -24,12 +24,14 @@ def require_array(config: RunConfig, wiring: Wiring) -> None:
     if array is None:
         return
     if wiring.channel == "physical" and array.moves and config.bench.stage.simulated:
-        raise InputError(
+        raise InfeasibleSettings(
             "a simulated stage moves no real antenna; set the bench's channel = 'overlay' or its "
             "stage.driver, or the experiment's array.movable = false"
         )
-    if not array.moves and (rail := stage_rail(config)):
-        fixed_on_stage(config, rail)
+    if rail := stage_rail(config):
+        Drive(config.bench.stage, rail)
+        if not array.moves:
+            fixed_on_stage(config, rail)
 
 
 class RadioRig:
@@ -40,7 +42,7 @@ class RadioRig:
         channels = link.states[m.SERVER_RADIO].capabilities.rx_channels
         if link.wiring.channel != "overlay" and channels != antennas:
             plain = config.experiment.link.server_antennas
-            raise InputError(
+            raise InfeasibleSettings(
                 f"{'link.server_antennas' if plain else 'array.antennas'} = {antennas}, but the "
                 f"server's radio has {channels} receive channels; make them agree (a USRP takes "
                 "server.options.rx_channels), or set the bench's channel = 'overlay'"

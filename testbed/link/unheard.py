@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from testbed.core.errors import BenchError, printable
+from testbed.core.errors import BenchError, InfeasibleLink, printable
 from testbed.core.radio import ReadBack
 from testbed.link.state import LinkState
 from testbed.link.wiring import SERVER_NODE
@@ -35,6 +35,10 @@ class NoSignal(NotHeard, Unheard):
         remedy = "; `testbed doctor` looks for the cause"
         super().__init__(radio, f"{finding}: {cause}" if cause else finding + remedy)
         self.finding = finding
+
+
+class TooWeak(InfeasibleLink, NotHeard, Unheard):
+    """A simulated radio works, and the experiment's own channel buries it in the noise."""
 
 
 class NoReadBack(BenchError):

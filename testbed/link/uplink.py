@@ -91,4 +91,4 @@ def open_batched(config: RunConfig) -> AbstractContextManager[BatchedUplink]:
             "this command draws many trials at once, which takes channel.fading 'rayleigh', "
             "'rician' or 'none' and no speed; for another channel use `testbed run --trials`"
         )
-    return plugins.load("backends", config.bench.backend)(config)
+    return plugins.load("backends", config.bench.backend)(with_channel_law(config))

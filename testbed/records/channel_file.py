@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from testbed.core.errors import InputError, UserFacingError
+from testbed.core.errors import InfeasibleSettings, InputError, UserFacingError
 from testbed.core.units import Array
 from testbed.records.containers import MAT, MAT4, NPZ, container_of
 from testbed.records.npy import shape_and_dtype
@@ -79,12 +79,12 @@ def _responses(path: Path, h: Array, devices: int, rounds: int) -> Array:
     snapshots, held = h.shape[:2]
     swapped = ", or swap its first two axes" * (snapshots >= devices and held >= rounds)
     if held < devices:
-        raise InputError(
+        raise InfeasibleSettings(
             f"{path}: h has {held} devices, as {_SHAPES} is {h.shape}, and the experiment has "
             f"{devices}; set devices = {held}{swapped}"
         )
     if snapshots < rounds:
-        raise InputError(
+        raise InfeasibleSettings(
             f"{path}: h has {snapshots} snapshots, as {_SHAPES} is {h.shape}, and {rounds} rounds "
             f"need one each; set rounds = {snapshots}, or repeat them in the file{swapped}"
         )

@@ -6,11 +6,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from testbed.core.errors import InputError
 from testbed.records.metrics import metric_names
-from testbed.records.run_folder import FORMAT_VERSION, claim, read_error, write_error, write_json
+from testbed.records.run_folder import (
+    FORMAT_VERSION,
+    claim,
+    clear_error,
+    read_error,
+    write_error,
+    write_json,
+    write_whole,
+)
 from testbed.records.tables import write_csv
 
 _RESULTS = (
@@ -22,7 +30,10 @@ _RESULTS = (
     "model_sha256",
 )
 
+_INFEASIBLE_FILE = "infeasible.txt"
+
 Row = dict[str, Any]
+Status = Literal["finished", "infeasible", "failed", "pending"]
 
 
 def read_record(path: Path) -> Row:
@@ -36,6 +47,19 @@ def read_record(path: Path) -> Row:
     if not isinstance(record, dict) or record.get("format_version", 1) != FORMAT_VERSION:
         raise InputError(f"{path}: not of format version {FORMAT_VERSION}; upgrade ota-testbed")
     return record
+
+
+def why_infeasible(point: Path) -> str:
+    """Why a sweep skipped the point in this folder, unless it has run since."""
+    path = point / _INFEASIBLE_FILE
+    reason = path.read_text(encoding="utf-8", errors="replace").strip() if path.exists() else ""
+    return reason if reason == read_error(point) else ""
+
+
+def status_of(point: Path) -> Status:
+    if read_error(point):
+        return "infeasible" if why_infeasible(point) else "failed"
+    return "finished" if (point / "summary.json").exists() else "pending"
 
 
 class SweepFolder:
@@ -84,6 +108,10 @@ class SweepFolder:
     def make_room(self, name: str, resuming: bool = False) -> Path:
         """Set aside what an earlier attempt left, unless it was only interrupted and can go on."""
         folder = self.point(name)
+        if why_infeasible(folder) and len(list(folder.iterdir())) == 2:  # It holds only that.
+            (folder / _INFEASIBLE_FILE).unlink()
+            clear_error(folder)
+            folder.rmdir()
         interrupted = (folder / "checkpoint.safetensors").exists() and not read_error(folder)
         if folder.exists() and not (resuming and interrupted):
             places = (self.path / "attempts" / f"{name}-{number}" for number in count(1))
@@ -92,10 +120,13 @@ class SweepFolder:
             folder.rename(aside)
         return folder
 
-    def record(self, name: str, error: str | None) -> Row:
-        """Note that a point has ended."""
+    def record(self, name: str, error: str | None, infeasible: bool = False) -> Row:
+        """Note that a point has ended, or is skipped for the reason in ``error``."""
         if error:
             self.point(name).mkdir(parents=True, exist_ok=True)
+            if infeasible:
+                reason = f"{error}\n".encode(errors="replace")
+                write_whole(self.point(name) / _INFEASIBLE_FILE, reason)
             write_error(self.point(name), error)
         self.rows[name] |= self._results(name)
         return self.rows[name]
@@ -110,12 +141,13 @@ class SweepFolder:
         folder = self.point(name)
         summary, error = read_record(folder / "summary.json"), read_error(folder)
         return {
-            "status": "failed" if error else "finished" if summary else "pending",
+            "status": status_of(folder),
             **{key: summary.get(key) for key in _RESULTS},
             "thresholds_failed": "; ".join(summary.get("thresholds_failed", ())),
             "error": error,
             "folder": folder.relative_to(self.path).as_posix(),
             **{key: summary.get(key) for key in ("elapsed_s", "travel_s", "clipped_share")},
             "warnings": " ".join(f"{text.rstrip('.')}." for text in summary.get("warnings", ())),
+            "snr_db": summary.get("snr_db"),
             **{f"final_{name}": summary.get(f"final_{name}") for name in metric_names(summary)},
         }

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from testbed.core.errors import InputError
+from testbed.core.errors import InfeasibleSettings
 from testbed.core.scheme import LinkStatistics
 from testbed.core.units import Array
 from testbed.schemes.truncated import TruncatedInversion
@@ -37,7 +37,7 @@ class Bound:
         # No gradient exceeds G_max, so that is a valid kappa when the task's own is not known.
         self.kappa = statistics.kappa() if statistics.kappa else statistics.gradient_bound
         if statistics.strong_convexity <= 0 or statistics.step_size <= 0:
-            raise InputError(
+            raise InfeasibleSettings(
                 "the convergence bound needs a strongly convex loss and a step size; "
                 "set learning.regularization and learning.step_size above 0"
             )

@@ -39,9 +39,11 @@ def _findings(
     }
     unmet = [one for one in conditions(experiment, bench, use) if not one.met]
     for key, origin in origins.items():
-        if origin.rank == RECORDED or _is_stock(key, _value(experiment, bench, key), origin):
-            continue
         causes = [one for one in unmet if _within(key, one.keys)]
+        replaced = origin.rank > IN_A_FILE and any(one.even_the_default for one in causes)
+        value = _value(experiment, bench, key)
+        if origin.rank == RECORDED or (_is_stock(key, value, origin) and not replaced):
+            continue
         causes = [one for one in causes if not one.only_if_varied or _within(key, varied)]
         cause = next((one for one in causes if not _overruled(key, origins, one)), None)
         name = key if origin.rank > IN_A_FILE else key.removeprefix("bench.")

@@ -144,6 +144,8 @@ def headroom(link: LinkState, sounders: list[RawSounder]) -> Check:
         remedy = f"raise tx_gain_db for {weakest}, or lessen its path loss"
         if link.wiring.channel == "simulated":
             remedy = f"raise link.tx_power_dbm, or lessen the path loss of {weakest}"
+            if link.config.asked_snr_db is not None:
+                remedy = "raise link.snr_db"
         return Check("headroom", "warning", finding, remedy)
     return Check("headroom", "ok", finding)
 

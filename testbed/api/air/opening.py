@@ -106,7 +106,7 @@ def _require_no_contradiction(
     if snr_db is not None:
         raise InputError(
             "snr_db is for unfaded links without an experiment; leave it out, and set the "
-            "experiment's link.tx_power_dbm or channel.path_loss_db"
+            "experiment's link.snr_db"
         )
     if coherent is not None:
         raise InputError(

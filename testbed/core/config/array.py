@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from testbed.core.config import live, references
-from testbed.core.config.fields import AnyCase, Number, Section, Switch, Whole, setting
+from testbed.core.config.fields import AnyCase, Conflict, Number, Section, Switch, Whole, setting
 from testbed.core.errors import suggest
 from testbed.core.stage import Rail
 from testbed.core.units import Array
@@ -144,7 +144,7 @@ class AntennaArray(Section):
     def _antennas_fit(self) -> Self:
         needed = (self.antennas - 1) * self.spacing_wavelengths
         if self.moves and needed >= self.region_wavelengths:
-            raise ValueError(
+            raise Conflict(
                 f"{self.antennas} antennas {self.spacing_wavelengths:g} wavelengths apart take up "
                 f"{needed:g}, which leaves no room in region_wavelengths = "
                 f"{self.region_wavelengths:g}; lengthen it, or use fewer or closer antennas"
@@ -156,7 +156,7 @@ class AntennaArray(Section):
         positions = self.positions_wavelengths
         for key, count in (("positions_wavelengths", len(positions)), ("beam", len(self.beam))):
             if count not in (0, self.antennas):
-                raise ValueError(
+                raise Conflict(
                     f"{key} has {count} values for {self.antennas} antennas; give one for each"
                 )
         if self.beam and np.abs(self.beam).max() < 1e-15:
@@ -164,12 +164,12 @@ class AntennaArray(Section):
         least = self.spacing_wavelengths if self.moves else _LEAST_GAP_WAVELENGTHS
         for left, right in pairwise(positions):
             if right - left < least - _ROUNDING:
-                raise ValueError(
+                raise Conflict(
                     f"positions_wavelengths has {right:g} after {left:g}; keep them ascending, and "
                     f"{'spacing_wavelengths = ' * self.moves}{least:g} or more apart"
                 )
         if self.moves and positions and positions[-1] > self.region_wavelengths:
-            raise ValueError(
+            raise Conflict(
                 f"positions_wavelengths ends at {positions[-1]:g}, off the rail; keep them within "
                 f"region_wavelengths = {self.region_wavelengths:g}, or lengthen that"
             )

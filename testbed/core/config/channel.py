@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from testbed.core.config import references
-from testbed.core.config.fields import Keywords, Number, Plugin, Section, setting
+from testbed.core.config.fields import Conflict, Keywords, Number, Plugin, Section, Whole, setting
 from testbed.core.units import from_db
 
 
@@ -24,6 +24,12 @@ class ChannelSettings(Section):
     radius_m: Number = setting(200.0, "Devices are spread evenly over this disc.", ge=1, le=1e5)
     nearest_m: Number | None = setting(
         None, "If given, distances are uniform from this to the radius instead.", ge=1, le=1e5
+    )
+    deployment_seed: Whole | None = setting(
+        None,
+        "If given, this and not the seed places the devices, and their paths to an array.",
+        ge=0,
+        lt=2**63,
     )
     interior_share: Number = setting(
         0.6, "The bb- schemes' interior reaches this share of the radius.", gt=0, le=1
@@ -51,7 +57,7 @@ class ChannelSettings(Section):
     @model_validator(mode="after")
     def _nearest_is_inside(self) -> Self:
         if self.nearest_m and self.nearest_m > self.radius_m:
-            raise ValueError(f"nearest_m must be at most radius_m, which is {self.radius_m:g}")
+            raise Conflict(f"nearest_m must be at most radius_m, which is {self.radius_m:g}")
         return self
 
     @model_validator(mode="after")

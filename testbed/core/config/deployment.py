@@ -14,7 +14,7 @@ def distances_m(experiment: Experiment) -> Array:
     channel = experiment.channel
     if channel.distances_m:
         return np.array(channel.distances_m)
-    draws = generator(experiment.seed, "deployment").random(experiment.devices)
+    draws = generator(experiment.deployment_seed, "deployment").random(experiment.devices)
     if channel.nearest_m:
         return channel.nearest_m + (channel.radius_m - channel.nearest_m) * draws
     return np.maximum(channel.radius_m * np.sqrt(draws), _REFERENCE_DISTANCE_M)

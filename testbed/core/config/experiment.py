@@ -16,6 +16,7 @@ from testbed.core.config.array import MAX_ANTENNAS, AntennaArray, fixed_array
 from testbed.core.config.channel import ChannelSettings, Interferer
 from testbed.core.config.fields import (
     FORMAT_VERSION,
+    Conflict,
     Keywords,
     Number,
     Plugin,
@@ -30,6 +31,7 @@ from testbed.core.units import watts
 
 MAX_DEVICES = 1000
 MAX_ROUNDS = 10_000_000
+NOISES_DBM_PER_HZ = -250, -60
 
 
 def _by_reference(scheme: Any) -> Any:
@@ -44,7 +46,18 @@ class Link(Section):
     carrier_hz: Number = setting(2.4e9, "Carrier frequency.", ge=1e6, le=1e11)
     bandwidth_hz: Number = setting(1e6, "B: symbols per second.", ge=1e3, le=1e9)
     tx_power_dbm: Number = setting(20.0, "A device's power limit; E_s = P / B.", ge=-60, le=50)
-    noise_psd_dbm_per_hz: Number = setting(-174.0, "N0 at the server.", ge=-250, le=-60)
+    noise_psd_dbm_per_hz: Number = setting(
+        -174.0,
+        "N0 at the server, unless snr_db is given.",
+        ge=NOISES_DBM_PER_HZ[0],
+        le=NOISES_DBM_PER_HZ[1],
+    )
+    snr_db: Number | None = setting(
+        None,
+        "If given, N0 is set so that the weakest device has this mean SNR at full power.",
+        ge=-100,
+        le=150,
+    )
     values_per_symbol: Whole = setting(
         1, "Gradient entries per complex symbol; 2 halves the airtime.", ge=1, le=2
     )
@@ -71,6 +84,7 @@ class Link(Section):
 
     @property
     def noise_psd_w_per_hz(self) -> float:
+        assert self.snr_db is None, "the noise follows from the channel; see with_channel_law"
         return watts(self.noise_psd_dbm_per_hz)
 
     def symbols_for(self, values: int) -> int:
@@ -134,6 +148,11 @@ class Experiment(Section):
         have_own_sizes = self.learning.client or self.data.partition == "given"
         return self.learning.weighting or ("samples" if have_own_sizes else None)
 
+    @property
+    def deployment_seed(self) -> int:
+        own = self.channel.deployment_seed
+        return self.seed if own is None else own
+
     def tests_after(self, round_index: int) -> bool:
         """A client's first test comes early, to show any fault in it while little is lost."""
         first = round_index == 1 and bool(self.learning.client)
@@ -155,12 +174,12 @@ class Experiment(Section):
     def _the_antennas_suit_the_fading(self) -> Self:
         fading = self.channel.fading
         if self.array and fading == "measured":
-            raise ValueError(
+            raise Conflict(
                 "measured channels are those of one antenna, or of a beam that is formed already; "
                 "remove link.server_antennas and any [array]"
             )
         if self.array and self.array.moves and not self.channel.by_formula:
-            raise ValueError(
+            raise Conflict(
                 f"antennas that move need channel.fading 'rayleigh', 'rician' or 'none', and not "
                 f"'{fading}'; for fixed ones set link.server_antennas"
             )
@@ -171,7 +190,7 @@ class Experiment(Section):
         for key in ("distances_m", "path_loss_db"):
             count = len(getattr(self.channel, key))
             if count not in (0, self.devices):
-                raise ValueError(
+                raise Conflict(
                     f"channel.{key} has {count} values but devices = {self.devices}; "
                     "give one for each device"
                 )

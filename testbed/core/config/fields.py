@@ -21,6 +21,10 @@ from testbed.core.config.references import is_reference
 FORMAT_VERSION = 1
 
 
+class Conflict(ValueError):
+    """What a schema raises for settings that are each valid, but not together."""
+
+
 def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 

@@ -9,10 +9,10 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from testbed.core.config.fields import Section
+from testbed.core.config.fields import Conflict, Section
 from testbed.core.config.parsing import look_alike, parse_document, parse_value
 from testbed.core.config.urls import without_logins
-from testbed.core.errors import InputError, suggest
+from testbed.core.errors import InfeasibleSettings, InputError, suggest
 
 MAX_FILE_BYTES = 1_000_000
 _MAX_PROBLEMS_SHOWN = 5
@@ -98,7 +98,9 @@ def validate(schema: type[S], table: Table, origin: Callable[[Sequence[Any]], st
     except ValidationError as error:
         problems = error.errors()[:_MAX_PROBLEMS_SHOWN]
         lines = [f"{origin(problem['loc'])}: {_explain(schema, problem)}" for problem in problems]
-        raise InputError("\n".join(lines)) from error
+        causes = (problem.get("ctx", {}).get("error") for problem in error.errors())
+        conflicts = all(isinstance(cause, Conflict) for cause in causes)
+        raise (InfeasibleSettings if conflicts else InputError)("\n".join(lines)) from error
 
 
 def section_of(annotation: Any) -> type[Section] | None:

@@ -17,7 +17,7 @@ from testbed.core.config.references import is_file
 from testbed.core.errors import BenchError, InputError
 from testbed.experiment.inputs import code_of
 from testbed.experiment.sweep.grid import Point
-from testbed.experiment.sweep.local import Endings, Order, run_locally
+from testbed.experiment.sweep.local import Ending, Endings, Order, run_locally
 from testbed.plugins.neighbours import Neighbours
 from testbed.records.run_folder import write_whole
 from testbed.records.sweep_folder import SweepFolder
@@ -75,13 +75,14 @@ def run_on_cluster(
         if future.cancelled():
             raise BenchError("the Dask scheduler is gone; the same command goes on with the sweep")
         try:
-            files, error = future.result()
+            files, (error, infeasible) = future.result()
         except Exception as lost:
-            files, error = {}, f"Dask: {type(lost).__name__}: {lost!s:.300}"
+            files, infeasible = {}, False
+            error = f"Dask: {type(lost).__name__}: {lost!s:.300}"
         future.release()
         point = submitted[future.key]
         _store(files, folder.make_room(point.name))
-        yield point.name, error and with_unsent(error, point)
+        yield point.name, Ending(error and with_unsent(error, point), infeasible)
 
 
 def with_unsent(error: str, point: Point) -> str:
@@ -98,7 +99,7 @@ def with_unsent(error: str, point: Point) -> str:
 
 def run_remotely(
     settings: str, inputs: list[Files], force: bool, wanted: str
-) -> tuple[Files, str | None]:
+) -> tuple[Files, Ending]:
     """In a process of its own, as the worker's threads would share torch's generator.
 
     Each of the ``inputs`` is a file that the settings name, and then those that it needs.
@@ -106,7 +107,7 @@ def run_remotely(
     from distributed import get_worker
 
     if wanted != _VERSION:
-        return {}, f"a worker has ota-testbed {_VERSION}; install {wanted} there"
+        return {}, Ending(f"a worker has ota-testbed {_VERSION}; install {wanted} there")
     with TemporaryDirectory(dir=get_worker().local_directory) as scratch:
         copies = {}
         for group in (group for group in inputs if not all(starmap(_is_here, group.items()))):
@@ -119,7 +120,7 @@ def run_remotely(
             copies[_escaped(named)] = _escaped(moved)
             settings = settings.replace(json.dumps(named)[:-1], json.dumps(moved)[:-1])
         out = Path(scratch, "run")
-        [(_, error)] = run_locally([Order("", settings, out, force)], 1)
+        [(_, ending)] = run_locally([Order("", settings, out, force)], 1)
         files = {
             path.relative_to(out).as_posix(): path.read_bytes()
             for path in out.rglob("*")
@@ -128,7 +129,7 @@ def run_remotely(
     for name in files.keys() & {"experiment.toml", "run.json", "summary.json"}:
         for original, used in copies.items():
             files[name] = files[name].replace(used, original)
-    return files, error
+    return files, ending
 
 
 def _is_here(path: str, content: bytes) -> bool:

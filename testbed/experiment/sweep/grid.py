@@ -15,11 +15,12 @@ from testbed.core.config.experiment import Experiment
 from testbed.core.config.parsing import parse_value
 from testbed.core.config.reading import as_typed, nested, validate
 from testbed.core.config.urls import WITH_LOGINS, without_logins
-from testbed.core.errors import InputError
+from testbed.core.errors import Infeasible, InputError
 from testbed.settings.catalog import Layer, assignments, load_bench, load_experiment
 from testbed.settings.unread import require_read
 
 MAX_POINTS = 10_000
+NONE_FEASIBLE = "no point of the sweep is feasible"
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,7 @@ class Point:
     @cached_property
     def name(self) -> str:
         """Its folder's: readable, and the same only for the same settings."""
-        words = re.sub(r"[^A-Za-z0-9.]+", "-", " ".join(map(str, self.varied.values())))
-        digest = hashlib.sha256(self.identity.encode()).hexdigest()[:10]
-        return self.stored_name or f"{words[:60]}-seed{self.experiment.seed}-{digest}".lstrip("-.")
+        return self.stored_name or _name(self.varied, self.experiment.seed, self.identity)
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -65,9 +64,32 @@ class Point:
         )
 
 
+@dataclass(frozen=True)
+class Impossible:
+    """A point whose settings contradict each other. It has a row in the table, and never runs."""
+
+    varied: dict[str, Any]
+    seed: int
+    reason: str
+    shared: dict[str, Any]
+    """The columns in which the points that can run are all alike."""
+
+    @property
+    def identity(self) -> str:
+        return json.dumps([self.varied, self.seed], default=str, sort_keys=True)
+
+    @property
+    def name(self) -> str:
+        return _name(self.varied, self.seed, self.identity)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return self.shared | self.varied | {"seed": self.seed}
+
+
 def plan_points(
     experiment: str, bench: str, settings: Sequence[str], vary: Sequence[str], seeds: int | None
-) -> list[Point]:
+) -> list[Point | Impossible]:
     """Every combination of the varied values, for every seed. All are checked before any runs."""
     axes: dict[str, list[Any]] = {}
     for text in vary:
@@ -80,19 +102,24 @@ def plan_points(
     if size > MAX_POINTS:
         raise InputError(f"the sweep has {size:,} points; split it into {MAX_POINTS:,} or fewer")
     listed = axes.pop("seed", None)
-    variants = [
-        _variant(experiment, bench, settings, dict(zip(axes, values, strict=True)))
-        for values in product(*axes.values())
-    ]
-    require_read([(variant.experiment, variant.bench) for variant in variants], varied=axes)
-    first = variants[0].experiment.seed
-    points = []
+    chosen = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    variants = [_variant(experiment, bench, settings, one) for one in chosen]
+    possible = [variant for variant in variants if isinstance(variant, Point)]
+    _require_right_values(chosen, variants)
+    require_read([(variant.experiment, variant.bench) for variant in possible], varied=axes)
+    first, shared = possible[0].experiment.seed, _shared_columns(possible)
+    points: list[Point | Impossible] = []
     for block, seed in enumerate(listed or range(first, first + (seeds or 1))):
         checked = validate(Experiment, {"seed": seed}, lambda _: "--vary" if listed else "--seeds")
-        for turn in turns(len(variants), block):
-            variant = variants[turn]
+        for turn in turns(len(possible), block):
+            variant = possible[turn]
             seeded = variant.experiment.model_copy(update={"seed": checked.seed})
             points.append(Point(seeded, variant.bench, variant.varied))
+        points += [
+            Impossible(_cells(values), checked.seed, f"its settings conflict: {error}", shared)
+            for values, error in zip(chosen, variants, strict=True)
+            if isinstance(error, InputError)
+        ]
     if len({point.identity for point in points}) < len(points):
         raise InputError("--vary: two of the values mean the same; give each once")
     return points
@@ -119,7 +146,41 @@ def _axis(text: str) -> tuple[str, list[Any]]:
     return key, values
 
 
-def _variant(experiment: str, bench: str, settings: Sequence[str], chosen: dict[str, Any]) -> Point:
+def _require_right_values(
+    chosen: Sequence[dict[str, Any]], variants: Sequence[Point | InputError]
+) -> None:
+    """A combination is merely infeasible if its settings conflict, or if each of its values works
+    in another. Any other error is a mistake, such as a misspelt name."""
+    outcomes = list(zip(chosen, variants, strict=True))
+    working = {
+        repr(pair) for values, one in outcomes if isinstance(one, Point) for pair in values.items()
+    }
+    for values, one in outcomes:
+        if isinstance(one, Point | Infeasible):
+            continue
+        if not working or not working.issuperset(map(repr, values.items())):
+            raise one
+    if not any(isinstance(one, Point) for one in variants):
+        raise InputError(f"{NONE_FEASIBLE}: {variants[0]}")
+
+
+def _shared_columns(points: Sequence[Point]) -> dict[str, Any]:
+    first, *others = (point.columns for point in points)
+    return {
+        key: value if all(other[key] == value for other in others) else None
+        for key, value in first.items()
+    }
+
+
+def _name(varied: dict[str, Any], seed: int, identity: str) -> str:
+    words = re.sub(r"[^A-Za-z0-9.]+", "-", " ".join(map(str, varied.values())))
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:10]
+    return f"{words[:60]}-seed{seed}-{digest}".lstrip("-.")
+
+
+def _variant(
+    experiment: str, bench: str, settings: Sequence[str], chosen: dict[str, Any]
+) -> Point | InputError:
     changes, bench_changes = assignments(settings)
     for key, value in chosen.items():
         if key == "bench":
@@ -133,9 +194,16 @@ def _variant(experiment: str, bench: str, settings: Sequence[str], chosen: dict[
             bench_changes.append(Layer(origin, table["bench"]))
         else:
             changes.append(Layer(origin, table))
+    try:
+        loaded_bench = load_bench(bench, bench_changes)
+        return Point(load_experiment(experiment, changes), loaded_bench, _cells(chosen))
+    except InputError as error:
+        return error
+
+
+def _cells(chosen: dict[str, Any]) -> dict[str, Any]:
     cells = {
         key: json.dumps(value, default=str) if isinstance(value, list | dict) else value
         for key, value in chosen.items()
     }
-    cells |= {key: without_logins(cell) for key, cell in cells.items() if isinstance(cell, str)}
-    return Point(load_experiment(experiment, changes), load_bench(bench, bench_changes), cells)
+    return cells | {key: without_logins(one) for key, one in cells.items() if isinstance(one, str)}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from testbed.core.errors import BenchError, InputError, UserFacingError
 from testbed.experiment.sweep.cluster import connect, run_on_cluster
-from testbed.experiment.sweep.grid import Point
+from testbed.experiment.sweep.grid import Impossible, Point
 from testbed.experiment.sweep.local import Order, run_locally
 from testbed.experiment.sweep.sameness import Sameness, under_stored_names
 from testbed.learning.datasets import Dataset
@@ -21,7 +21,7 @@ _TABLE_EVERY_S = 2.0
 
 
 def run_sweep(
-    points: Sequence[Point],
+    planned: Sequence[Point | Impossible],
     out: Path,
     on_point: Callable[[Row, int], None],
     workers: int | None = None,
@@ -31,6 +31,7 @@ def run_sweep(
     """Return the table's rows. ``on_point`` gets each new one, and how many are still to come."""
     if workers and scheduler is not None:
         raise InputError("--workers counts local processes; with --scheduler, leave it out")
+    points = [point for point in planned if isinstance(point, Point)]
     alone = next((point for point in points if point.needs_the_bench_to_itself), None)
     if alone and (scheduler is not None or (workers or 1) > 1):
         raise InputError(
@@ -42,11 +43,16 @@ def run_sweep(
     folder = SweepFolder(out)
     points, sameness = under_stored_names(points, folder), Sameness(folder)
     sameness.require_unchanged(points)
-    named = {point.name: point for point in points}
+    named, renamed = {point.name: point for point in points}, iter(points)
+    planned = [next(renamed) if isinstance(point, Point) else point for point in planned]
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connect(scheduler))
-        stack.enter_context(folder.opened({point.name: point.columns for point in points}))
+        stack.enter_context(folder.opened({point.name: point.columns for point in planned}))
         left = [point for point in points if folder.rows[point.name]["status"] != "finished"]
+        skipped = [point for point in planned if isinstance(point, Impossible)]
+        for ended, point in enumerate(skipped, 1):
+            row = folder.record(point.name, point.reason, infeasible=True)
+            on_point(row, len(left) + len(skipped) - ended)
         if client is None:
             orders = (
                 Order(p.name, p.settings, folder.make_room(p.name, resuming=True), force)
@@ -55,13 +61,14 @@ def run_sweep(
             endings = run_locally(orders, workers)
         else:
             endings = run_on_cluster(client, left, folder, force)
+        stack.enter_context(closing(endings))
         written_at = 0.0
-        for ended, (name, error) in enumerate(stack.enter_context(closing(endings)), 1):
+        for ended, (name, (error, infeasible)) in enumerate(endings, 1):
             if error and STOPPED in error:
                 clear_error(folder.point(name))
                 raise BenchError("the sweep was stopped; the same command goes on with it")
             sameness.require_alike(named[name])
-            row = folder.record(name, error)
+            row = folder.record(name, error, infeasible)
             if time.monotonic() - written_at > _TABLE_EVERY_S:
                 folder.write_table()
                 written_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""A process that runs points. It answers each with its error, or with null."""
+"""A process that runs points. It answers each with how it ended."""
 
 import json
 from contextlib import closing
@@ -8,11 +8,13 @@ from typing import Any
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.given import Given
+from testbed.core.errors import Infeasible
+from testbed.experiment.sweep.local import Ending
 from testbed.processes.pool import serve
 from testbed.records.run_folder import in_words
 
 
-def _run(order: list[Any]) -> str | None:
+def _run(order: list[Any]) -> Ending:
     from testbed.experiment.run import StoredRun, run_experiment
 
     settings, out, force = order
@@ -27,8 +29,9 @@ def _run(order: list[Any]) -> str | None:
             bench.note(Given(both["bench_source"]))
             run_experiment(experiment, bench, Path(out), lambda _: None, force)
     except Exception as error:
-        return in_words(error)
-    return None
+        began = Path(out, "checkpoint.safetensors").exists()
+        return Ending(in_words(error), isinstance(error, Infeasible) and not began)
+    return Ending()
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ def of_the_array(experiment: Experiment, bench: Bench, use: Use) -> Iterator[Con
     if use == "reproduce":
         chosen = [_PLAIN, *keys_of("array", "positions_wavelengths beam aim favours")]
         yield Condition(False, chosen, [], "on a reproduction, which has its paper's array")
+        drawn = ["link.snr_db", "channel.deployment_seed"]
+        yield Condition(False, drawn, [], "on a reproduction, which has its own noises and draws")
     else:
         yield from _of_the_solver(experiment, array)
         if array.aim or array.favours != "all":

@@ -40,15 +40,19 @@ def of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
         lists[1],
         *keys_of("channel", "fading rician_k_db delay_spread_s speed_m_per_s file options"),
     ]
-    modelled += ["link.noise_psd_dbm_per_hz", *keys_of("array", "paths coherence_rounds round_s")]
+    noise, snr = keys_of("link", "noise_psd_dbm_per_hz snr_db")
+    free = experiment.link.snr_db is None
+    yield Condition(free, [noise], [snr], f"beside {snr}, which sets it", even_the_default=True)
+    modelled += [noise, snr, *keys_of("array", "paths coherence_rounds round_s")]
     waveform = ["interferer", *keys_of("link", "compression_db rolloff_db")]
     modelled += waveform
+    places = keys_of("channel", "radius_m nearest_m distances_m deployment_seed")
     yield Condition(
         bench.backend != "ideal", waveform, [BACKEND], "on 'ideal', which has no waveform"
     )
     yield Condition(
         not (on_radios and bench.channel == "physical"),
-        modelled + keys_of("channel", "radius_m nearest_m distances_m") * (not by_distance),
+        modelled + places * (not by_distance),
         ["bench.channel"],
         "on a bench whose channel is 'physical'",
     )
@@ -67,9 +71,17 @@ def _of_the_fading(experiment: Experiment, bench: Bench, by_distance: bool) -> I
     yield needs(tdl, ["channel.delay_spread_s"], switch, "one of 'tdl-a' to 'tdl-e'")
     yield needs(replayed, ["channel.file"], switch, "'measured'")
     law = " reference_loss_db path_loss_exponent radius_m distances_m"
-    places = keys_of("channel", "path_loss_db nearest_m" + law * (not by_distance))
+    places = keys_of("channel", "path_loss_db nearest_m deployment_seed" + law * (not by_distance))
     yield Condition(
         not replayed, places, [switch], "on measured channels, which hold the path loss"
+    )
+    lists = keys_of("channel", "distances_m path_loss_db")
+    drawn = not (channel.distances_m or channel.path_loss_db)
+    yield Condition(
+        drawn or (bool(experiment.array) and not tdl),
+        ["channel.deployment_seed"],
+        lists,
+        f"beside {lists[bool(channel.path_loss_db)]}",
     )
     in_rounds = replayed or fading == "none" or (bool(experiment.array) and not tdl)
     yield Condition(

@@ -26,6 +26,8 @@ class Condition(NamedTuple):
     unless: str
     """Follows "has no effect"."""
     only_if_varied: bool = False
+    even_the_default: bool = False
+    """Another value holds in its place, so a change to the default must not pass in silence."""
 
 
 def keys_of(section: str, names: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from testbed.core.coding import Access
-from testbed.core.errors import BenchError
+from testbed.core.errors import InfeasibleLink
 from testbed.link.causes import of_noise
 from testbed.link.levels import Scale, data_noise, refuses
 from testbed.link.radio_uplink import RadioUplink
@@ -50,13 +50,13 @@ def _require_quiet(uplink: RadioUplink) -> None:
     level = _FAINT_SUM * Scale.of(link).per_gain * math.sqrt(path_gains.min())
     excess = data_noise(link, 0.0, level, 0.0).excess
     if refuses(link, excess):
-        raise BenchError(f"even in a faint sum {of_noise(link, excess)}")
+        raise InfeasibleLink(f"even in a faint sum {of_noise(link, excess)}")
 
 
 def _object(link: LinkState, finding: str, remedy: str, warnings: list[str]) -> None:
     problem = f"this bench cannot carry a coherent sum: {finding}"
     if not link.config.force:
-        raise BenchError(f"{problem}; {remedy}; --force starts it anyway")
+        raise InfeasibleLink(f"{problem}; {remedy}; --force starts it anyway")
     warnings.append(problem)
 
 

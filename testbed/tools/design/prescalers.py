@@ -61,7 +61,7 @@ def design_for_experiment(
 
     learner = Learner(experiment)
     objective = ConvexLoss(learner)
-    config = RunConfig(experiment, bench, len(learner.initial_model))
+    config = with_channel_law(RunConfig(experiment, bench, len(learner.initial_model)))
     # What can be refused without radios is refused before any of them transmits.
     objective.require_the_bounds_terms()
     make = maker_of(experiment)
@@ -71,7 +71,7 @@ def design_for_experiment(
         with open_uplink(config) as uplink:
             statistics = uplink.statistics
     else:
-        statistics = with_channel_law(config).statistics(path_gains)
+        statistics = config.statistics(path_gains)
     step_size = experiment.learning.step_size
     if experiment.learning.gradient_bound is None:
         *_, norms = make_vectors(learner, range(experiment.devices), 1, learner.initial_model)

@@ -12,7 +12,7 @@ from testbed.channels.opening import with_channel_law
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
 from testbed.core.run_config import RunConfig
-from testbed.core.units import Array, db
+from testbed.core.units import Array
 from testbed.experiment.curves import Curve, train_all
 from testbed.settings.catalog import Layer, load_bench, load_experiment
 
@@ -145,22 +145,21 @@ class Study:
     def _run_of(
         self, scheme: str, bench: str, extra_db: float, seed: int, step_size: float
     ) -> tuple[Experiment, Bench]:
+        link = self.experiment.link
+        noisier = {"noise_psd_dbm_per_hz": link.noise_psd_dbm_per_hz + extra_db}
         changes: dict[str, Any] = {
             "scheme": scheme,
             "seed": seed,
             "learning": {"step_size": step_size},
-            "link": {"noise_psd_dbm_per_hz": self.experiment.link.noise_psd_dbm_per_hz + extra_db},
+            "link": noisier if link.snr_db is None else {"snr_db": link.snr_db - extra_db},
         }
         origin = f"{self.experiment.name}, as the comparison varies it"
         return load_experiment(self.experiment, [Layer(origin, changes)]), self._benches[bench]
 
     def _snr_db(self) -> float:
-        link, seeded = self.experiment.link, self.experiment.model_copy
+        seeded = self.experiment.model_copy
         configs = (RunConfig(seeded(update={"seed": k}), Bench(), 1) for k in self._seeds)
-        weakest = [with_channel_law(config).path_gains.min() for config in configs]
-        return float(np.mean([*map(db, weakest)])) + db(
-            link.symbol_energy_j / link.noise_psd_w_per_hz
-        )
+        return float(np.array([with_channel_law(config).snr_db for config in configs]).mean())
 
 
 def _trained(
