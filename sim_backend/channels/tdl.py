@@ -11,7 +11,8 @@ class Tdl:
     """Without a speed each round has a draw of its own. With one, a single draw runs on in time.
 
     Antennas fade independently, wherever they stand. Sionna draws from one generator for the whole
-    process, so that is seeded for each draw and then put back as it was.
+    process, so that is seeded for each draw and then put back as it was. Sionna is imported only
+    here, and PyTorch's generator is left as it was too.
     """
 
     def __init__(self, context: ChannelContext) -> None:

@@ -15,32 +15,54 @@ _A_MINUTES_SAMPLES = 10**9
 
 def inspect(
     file: Annotated[
-        Path, typer.Argument(help="SigMF, WAV, .npy, .npz, .mat, .sdriq or bare samples.")
+        Path,
+        typer.Argument(help="The recording: SigMF, WAV, .npy, .npz, .mat, .sdriq or bare samples."),
     ],
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="PNG", help="Where to draw; NAME.inspect.png, here, by default."),
+        typer.Option(
+            metavar="PNG",
+            help="Where to save the plot. The default is NAME.inspect.png in the current folder. "
+            "An existing file is replaced only if it is an earlier plot.",
+        ),
     ] = None,
     recording: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Which of an archive, collection, .npz or .mat."),
+        typer.Option(
+            metavar="NAME",
+            help="Which recording to read from an archive, a collection, an .npz or a .mat.",
+        ),
     ] = None,
     whole: Annotated[
         bool,
-        typer.Option("--whole/--skim", help="Read every sample, or at most 2^26, evenly spaced."),
+        typer.Option(
+            "--whole/--skim",
+            help="Read every sample, or skim at most 2^26 in evenly spaced blocks. A skim's "
+            "figures describe only its samples_examined, and it verifies no checksum.",
+        ),
     ] = True,
     full_scale: Annotated[
         float | None,
-        typer.Option(help="In the file's own numbers, such as 2048 for a 12-bit converter."),
+        typer.Option(
+            help="Full scale in the file's own numbers, such as 2048 for a Pluto's 12 bits in "
+            "ci16_le."
+        ),
     ] = None,
     datatype: Annotated[
-        str | None, typer.Option(help="Read FILE as bare samples of this type, such as ci16_le.")
+        str | None,
+        typer.Option(help="Read FILE as bare samples of this SigMF type, such as ci16_le."),
     ] = None,
     header_bytes: Annotated[
         int | None,
-        typer.Option(min=0, max=2**62, help="With --datatype: the bytes before the first sample."),
+        typer.Option(
+            min=0,
+            max=2**62,
+            help="With --datatype, skip this many bytes, whatever the file begins with.",
+        ),
     ] = None,
-    sample_rate_hz: Annotated[float | None, typer.Option(help="For any file but SigMF.")] = None,
+    sample_rate_hz: Annotated[
+        float | None, typer.Option(help="The sample rate, for any format except SigMF.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show a recording's level, clipping, DC and spectrum, and a shot's estimates."""

@@ -12,14 +12,17 @@ from testbed.core.errors import InputError
 
 def keys(
     nodes: Annotated[
-        list[str] | None, typer.Argument(help="The nodes that you start by hand.")
+        list[str] | None, typer.Argument(help="The names of the nodes that you start by hand.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The keys' folder.")] = Path("keys"),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder to write the keys to.")
+    ] = Path("keys"),
     as_json: Json = False,
 ) -> None:
     """Make keys for the controller and these nodes.
 
-    A name that has a .key keeps it. One whose .key was deleted gets a new pair.
+    A name that already has a .key file keeps its keys. If you have deleted that file to revoke
+    them, the name gets a new pair.
     """
     from testbed.core.config.control import CONTROLLER, node_name
     from testbed.net.keys import PUBLIC, SECRET, make_keys

@@ -10,52 +10,91 @@ from testbed.core.errors import InputError
 
 
 def node(
-    name: Annotated[str, typer.Argument(help="As in the bench's control.manual_nodes.")],
-    controller: Annotated[str, typer.Option(help="Its address, as tcp://HOST:PORT.")],
+    name: Annotated[
+        str, typer.Argument(help="The node's name, as in the bench's control.manual_nodes.")
+    ],
+    controller: Annotated[str, typer.Option(help="The controller's address, as tcp://HOST:PORT.")],
     keys: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Holds controller.key and this node's .key_secret."),
+        typer.Option(
+            metavar="DIR", help="The folder with controller.key and this node's .key_secret."
+        ),
     ] = None,
     data_folder: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="This node's own data, in place of data.folder."),
+        typer.Option(
+            metavar="DIR",
+            help="This node's own data, in place of the experiment's: the IDX files in this "
+            "folder, or the NPZ file there that data.file names. Without this flag the node "
+            "reads no data folder or file.",
+        ),
     ] = None,
     channel_file: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="This node's copy of channel.file, for an overlay."),
+        typer.Option(
+            metavar="FILE",
+            help="This node's copy of channel.file, which each node of an overlay reads.",
+        ),
     ] = None,
     allow: Annotated[
         list[str] | None,
-        typer.Option(metavar="REFERENCE", help="Code that an experiment may have this node load."),
+        typer.Option(
+            metavar="REFERENCE",
+            help="A task, model, client, data set, channel, driver or scheme with a coding of "
+            "your own, such as /lab/net.py:Net, that a run may load and call with the "
+            "experiment's options. Whatever it imports runs too. Can be repeated.",
+        ),
     ] = None,
     allow_radio: Annotated[
         list[str] | None,
-        typer.Option(metavar="ADDRESS", help="A radio that it may open; * matches any text."),
+        typer.Option(
+            metavar="ADDRESS",
+            help="A radio that the node may open. * matches any text, as in 'ip:127.*' for "
+            "emulated Plutos. Your own simulated medium needs no flag. Can be repeated.",
+        ),
     ] = None,
     allow_stage: Annotated[
         list[str] | None,
-        typer.Option(metavar="PORT", help="A stage that it may move; * matches any text."),
+        typer.Option(
+            metavar="PORT",
+            help="A stage that the node may move, within the lengths and speeds of the bench's "
+            "[stage]. * matches any text. Can be repeated.",
+        ),
     ] = None,
     allow_download: Annotated[
         list[str] | None,
-        typer.Option(metavar="URL", help="A data.mirror from which it may fetch MNIST."),
+        typer.Option(
+            metavar="URL",
+            help="A data.mirror from which the node may fetch MNIST, always into its own cache. "
+            "Can be repeated.",
+        ),
     ] = None,
     allow_gradients: Annotated[
         bool,
         typer.Option(
             "--allow-gradients",
-            help="Hand the controller gradients of its own data, which can give the samples away.",
+            help="Let the controller have gradients of this node's own data, which can give the "
+            "samples away.",
         ),
     ] = False,
     safety: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A [safety] table that holds whatever the bench says."),
+        typer.Option(
+            metavar="FILE",
+            help="A file with this node's own [safety] table. The stricter of its limits and the "
+            "bench's apply.",
+        ),
     ] = None,
     no_transmit: Annotated[
         bool, typer.Option("--no-transmit", help="Never transmit, whatever the bench says.")
     ] = False,
     stay: Annotated[
-        bool, typer.Option("--stay", help="Serve run after run, as a service does.")
+        bool,
+        typer.Option(
+            "--stay",
+            help="Serve one run after another, as firmware_configs/systemd/testbed-node@.service "
+            "does.",
+        ),
     ] = False,
 ) -> None:
     """Start one of a bench's control.manual_nodes by hand, on this or another computer."""

@@ -27,7 +27,11 @@ def home(bench: BenchName = "sim", settings: Settings = None, as_json: Json = Fa
 @app.command(context_settings={"ignore_unknown_options": True})
 def move(
     positions_m: Annotated[
-        list[float], typer.Argument(metavar="METRES...", help="One for each carriage, ascending.")
+        list[float],
+        typer.Argument(
+            metavar="METRES...",
+            help="One position for each carriage, ascending, from the first carriage's home.",
+        ),
     ],
     bench: BenchName = "sim",
     settings: Settings = None,
@@ -39,7 +43,7 @@ def move(
 
 @app.command()
 def show(bench: BenchName = "sim", settings: Settings = None, as_json: Json = False) -> None:
-    """Check the controller's settings, and show the rail. Nothing moves."""
+    """Check the board's settings, and show the last counted positions. Nothing moves."""
     _operate(bench, settings, as_json, homing=False)
 
 

@@ -26,14 +26,19 @@ def stop(
         typer.Option(
             "--bench",
             metavar="BENCH",
-            help="Only this bench's run. If there is none, turn down its radios directly.",
+            help="Stop only the runs of this bench. If none was started from this file, also "
+            "turn down its idle radios.",
         ),
     ] = None,
     controller: Annotated[
-        str | None, typer.Option(help="A run on another computer, as tcp://HOST:PORT.")
+        str | None,
+        typer.Option(help="Stop the run on another computer at this address, as tcp://HOST:PORT."),
     ] = None,
     keys: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For --controller: this computer's keys.")
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="With --controller, a folder with any key that the run admits."
+        ),
     ] = None,
     settings: Settings = None,
     as_json: Json = False,

@@ -20,7 +20,11 @@ _WIDE_EVERY_ROUNDS = 32
 
 
 class Dropouts:
-    """A radio is absent once its node is lost or it is not heard, until it is ranged again."""
+    """A radio is absent once its node is lost or it is not heard, until it is ranged again.
+
+    While others are present it gets one try a round, within 4,096 samples of where it was. In
+    every 32nd round that try is the wide search for a slip.
+    """
 
     def __init__(self, link: LinkState, ranger: Ranger, on_new_server: Callable[[], None]) -> None:
         self._link = link

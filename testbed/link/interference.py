@@ -1,4 +1,25 @@
-"""Going on in a band that others use: repeat what a burst has hit, and keep what it has not."""
+"""Going on in a band that others use: repeat what a burst has hit, and keep what it has not.
+
+A symbol counts as hit by the limits of ``modem.hits``: 4 dB over the noise in the guard, and less
+for a run of symbols. They allow for the signal's own leakage at -27 dB of a symbol's power, at
+-21 dB on free clocks, and at -7 dB for energies, whose cross terms hide weaker bursts. The prefix
+serves where filters dim the guard, unless echoes reach into it.
+
+What follows a hit depends on the shot:
+
+- A payload keeps its other symbols, and the span from the first to the last missing one is sent
+  again after a new sounding.
+- Check pilots, a rephasing and a sounding are repeated. On a shared clock, a sounding in several
+  groups keeps those that were spared.
+- In the survey, a symbol is replaced by a spared one of its slot. A slot that lost more than half
+  is taken from another shot.
+- Ranging blanks the burst. It is repeated if that takes over 40% of the preamble, or if its noise
+  is 6 dB above that of the other shots.
+
+In the second half of a step's tries, only bursts above -7 dB of the signal count. What fills the
+guard in six shots in a row whenever the same radios send, and never in the silence, is taken for
+their own noise and raises the limit.
+"""
 
 import math
 from collections.abc import Callable

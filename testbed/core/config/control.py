@@ -37,29 +37,46 @@ NodeName = Annotated[Name, AfterValidator(node_name)]
 
 
 class NodeFault(Section):
-    kind: Annotated[Literal["kill", "freeze"], AnyCase] = setting(..., "'kill' or 'freeze'.")
+    kind: Annotated[Literal["kill", "freeze"], AnyCase] = setting(
+        ..., "Whether to 'kill' the node's process or to 'freeze' it."
+    )
     node: NodeName = setting(..., "The node whose process it strikes, such as 'devices-0'.")
     round: Whole = setting(..., "The round in which it strikes.", ge=1)
     moment: Annotated[Literal["start", "armed"], AnyCase] = setting(
-        "start", "At the round's 'start', or once the radios are 'armed' for its data."
+        "start", "It strikes at the round's 'start', or once the radios are 'armed' for its data."
     )
     duration_s: Number = setting(60.0, "How long a freeze lasts.", gt=0, le=86400)
 
 
 class Control(Section):
     processes: Whole = setting(
-        1, "Processes that host the simulated devices; 0 keeps all in this one.", ge=0, le=64
+        1,
+        "How many node processes host the simulated devices. With 0, everything runs in the "
+        "controller's process.",
+        ge=0,
+        le=64,
     )
     listen: Annotated[Name, AfterValidator(_ip_address)] = setting(
-        "127.0.0.1", "The controller's address; any but a loopback one needs keys."
+        "127.0.0.1",
+        "The IPv4 address on which the controller listens, or 0.0.0.0 for all. Any address "
+        "other than loopback needs keys.",
     )
-    port: Whole = setting(0, "The controller's port; 0 picks one.", ge=0, le=65535)
+    port: Whole = setting(
+        0,
+        "The controller's port. 0 picks a free one, but manual_nodes need a fixed port.",
+        ge=0,
+        le=65535,
+    )
     keys: str | None = setting(None, "The folder that `testbed keys` wrote.", min_length=1)
     manual_nodes: tuple[NodeName, ...] = setting(
         (), "Nodes that you start with `testbed node`, such as ['server', 'devices-0']."
     )
     timeout_s: Number = setting(
-        120.0, "How long a node may take to join, or to answer.", gt=0, le=86400
+        120.0,
+        "How long a node may take to join or to answer, and how long a run waits for a lost "
+        "server or for its last device.",
+        gt=0,
+        le=86400,
     )
     lease_s: Number = setting(
         DEFAULT_LEASE_S,
@@ -70,9 +87,16 @@ class Control(Section):
     restarts: Whole = setting(
         10, "How often the controller restarts each of the nodes that it started.", ge=0
     )
-    max_message_mb: Whole = setting(1024, "Larger messages are refused.", ge=1, le=16384)
+    max_message_mb: Whole = setting(
+        1024,
+        "The largest message between controller and node. Larger ones are refused.",
+        ge=1,
+        le=16384,
+    )
     faults: tuple[NodeFault, ...] = setting(
-        (), "Faults to rehearse, such as [{kind = 'kill', node = 'devices-0', round = 5}]."
+        (),
+        "Node processes to kill or freeze as a rehearsal, such as [{kind = 'kill', node = "
+        "'devices-0', round = 5}].",
     )
 
     @model_validator(mode="after")

@@ -19,32 +19,67 @@ class StageFault(Section):
 
 
 class StageSpec(Section):
-    driver: Plugin = setting("sim", "'sim', 'grbl', or your own 'path/file.py:name'.")
+    driver: Plugin = setting(
+        "sim",
+        "'sim', 'grbl', or your own 'path/file.py:name'. 'grbl' needs port, carriages, "
+        "length_m and home_pitch_m. Where the last three are not given, 'sim' takes the "
+        "array's geometry in a run, and 8 carriages 0.0625 m apart on 1 m in `testbed stage`.",
+    )
     port: str | None = setting(
-        None, "The controller's serial port. Nothing is ever discovered.", min_length=1
+        None,
+        "The serial port of the stage's board. The testbed never searches for one.",
+        min_length=1,
     )
     baud: Whole = setting(115200, "The serial port's speed.", ge=1200, le=4_000_000)
     carriages: Whole | None = setting(
-        None, "Carriages on the real rail; an array must have as many.", ge=1, le=MAX_CARRIAGES
+        None,
+        "The number of carriages on the real rail. An array must have as many antennas.",
+        ge=1,
+        le=MAX_CARRIAGES,
     )
     length_m: Number | None = setting(
-        None, "Usable length of the real rail, from the first one's home.", gt=0, le=MAX_LENGTH_M
+        None,
+        "The usable length of the real rail, from the first carriage's home. An array's "
+        "region may not be longer.",
+        gt=0,
+        le=MAX_LENGTH_M,
     )
     home_pitch_m: Number | None = setting(
-        None, "Between neighbouring antennas after homing; they never come closer.", gt=0, le=10
+        None,
+        "The distance between neighbouring antennas after homing. An array's spacing may not "
+        "be smaller.",
+        gt=0,
+        le=10,
     )
-    step_m: Number = setting(12.5e-6, "Travel for one motor step.", ge=1e-7, le=0.01)
-    speed_m_s: Number = setting(0.2, "The top speed.", ge=1e-4, le=10)
-    acceleration_m_s2: Number = setting(1.0, "For speeding up and braking.", ge=1e-4, le=100)
-    homing_speed_m_s: Number = setting(0.05, "The speed in search of a switch.", ge=1e-4, le=1)
-    settle_s: Number = setting(0.1, "The wait after a move, while ringing dies.", ge=0, le=60)
-    backlash_m: Number = setting(50e-6, "Travel lost when a carriage reverses.", ge=0, le=0.01)
+    step_m: Number = setting(12.5e-6, "The travel of one motor step.", ge=1e-7, le=0.01)
+    speed_m_s: Number = setting(
+        0.2,
+        "The top speed v. A move over the distance d takes d/v + v/a, or 2 sqrt(d/a) if it is "
+        "too short to reach that speed.",
+        ge=1e-4,
+        le=10,
+    )
+    acceleration_m_s2: Number = setting(
+        1.0, "The acceleration a, for speeding up and for braking.", ge=1e-4, le=100
+    )
+    homing_speed_m_s: Number = setting(
+        0.05, "The speed at which homing searches for a switch.", ge=1e-4, le=1
+    )
+    settle_s: Number = setting(
+        0.1, "The wait after each move, while vibration dies away.", ge=0, le=60
+    )
+    backlash_m: Number = setting(
+        50e-6, "The travel that is lost when a carriage reverses.", ge=0, le=0.01
+    )
     max_slip_m: Number = setting(
-        50e-6, "Missed steps go unnoticed up to this travel; more is a stall.", ge=0, le=0.1
+        50e-6, "Missed steps go unnoticed up to this travel. More counts as a stall.", ge=0, le=0.1
     )
-    missed_step_rate: Number = setting(0.0, "Simulated: the chance to miss a step.", ge=0, le=1)
+    missed_step_rate: Number = setting(
+        0.0, "For 'sim' only: the probability of missing each step.", ge=0, le=1
+    )
     faults: tuple[StageFault, ...] = setting(
-        (), "Simulated: faults to rehearse, such as [{kind = 'stall', move = 3, carriage = 1}]."
+        (),
+        "For 'sim' only: faults to rehearse, such as [{kind = 'stall', move = 3, carriage = 1}].",
     )
     options: Options = setting({}, "The settings of a driver of your own.")
 
