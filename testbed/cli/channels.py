@@ -11,21 +11,17 @@ from testbed.core.errors import InputError
 
 
 def channels(
-    run: Annotated[
-        Path,
-        typer.Argument(
-            metavar="RUN",
-            help="A run's folder, finished or not. If a run was resumed with other subcarriers, "
-            "its earlier log is soundings-to-round-N.bin there, and you can give that file "
-            "instead.",
-        ),
-    ],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, finished or not.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A new .npz or .mat file.")],
     first: Annotated[int, typer.Option(min=1, help="The first round to write.")] = 1,
     last: Annotated[int | None, typer.Option(min=1, help="The last round to write.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write the channels that a run sounded, to replay them with channel.fading = 'measured'."""
+    """Write the channels that a run sounded, to replay them with channel.fading = 'measured'.
+
+    RUN is a run's folder. If that run was resumed with other subcarriers, its earlier log is
+    soundings-to-round-N.bin there, and you can give that file as RUN.
+    """
     from testbed.records.run_folder import write_whole
     from testbed.records.soundings import SoundingLog
 

@@ -42,7 +42,7 @@ def node(
             metavar="REFERENCE",
             help="A task, model, client, data set, channel, driver or scheme with a coding of "
             "your own, such as /lab/net.py:Net, that a run may load and call with the "
-            "experiment's options. Whatever it imports runs too. Can be repeated.",
+            "experiment's options. Whatever it imports runs too.",
         ),
     ] = None,
     allow_radio: Annotated[
@@ -50,7 +50,7 @@ def node(
         typer.Option(
             metavar="ADDRESS",
             help="A radio that the node may open. * matches any text, as in 'ip:127.*' for "
-            "emulated Plutos. Your own simulated medium needs no flag. Can be repeated.",
+            "emulated Plutos. Your own simulated medium needs no flag.",
         ),
     ] = None,
     allow_stage: Annotated[
@@ -58,15 +58,14 @@ def node(
         typer.Option(
             metavar="PORT",
             help="A stage that the node may move, within the lengths and speeds of the bench's "
-            "[stage]. * matches any text. Can be repeated.",
+            "[stage]. * matches any text.",
         ),
     ] = None,
     allow_download: Annotated[
         list[str] | None,
         typer.Option(
             metavar="URL",
-            help="A data.mirror from which the node may fetch MNIST, always into its own cache. "
-            "Can be repeated.",
+            help="A data.mirror from which the node may fetch MNIST, always into its own cache.",
         ),
     ] = None,
     allow_gradients: Annotated[
