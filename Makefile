@@ -34,9 +34,11 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pytest -s tests/benchmarks/bench_$(BENCH).py $(ARGS)
 
+# The manual as a site, in build/site.
 docs: $(INSTALLED)
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
+# What the manual takes from the code: docs/reference, and two diagrams.
 reference: $(INSTALLED)
 	$(BIN)/python -m docs.generate
 

@@ -61,7 +61,8 @@ def _flag(option: TyperOption) -> str:
 
 
 def _explained(parameter: TyperArgument | TyperOption) -> tuple[str, str]:
-    kind, sentences = parameter.type.to_info_dict(), [prose(parameter.help or "")]
+    kind: dict[str, Any] = dict(parameter.type.to_info_dict())
+    sentences = [prose(parameter.help or "")]
     if choices := kind.get("choices"):
         sentences.append(f"One of {alternatives([f'`{choice}`' for choice in choices])}.")
     if limits := interval(kind.get("min"), kind.get("max")):
