@@ -64,8 +64,8 @@ def _ms(samples: int) -> float:
 def draw() -> Figure:
     frames = Frames.of(_MNIST_SOFTMAX)
     figure = Figure(figsize=(8.6, 7.2), layout=ConstrainedLayoutEngine(h_pad=0.09, w_pad=0.09))
-    above, below = figure.subfigures(2, height_ratios=(1.15, 1))
-    _whole_frames(frames, above.add_gridspec(1, 3, width_ratios=_lengths_ms(frames)).subplots())
+    above, below = figure.subfigures(2, height_ratios=(1.15, 1), squeeze=False).flat
+    _whole_frames(frames, above.subplots(1, 3, width_ratios=_lengths_ms(frames)))
     _close_up(frames, below.subplots(1, 2))
     keys = [Patch(fc=_COLOURS[k + 1], label=f"Device {k}") for k in range(DEVICES)]
     keys += [
