@@ -25,7 +25,7 @@ class Tdl:
             except ModuleNotFoundError as error:
                 raise InputError(
                     f"channel.fading: '{settings.fading}' needs Sionna; "
-                    "install it with pip install 'ota-testbed[3gpp]'"
+                    "in a clone, pip install '.[3gpp]'"
                 ) from error
         self._model = TDL(
             settings.fading[-1].upper(),

@@ -40,6 +40,7 @@ from testbed.cli.json_output import only_json, print_json, wants_json
 from testbed.core.errors import UserFacingError, printable
 from testbed.processes.children import collect_less, reserve_stdout, unwind_on_termination
 
+typer.core.HAS_RICH = False  # Else its plain help escapes brackets for Rich.
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,

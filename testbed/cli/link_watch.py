@@ -22,19 +22,19 @@ def warn(text: str) -> None:
 
 def show_readings(readings: Iterator[dict[str, Any]], most: int | None, as_json: bool) -> None:
     """With ``as_json``, the last of them is the result, also after Ctrl-C."""
-    last, due_s = None, 0.0
+    last: dict[str, Any] = {"readings": 0}
+    due_s = 0.0
     try:
         for reading in islice(readings, most):
             time.sleep(max(due_s - time.monotonic(), 0))
             print(_line(reading), flush=True)
-            if reading["problem"] and reading["problem"] != (last or {}).get("problem"):
+            if reading["problem"] and reading["problem"] != last.get("problem"):
                 warn(reading["problem"])
             last, due_s = reading, time.monotonic() + _EVERY_S
     except KeyboardInterrupt:
         if as_json:
-            print_json(last or {"readings": 0})
+            print_json(last)
         raise
-    assert last
     if as_json:
         print_json(last)
     if last["problem"]:

@@ -62,12 +62,12 @@ def readings(
             for warning in apply_stored(uplink.radios.link)[1] if uplink.radios else ():
                 warn(warning)
             for index in indices:
-                yield edited.bench.named() | _read(uplink, index, snr_db, coherent)
+                yield edited.bench.named() | read_link(uplink, index, snr_db, coherent)
                 if edited.has_new_gains():
                     break
 
 
-def _read(uplink: Uplink, index: int, snr_db: float, coherent: bool) -> Reading:
+def read_link(uplink: Uplink, index: int, snr_db: float, coherent: bool) -> Reading:
     radios, levels = uplink.radios, None
     try:
         if radios:

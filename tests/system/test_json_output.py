@@ -37,3 +37,8 @@ def test_an_error_after_such_a_print_is_one_object_too(tmp_path):
 
 def test_help_stays_on_stdout():
     assert "--bench" in cli("run", "--json", "--help").stdout
+
+
+def test_help_explains_arguments_and_has_plain_brackets():
+    shown = cli("resume", "--help").stdout
+    assert "DIR  The run's folder.  [required]" in shown and "\\" not in shown
