@@ -1,8 +1,10 @@
-"""Names for legends. A user's code and files are recorded with their whole paths."""
+"""Settings' values as legends show them and as users type them: without their whole paths."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePath
+from typing import Any
 
 from testbed.core.config.references import checked
 
@@ -16,9 +18,17 @@ def short_names(texts: Iterable[str]) -> dict[str, str]:
     }
 
 
-def goes_by(text: str, name: str) -> bool:
-    """Whether a user who types this name may mean that text."""
-    return name.casefold() in map(str.casefold, _forms(text))
+def in_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.8g}" if isinstance(value, float) else str(value)
+
+
+def means(typed: Any, value: Any) -> bool:
+    """Whether a value as parsed from the command line stands for one that is recorded."""
+    if isinstance(typed, list | dict):
+        return bool(value in (typed, json.dumps(typed, default=str)))
+    return typed == value or in_text(typed).casefold() in map(str.casefold, _forms(in_text(value)))
 
 
 def _forms(text: str) -> list[str]:

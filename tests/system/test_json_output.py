@@ -35,6 +35,15 @@ def test_an_error_after_such_a_print_is_one_object_too(tmp_path):
     assert result.returncode == 2 and "defines no 'read'" in json.loads(result.stdout)["error"]
 
 
+def test_a_figure_s_warnings_and_errors_leave_one_object(tmp_path):
+    (tmp_path / "loader.py").write_text(LOADER)
+    (tmp_path / "e.toml").write_text(EXPERIMENT)
+    assert cli("sweep", "e.toml", "--bench", "ideal", "--out", "out", cwd=tmp_path).returncode == 0
+    first, again = (cli("figure", "out", "--json", cwd=tmp_path) for _ in range(2))
+    assert json.loads(first.stdout)["points"][0]["ci95_low"] is None and "one seed" in first.stderr
+    assert again.returncode == 2 and "--force" in json.loads(again.stdout)["error"]
+
+
 def test_help_stays_on_stdout():
     assert "--bench" in cli("run", "--json", "--help").stdout
 

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from scipy import stats
 
 from testbed.core.errors import InputError
 from testbed.experiment.run import run_experiment
+from testbed.experiment.trials import run_trials
 from testbed.records.report import facts, plots
+from testbed.records.report.comparisons import compared
 from testbed.records.report.groups import grouped
 from testbed.records.report.runs import Run, find_runs
 from testbed.records.report.writing import write_report
@@ -31,6 +34,7 @@ def written(path, rounds, *settings, summary=None, on="sim", link=OVERLAY):
     folder.start(experiment(*settings), bench(base=on), {"link": link})
     for index, record in enumerate(rounds, 1):
         folder.add_round({"round": index} | record)
+    folder.close()
     if summary:
         write_json(path / "summary.json", summary)
     return path
@@ -117,7 +121,7 @@ def test_a_crashed_run_s_faults_errors_and_moves_are_shown_as_recorded(tmp_path)
     assert accuracy.get_xdata() == pytest.approx([1.5, 3, 4.5, 6])
 
 
-def test_bands_are_student_intervals_over_seeds_and_results_leave_out_the_unfinished(tmp_path):
+def test_bands_are_student_intervals_over_the_seeds_that_have_finished(tmp_path):
     losses = {0: [3.0, 1.0], 1: [4.0, 2.0], 2: [8.0]}
     runs = []
     for place, seed in enumerate([0, 1, 2, 1]):
@@ -125,10 +129,101 @@ def test_bands_are_student_intervals_over_seeds_and_results_leave_out_the_unfini
         rounds = [{"loss": loss} for loss in losses[seed]]
         runs.append(Run(written(tmp_path / str(place), rounds, f"seed={seed}", summary=summary)))
     [group] = grouped(runs)
-    for mean, half, values in zip(*group.curve("loss"), ([3, 4, 8], [1, 2]), strict=True):
+    for mean, half, values in zip(*group.curve("loss"), ([3, 4], [1, 2]), strict=True):
         expected = stats.ttest_1samp(values, 0).confidence_interval()
         assert (mean - half, mean + half) == pytest.approx(expected)
     assert facts.results([group])[1][1:3] == ["3 of 4", "1.5000\xa0±\xa06.3531"]
+    finished, unfinished = plots.learning([group], "round", "").axes[0].lines
+    assert finished.get_ydata().tolist() == [3.5, 1.5]
+    assert (unfinished.get_ydata().tolist(), unfinished.get_linestyle()) == ([8], ":")
+
+
+def test_an_unfinished_run_shows_its_latest_numbers_and_how_far_it_got(tmp_path):
+    rounds = [
+        {"loss": 2.0, "accuracy": 0.25, "aggregation_error": 1.0, "aggregation_nmse_db": 0.0},
+        {"loss": 1.5, "airtime_s": 0.5, "aggregation_error": 0.1, "aggregation_nmse_db": -20.0},
+    ]
+    paths = [written(tmp_path / "a", rounds), written(tmp_path / "b", [], "seed=1")]
+    [group] = grouped(find_runs(paths)[0])
+    assert [row[3:] for row in facts.so_far([group])[1:]] == [
+        ["2 of 200", "1.5000", "0.2500 (round\xa01)", "-10.0", "0.50"],
+        ["0 of 200", "", "", "", ""],
+    ]
+    assert group.title == "1. zero-bias (unfinished: 2 of 200 rounds)"
+    with closing(RunFolder(paths[0])) as going:
+        going.reopen()
+        listed = cli_json("report", *paths, "--out", tmp_path / "page.html")["unfinished"]
+    assert [(run["state"], run["rounds"]) for run in listed] == [("running", 2), ("stopped", 0)]
+    assert "Results so far" in (tmp_path / "page.html").read_text()
+
+
+def finished(path, seed, error_db, *settings):
+    summary = {"final_loss": 1.0, "aggregation_nmse_db": error_db}
+    return written(path, [], f"seed={seed}", *settings, summary=error_db and summary)
+
+
+def test_differences_pair_by_seed_count_repeats_once_and_leave_out_the_unmatched(tmp_path):
+    errors_db = {
+        "vanilla": [(0, -10.0), (1, -20.0), (2, -15.0), (3, -40.0), (4, -12.0)],
+        "zero-bias": [(2, -19.0), (1, -22.0), (0, -14.0), (1, -24.0), (4, None), (5, -1.0)],
+    }
+    paths = [
+        finished(tmp_path / f"{scheme}{place}", *result, f"scheme={scheme}")
+        for scheme, results in errors_db.items()
+        for place, result in enumerate(results)
+    ]
+    [pair] = cli_json("report", *paths, "--out", tmp_path / "page.html")["comparisons"]
+    assert (pair["group"], pair["against"]) == ("2. zero-bias", "1. vanilla")
+    expected = stats.ttest_rel([-14, -23, -19], [-10, -20, -15]).confidence_interval()
+    assert pair["differences"]["aggregation_nmse_db"]["ci95"] == pytest.approx(expected)
+    assert pair["seeds"] == [0, 1, 2]
+    assert "<td>-3.7\xa0±\xa01.4\xa0*</td>" in (tmp_path / "page.html").read_text()
+
+
+def test_each_group_meets_the_reference_that_has_its_other_settings(tmp_path):
+    kinds = [("vanilla", 4), ("vanilla", 6), ("zero-bias", 6), ("zero-bias", 4), ("zero-bias", 8)]
+    groups = grouped(
+        [
+            Run(finished(tmp_path / f"{scheme}{n}", 0, -1.0, f"scheme={scheme}", f"devices={n}"))
+            for scheme, n in kinds
+        ]
+    )
+
+    def pairs(against, among=groups):
+        return [one.group.label[0] + one.reference.label[0] for one in compared(among, against)]
+
+    assert pairs(None) == ["32", "41"] and pairs("zero-bias") == ["14", "23"]
+    assert pairs("devices=4") == ["21", "34", "54"] and pairs("5") == ["15", "25", "35", "45"]
+    assert pairs(None, groups[2:]) == ["43", "53"] and pairs(None, groups[:1]) == []
+    for against, reason in (("cotaf", "no group has that"), ("bench=sim", "every group")):
+        with pytest.raises(InputError, match=reason):
+            compared(groups, against)
+
+
+def test_runs_of_trials_are_paired_trial_by_trial(tmp_path):
+    losses = []
+    for scheme in ("vanilla", "zero-bias"):
+        chosen = experiment("rounds=2", "devices=3", f"scheme={scheme}")
+        run_trials(chosen, bench(base="ideal"), 5, tmp_path / scheme, lambda *_: None)
+        trials = np.genfromtxt(tmp_path / scheme / "trials.csv", delimiter=",", names=True)
+        losses.insert(0, trials["final_loss"])
+    [pair] = compared(grouped([Run(tmp_path / "vanilla"), Run(tmp_path / "zero-bias")]))
+    expected = stats.ttest_rel(*losses).confidence_interval()
+    assert pair.paired_by == "trial"
+    assert pair.differences["final_loss"].ends == pytest.approx(expected)
+
+
+def test_the_snr_is_a_column_and_an_infeasible_point_is_no_failure(tmp_path):
+    sweep = SweepFolder(tmp_path / "sweep")
+    with sweep.opened({"a": {}, "b": {}, "c": {}}):
+        sweep.record("c", "too many antennas", infeasible=True)
+    write_json(finished(sweep.point("a"), 0, -1.0) / "run.json", {"snr_db": 12.34})
+    finished(sweep.point("b"), 0, -1.0, "scheme=vanilla")
+    header, *rows = facts.results(grouped(find_runs([sweep.path])[0]))
+    assert [row[header.index("SNR (dB)")] for row in rows] == ["12.3", ""]
+    page = write_report([sweep.path], tmp_path / "page.html").page.read_text()
+    assert "Infeasible points: 1 of 3" in page and "infeasible: too many antennas" in page
+    assert "failed" not in page and "Unfinished" not in page
 
 
 def test_a_run_of_trials_keeps_its_own_interval(tmp_path):
@@ -163,16 +258,16 @@ def test_a_sweep_that_has_barely_begun_is_reported_and_only_its_report_is_replac
     with sweep.opened({"a": {}, "b": {}, "c": {}}):
         sweep.record("b", "no such model")
         for _ in range(2):
-            page, _ = write_report([sweep.path], tmp_path / "out")
+            page = write_report([sweep.path], tmp_path / "out").page
             assert "failed: no such model" in page.read_text() and "not begun" in page.read_text()
             shutil.rmtree(sweep.point("a"), ignore_errors=True)
             run = written(sweep.point("a"), [])
-    assert "going, or crashed" in page.read_text()
+    assert "<td>stopped</td>" in page.read_text()
     assert len(find_runs([sweep.path, run])[0]) == 1
     for out in (tmp_path / "out", page, tmp_path):
         with pytest.raises(InputError, match="--out"):
             write_report([run], out)
-    assert write_report([run], tmp_path / "one.html") == (tmp_path / "one.html", [])
+    assert write_report([run], tmp_path / "one.html")[:2] == (tmp_path / "one.html", [])
 
 
 def test_damage_is_named(tmp_path):

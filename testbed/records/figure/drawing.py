@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.mathtext import MathTextParser
 from matplotlib.transforms import ScaledTranslation
 
-from testbed.core.errors import InputError
+from testbed.core.errors import InputError, printable
 from testbed.records.figure import scales
 from testbed.records.figure.lines import Cell, Chart, Line
 from testbed.records.figure.wording import Wording
@@ -93,7 +93,7 @@ def draw(chart: Chart, wording: Wording, look: Look) -> Figure:
         axes.axhline(0, color="0.35", lw=0.6, zorder=1)
     entries, lacking = [], []
     for number, line in enumerate(chart.lines):
-        own = _line_style(number) | ({} if chart.is_numeric else {"linestyle": "none"})
+        own = _line_style(line.number, joined=chart.is_numeric)
         aside = 0 if chart.is_numeric else 0.6 * ((number + 0.5) / len(chart.lines) - 0.5)
         x = np.array([places[cell.x] + aside if places else cell.x for cell in line.cells], float)
         label = wording.line(line)
@@ -106,7 +106,7 @@ def draw(chart: Chart, wording: Wording, look: Look) -> Figure:
             ]
         else:
             label += f" ({', '.join(dict.fromkeys(cell.status for cell in line.cells))})"
-        if len(chart.lines) > 1:
+        if line.settings:
             entries.append((Line2D([], [], **own), label))
     _set_y_axis(axes, chart, wording, look)
     entries += _mark_lacking(axes, lacking)
@@ -118,12 +118,12 @@ def draw(chart: Chart, wording: Wording, look: Look) -> Figure:
     return figure
 
 
-def _line_style(number: int) -> dict[str, Any]:
+def _line_style(number: int, joined: bool) -> dict[str, Any]:
     """No two lines share both marker and dashes."""
     return {
         "color": _COLOURS[number % len(_COLOURS)],
         "marker": _MARKERS[number % len(_MARKERS)],
-        "linestyle": (0, _DASHES[number % len(_DASHES)]),
+        "linestyle": (0, _DASHES[number % len(_DASHES)]) if joined else "none",
     }
 
 
@@ -134,8 +134,8 @@ def _draw_line(axes: Axes, x: np.ndarray, line: Line, own: dict[str, Any]) -> No
     axes.errorbar(x, mean, half, fmt="none", ecolor=own["color"], elinewidth=0.6, capsize=1.8)
     axes.plot(x, mean, zorder=3, **own)
     if partial.any():
-        hollow = own | {"linestyle": "none", "markerfacecolor": "white"}
-        axes.plot(x[partial], mean[partial], zorder=4, **hollow)
+        [hollow] = axes.plot(x[partial], mean[partial], zorder=4, **own)
+        hollow.set(linestyle="none", markerfacecolor="white")
 
 
 def _mark_lacking(axes: Axes, lacking: list[tuple[float, Cell, str]]) -> list[tuple[Line2D, str]]:
@@ -150,15 +150,18 @@ def _mark_lacking(axes: Axes, lacking: list[tuple[float, Cell, str]]) -> list[tu
         cross = Line2D([x], [0], color=colour, marker="x", mew=1, ls="none")
         cross.set_transform(axes.get_xaxis_transform() + raised)
         axes.add_artist(cross)
-    strip = 0.045 * max(rows.values()) + 0.02
+    strip = 0.045 * max(rows.values()) + 0.03
+    foot, ticks = axes.get_ylim()[0], axes.get_yticks()
+    axes.set_yticks(ticks[(foot <= ticks) & (ticks <= axes.get_ylim()[1])])
     axes.set_ylim(bottom=(axes.transScale + axes.transLimits).inverted().transform((0, -strip))[1])
+    axes.axhspan(axes.get_ylim()[0], foot, color="0.93", lw=0, zorder=1.9)
     reasons = " or ".join(dict.fromkeys(cell.status for _, cell, _ in placed))
     return [(Line2D([], [], color="black", marker="x", mew=1, ls="none"), reasons)]
 
 
 def _set_x_axis(axes: Axes, chart: Chart, wording: Wording, look: Look) -> dict[Any, int]:
     """Returns the places of the values, if they are names."""
-    label = wording.x_label if look.x_label is None else look.x_label
+    label = wording.x_label if look.x_label is None else printable(look.x_label)
     axes.set_xlabel(label, **_as_text(label, look))
     values = [cell.x for line in chart.lines for cell in line.cells]
     if chart.is_numeric:
@@ -184,13 +187,16 @@ def _set_x_axis(axes: Axes, chart: Chart, wording: Wording, look: Look) -> dict[
 
 
 def _set_y_axis(axes: Axes, chart: Chart, wording: Wording, look: Look) -> None:
-    label = wording.y_label if look.y_label is None else look.y_label
+    label = wording.y_label if look.y_label is None else printable(look.y_label)
     axes.set_ylabel(label, **_as_text(label, look))
     means = [c.estimate.mean for line in chart.lines for c in line.cells if c.estimate.samples]
+    is_share = chart.y == "final_accuracy" and not chart.against and max(means) <= 1
     if scales.y_is_logarithmic(look.y_scale, chart.y, means, signed=bool(chart.against)):
         axes.set_yscale("log")
         scales.tick_logarithmic(axes.yaxis, means)
     axes.autoscale_view()
+    if is_share:  # A few seeds' interval may reach beyond what an accuracy can be.
+        axes.set_ylim(*np.clip(axes.get_ylim(), -0.02, 1.02))
 
 
 def _add_legend(figure: Figure, entries: list[tuple[Line2D, str]], look: Look) -> float:
@@ -204,11 +210,11 @@ def _add_legend(figure: Figure, entries: list[tuple[Line2D, str]], look: Look) -
         )
         for text in legend.get_texts():
             text.set(**_as_text(text.get_text(), look))
-        width_in, height_in = legend.get_window_extent().size / figure.dpi
-        if width_in <= figure.get_figwidth() - 0.05 or rows == len(entries):
+        box = legend.get_window_extent()
+        if box.width / figure.dpi <= figure.get_figwidth() - 0.05 or rows == len(entries):
             break
         legend.remove()
-    return float(height_in) + 0.04
+    return box.height / figure.dpi + 0.04
 
 
 def _as_text(label: str, look: Look) -> dict[str, Any]:

@@ -1,31 +1,17 @@
 """The settings that a sweep varies, and the names by which a user picks them and their values."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from testbed.core.config.parsing import parse_value
 from testbed.core.errors import InputError, abridged, suggest
 from testbed.records.figure.points import Point
-from testbed.records.short_names import goes_by, short_names
+from testbed.records.short_names import in_text, means, short_names
 
 Choice = tuple[str, Any]
 """A setting, and one of its values."""
 
 _LISTED = 12
-
-
-def in_text(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.8g}" if isinstance(value, float) else str(value)
-
-
-def means(typed: Any, value: Any) -> bool:
-    """Whether a value as parsed from the command line stands for one that is recorded."""
-    if isinstance(typed, list | dict):
-        return bool(value in (typed, json.dumps(typed, default=str)))
-    return goes_by(in_text(value), in_text(typed)) or bool(typed == value)
 
 
 class Grid:

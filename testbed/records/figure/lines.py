@@ -12,6 +12,7 @@ from testbed.records.figure.points import SNR, Point, is_number, result_named
 from testbed.records.intervals import Estimate, by_seed, estimate, paired
 
 MAX_LINES = 20
+_IN_REFERENCE = " in the reference"
 _SAME_SNR_DB = 1e-6
 
 
@@ -42,7 +43,10 @@ class Cell:
     def status(self) -> str:
         if not self.skipped:
             return "finished"
-        return "partial" if self.estimate.samples else self.skipped.most_common(1)[0][0]
+        if self.estimate.samples:
+            return "partial"
+        [(reason, _)] = self.skipped.most_common(1)
+        return "unpaired" if reason.endswith(_IN_REFERENCE) else reason
 
     @property
     def reasons(self) -> str:
@@ -53,6 +57,8 @@ class Cell:
 class Line:
     settings: dict[str, Any]
     cells: list[Cell]
+    number: int
+    """Its place among the lines, with the reference, so that it looks alike in both figures."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +90,10 @@ def chart_of(points: list[Point], choices: Choices) -> Chart:
 
     members: dict[tuple[Any, ...], dict[Any, list[Point]]] = defaultdict(lambda: defaultdict(list))
     for point in grid.points:
+        line = members[tuple(point.settings[key] for key in keys)]
         if not against or point.settings | against != point.settings:
-            members[tuple(point.settings[key] for key in keys)][point.settings[along]].append(point)
-    if not members:
+            line[point.settings[along]].append(point)
+    if not any(members.values()):
         raise InputError("--against: that leaves nothing to compare with it; keep another line")
     if len(members) > MAX_LINES:
         raise InputError(
@@ -101,11 +108,12 @@ def chart_of(points: list[Point], choices: Choices) -> Chart:
         return Cell(value, place, *_over_seeds(y, own, others if against else None))
 
     lines = []
-    for values in sorted(members, key=lambda own: _rank(grid, keys, own)):
+    for number, values in enumerate(sorted(members, key=lambda own: _rank(grid, keys, own))):
         cells = [cell(v, members[values][v]) for v in grid.values[along] if v in members[values]]
         if all(is_number(one.x) for one in cells):
             cells.sort(key=lambda one: (math.isnan(one.x), one.x))
-        lines.append(Line(dict(zip(keys, values, strict=True)), cells))
+        if cells:
+            lines.append(Line(dict(zip(keys, values, strict=True)), cells, number))
     if not any(one.estimate.samples for line in lines for one in line.cells):
         reasons = dict.fromkeys(why for line in lines for one in line.cells for why in one.skipped)
         raise InputError(
@@ -163,12 +171,12 @@ def _over_seeds(
     def lack(point: Point | None) -> str:
         if point and point.result(y) is not None:
             return ""
-        return point.status if point and point.status != "finished" else "without a value"
+        return point.status if point and point.status != "finished" else "unmeasured"
 
     if others is None:
         return estimate(results(own).values()), Counter(filter(None, map(lack, own)))
     reasons = (
-        lack(ours) or (lack(theirs) and f"{lack(theirs)} in the reference")
+        lack(ours) or (lack(theirs) and lack(theirs) + _IN_REFERENCE)
         for ours, theirs in zip(own, others, strict=True)
     )
     return paired(results(own), results(others)), Counter(filter(None, reasons))

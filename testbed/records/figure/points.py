@@ -6,8 +6,7 @@ from typing import Any
 
 from testbed.core.errors import InputError, suggest
 from testbed.records.metrics import metric_names
-from testbed.records.run_folder import read_error
-from testbed.records.sweep_folder import Row, SweepFolder, read_record
+from testbed.records.sweep_folder import Row, SweepFolder, read_record, status_of
 
 SNR = "snr_db"
 _NOT_RESULTS = ("format_version", "seed", "rounds")
@@ -48,8 +47,8 @@ def read_points(path: Path) -> list[Point]:
         )
         if not plain or "seed" not in settings or settings.keys() != plan[names[0]].keys():
             raise InputError(f"{folder.plan_path}: its point {name} is damaged; restore the file")
-        summary = read_record(run / "summary.json")
-        status = "failed" if read_error(run) else "finished" if summary else "pending"
+        # The status is read first: if it is finished, the summary is there.
+        status, summary = status_of(run), read_record(run / "summary.json")
         # The column `bench` only repeats a name that is varied.
         own = {k: v for k, v in settings.items() if k != "bench" or "bench.name" not in settings}
         points.append(Point(own, status, summary or read_record(run / "run.json")))

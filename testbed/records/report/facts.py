@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
+import numpy as np
+
+from testbed.records.intervals import Estimate, by_seed, estimate
 from testbed.records.metrics import as_text
+from testbed.records.report.comparisons import Comparison
 from testbed.records.report.groups import Group, metrics_of
-from testbed.records.report.runs import MAX_FAULTS_LISTED, Run
+from testbed.records.report.runs import MAX_FAULTS_LISTED, Run, Unborn
 
 Table = list[list[str]]
 
+_LEAST_PLAIN_DIFFERENCE = 1e-3
 _RESULTS = {
     "Aggregation error (dB)": ("aggregation_nmse_db", 1),
     "Airtime (s)": ("airtime_s", 2),
@@ -27,14 +31,45 @@ _CHANNELS = {
 
 def results(groups: Sequence[Group]) -> Table:
     finals = [f"final_{name}" for name in ("loss", *metrics_of(groups))]
-    table = [
-        ["Group", "Finished", *(key.replace("_", " ").capitalize() for key in finals), *_RESULTS]
-    ]
+    table = [["Group", "Finished", *map(_heading, finals), "SNR (dB)", *_RESULTS]]
     for group in groups:
         finished = f"{sum(run.finished for run in group.runs)} of {len(group.runs)}"
         figures = [_figure(*group.result(key)) for key in finals]
+        figures.append(_snr(group))
         figures += [_figure(*group.result(key), digits) for key, digits in _RESULTS.values()]
         table.append([group.label, finished, *figures])
+    return table
+
+
+def differences(comparisons: Sequence[Comparison]) -> Table:
+    headings = {key: (heading, digits) for heading, (key, digits) in _RESULTS.items()}
+    columns = {key: headings.get(key, (_heading(key), None)) for key in comparisons[0].differences}
+    table = [["Group", "Minus", "Pairs", *(heading for heading, _ in columns.values())]]
+    for one in comparisons:
+        pairs = max(difference.samples for difference in one.differences.values())
+        counted = f"{pairs}\xa0{one.paired_by}{'s' * (pairs != 1)}"
+        figures = [_difference(one.differences[k], pairs, d) for k, (_, d) in columns.items()]
+        table.append([one.group.label, one.reference.label, counted, *figures])
+    return table
+
+
+def so_far(groups: Sequence[Group]) -> Table:
+    """The latest numbers of each unfinished run. A metric is not tested in every round."""
+    metrics = metrics_of(groups)
+    header = ["Group", "Seed", "State", "Rounds", "Loss", *map(_heading, metrics)]
+    table = [[*header, "Aggregation error (dB)", "Airtime (s)"]]
+
+    def latest(run: Run, key: str, digits: int | None = None) -> str:
+        if not (found := run.latest(key)):
+            return ""
+        earlier = found[0] != int(run.columns["round"][-1])
+        return _figure(found[1], math.nan, digits) + f" (round\xa0{found[0]})" * earlier
+
+    for group in groups:
+        for run in (run for run in group.runs if not run.finished):
+            figures = [latest(run, "loss"), *(latest(run, f"metrics.{name}") for name in metrics)]
+            figures += [_figure(run.nmse_db, math.nan, 1), latest(run, "airtime_s", 2)]
+            table.append([group.label, str(run.seed), run.state, _rounds(run), *figures])
     return table
 
 
@@ -70,19 +105,43 @@ def faults(groups: Sequence[Group]) -> Table:
     return table
 
 
-def runs(groups: Sequence[Group], unborn: Sequence[tuple[Path, str]]) -> Table:
+def runs(groups: Sequence[Group], unborn: Sequence[Unborn]) -> Table:
     table = [
         ["Folder", "Group", "Seed", "State", "Rounds", "Shots repeated", "Rounds with absences"]
     ]
     for number, group in enumerate(groups, 1):
         for run in group.runs:
-            state = "failed" if run.error else "finished" if run.summary else "going, or crashed"
-            rounds = f"{run.rounds} of {run.settings.get('rounds')}"
             counts = (str(run.counts[kind]) for kind in ("repeats", "incomplete"))
-            table.append([str(run.path), str(number), str(run.seed), state, rounds, *counts])
-    for path, error in unborn:
-        table.append([str(path), "", "", f"failed: {error}" if error else "not begun", "", "", ""])
+            table.append(
+                [str(run.path), str(number), str(run.seed), run.state, _rounds(run), *counts]
+            )
+    for path, status, reason in unborn:
+        state = f"{status}: {reason}" if reason else "not begun"
+        table.append([str(path), "", "", state, "", "", ""])
     return table
+
+
+def _rounds(run: Run) -> str:
+    return run.progress.removesuffix(" rounds")
+
+
+def _heading(key: str) -> str:
+    return key.replace("_", " ").capitalize()
+
+
+def _snr(group: Group) -> str:
+    """It differs between seeds that place the devices anew. An older run has none."""
+    snrs_db = by_seed((run.seed, run.description.get("snr_db")) for run in group.counted)
+    mean, half, seeds = estimate(snrs_db.values())
+    return _figure(mean, half or math.nan, 1) if seeds == group.seeds else ""
+
+
+def _difference(difference: Estimate, pairs: int, digits: int | None) -> str:
+    mean, half, samples = difference
+    if digits is None and np.fmax(abs(mean), half) >= _LEAST_PLAIN_DIFFERENCE and abs(mean) < 1:
+        digits = 4
+    text = "+" * (mean > 0) + _figure(mean, half, digits) + "\xa0*" * (abs(mean) > half)
+    return text + f" ({samples}\xa0of\xa0{pairs})" * (0 < samples < pairs)
 
 
 def _carrier(run: Run) -> tuple[str, ...]:

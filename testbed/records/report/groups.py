@@ -11,18 +11,35 @@ from scipy.special import stdtrit
 
 from testbed.core.units import Array
 from testbed.records.report.runs import Run, half_of
+from testbed.records.short_names import short_names
 
-_NAMES = ("scheme", "name", "bench.name")
+NAMES = ("scheme", "name", "bench.name")
 
 
 @dataclass(frozen=True)
 class Group:
     label: str
     runs: list[Run]
+    settings: dict[str, Any]
+
+    @property
+    def finished(self) -> list[Run]:
+        return [run for run in self.runs if run.finished]
+
+    @property
+    def counted(self) -> list[Run]:
+        """The finished runs. Until there is one, the run that has got furthest stands alone."""
+        return self.finished or [max(self.runs, key=lambda run: run.rounds)]
+
+    @property
+    def title(self) -> str:
+        """For a figure of the runs that are counted."""
+        first = self.counted[0]
+        return self.label if first.finished else f"{self.label} (unfinished: {first.progress})"
 
     @property
     def seeds(self) -> int:
-        return len({run.seed for run in self.runs})
+        return len({run.seed for run in self.counted})
 
     def mean(self, of: Callable[[Run], Array]) -> tuple[Array, Array]:
         """The mean over seeds, and the half-width t s / sqrt(n) of its 95% Student interval.
@@ -31,7 +48,7 @@ class Group:
         they share their data and fading. With n < 2 the half-width is NaN.
         """
         by_seed = defaultdict(list)
-        for run in self.runs:
+        for run in self.counted:
             by_seed[run.seed].append(of(run))
         values = _padded([_mean(_padded(repeats)) for repeats in by_seed.values()])
         mean, count = _mean(values), np.isfinite(values).sum(axis=0)
@@ -42,7 +59,7 @@ class Group:
     def curve(self, key: str) -> tuple[Array, Array]:
         """For each round. One seed's interval is that over its trials, if it had several."""
         mean, half = self.mean(lambda run: run.column(key))
-        if self.seeds == 1 and half_of(key) in self.runs[0].columns:
+        if self.seeds == 1 and half_of(key) in self.counted[0].columns:
             half = self.mean(lambda run: run.column(half_of(key)))[0]
         return mean, half
 
@@ -51,7 +68,7 @@ class Group:
         if any(run.finished and key not in run.summary for run in self.runs):
             return math.nan, math.nan
         mean, half = self.mean(lambda run: np.array([run.summary.get(key)], dtype=float))
-        if self.seeds == 1 and (interval := self.runs[0].summary.get(f"{key}_ci95")):
+        if self.seeds == 1 and (interval := self.counted[0].summary.get(f"{key}_ci95")):
             half = np.diff(interval) / 2
         return float(mean[0]), float(half[0])
 
@@ -72,18 +89,19 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
     def kinds(keys: list[str]) -> int:
         return len({repr([each.get(key) for key in keys]) for each in settings})
 
-    telling = [key for key in _NAMES if key == "scheme" or kinds([key]) > 1]
+    telling = [key for key in NAMES if key == "scheme" or kinds([key]) > 1]
     for key in dict.fromkeys(key for each in settings for key in each):
         if kinds([*telling, key]) > kinds(telling):
             telling.append(key)
+    short = {key: short_names(str(each.get(key)) for each in settings) for key in telling}
     groups = []
     for number, (each, members) in enumerate(parts, 1):
         words = [
-            str(each[key]) if key in _NAMES else f"{key}={each[key]}"
+            f"{key}=" * (key not in NAMES) + short[key][str(each[key])]
             for key in telling
             if each.get(key) is not None
         ]
-        groups.append(Group(f"{number}. {', '.join(words)}", members))
+        groups.append(Group(f"{number}. {', '.join(words)}", members, each))
     return groups
 
 

@@ -8,7 +8,7 @@ from testbed.records.report.facts import Table
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: white;
-       max-width: 68rem; margin: 2rem auto; padding: 0 1rem; }
+       max-width: 78rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { margin-bottom: 0; overflow-wrap: anywhere; }
 h2 { margin: 2.2rem 0 .3rem; border-bottom: 1px solid #d0d7de; }
 p, figcaption { color: #505a66; margin: .3rem 0 .8rem; }

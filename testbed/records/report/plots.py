@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,21 @@ from matplotlib.ticker import MaxNLocator
 from testbed.core.units import Array
 from testbed.records.figures import scale_to
 from testbed.records.metrics import MOST_SHOWN, in_words, loss_in_words
+from testbed.records.report.beams import Pattern, pattern_of
 from testbed.records.report.groups import Group, metrics_of
 from testbed.records.report.runs import ERRORS, Run
 
 MAX_DRAWN = 20
 _MAX_VERTICES = 1000
 _WIDTH_IN = 10
+_PATTERN_RANGE_DB = 30
+_MAX_NUMBERED = 30
+_UNFINISHED: dict[str, Any] = {"linestyle": ":", "marker": "o", "markersize": 4, "mfc": "white"}
 _PARTS = {"total": "black", "bias": "C3", "noise": "C0", "misalignment": "C2"}
 
 
 def learning(groups: Sequence[Group], against: str, label: str) -> Figure | None:
-    """The training loss, and the tasks' metrics."""
+    """The training loss, and the tasks' metrics. An unfinished run has a curve of its own."""
     names = ["loss", *metrics_of(groups)[:MOST_SHOWN]]
     columns = 2 if len(names) == 4 else min(len(names), 3)
     rows = math.ceil(len(names) / columns)
@@ -33,19 +38,27 @@ def learning(groups: Sequence[Group], against: str, label: str) -> Figure | None
     for place, name in enumerate(names):
         axes, shown = figure.add_subplot(rows, columns, place + 1), [np.zeros(0)]
         for number, group in enumerate(groups):
-            x = group.curve(against)[0]
-            mean, half = group.curve(f"metrics.{name}" if place else name)
-            # An error-free run has no airtime to be drawn against.
-            known = _thinned(np.flatnonzero(np.isfinite(mean) & (x > 0)))
-            if known.size:
-                drawn[number] = group
-                shown.append(mean[known])
-                _band(axes, x[known], mean[known], half[known], _style(number))
+            for part in _finished_and_not(group):
+                x = part.curve(against)[0]
+                mean, half = part.curve(f"metrics.{name}" if place else name)
+                # An error-free run has no airtime to be drawn against.
+                known = _thinned(np.flatnonzero(np.isfinite(mean) & (x > 0)))
+                if known.size:
+                    drawn[number] = group
+                    shown.append(mean[known])
+                    own = {} if part.finished else _UNFINISHED | {"markevery": [-1]}
+                    _band(axes, x[known], mean[known], half[known], _style(number) | own)
         axes.set_xlabel(label)
         axes.set_ylabel(in_words(name) if place else loss_in_words(descriptions), parse_math=False)
         _limit(axes, name, np.concatenate(shown))
         _rule(axes, whole=against == "round")
-    return _with_legend(figure, dict(sorted(drawn.items())))
+    dotted = any(run.rounds and not run.finished for one in drawn.values() for run in one.runs)
+    return _with_legend(figure, dict(sorted(drawn.items())), dotted)
+
+
+def _finished_and_not(group: Group) -> list[Group]:
+    parts = [group.finished, *([run] for run in group.runs if not run.finished)]
+    return [replace(group, runs=runs) for runs in parts if runs]
 
 
 def participation(groups: Sequence[Group]) -> Figure | None:
@@ -121,15 +134,48 @@ def positions(groups: Sequence[Group]) -> Figure | None:
     return figure
 
 
+def beams(groups: Sequence[Group]) -> Figure | None:
+    firsts = _first_runs(groups, "moves")
+    shown = [(group, run, pattern) for group, run in firsts if (pattern := pattern_of(run))]
+    if not shown:
+        return None
+    labels = "angle to the antennas' line (degrees)", "gain over one antenna (dB)"
+    figure, panels = _panels([group for group, _, _ in shown], *labels, sharey=True, across=2)
+    top_db = 10 * math.log10(max(len(pattern.weights) for _, _, pattern in shown))
+    for axes, (_, run, pattern) in zip(panels, shown, strict=True):
+        axes.plot(pattern.angles_deg, pattern.gains_db(pattern.angles_deg), lw=1)
+        axes.set(xlim=(0, 180), xticks=range(0, 181, 30))
+        axes.set_ylim(top_db - _PATTERN_RANGE_DB, top_db + 5)
+        _mark_directions(axes, pattern)
+        note = f"seed {run.seed}, round {pattern.round}"
+        axes.text(0.03, 0.97, note, va="top", fontsize=8, transform=axes.transAxes)
+        _rule(axes, whole=False)
+    return figure
+
+
+def _mark_directions(axes: Axes, pattern: Pattern) -> None:
+    angles_deg = np.array([angle for _, angle in pattern.directions])
+    gains_db = np.maximum(pattern.gains_db(angles_deg), axes.get_ylim()[0])
+    axes.plot(angles_deg, gains_db, "o", color="C3", markersize=4, clip_on=False, in_layout=False)
+    if len(pattern.directions) <= _MAX_NUMBERED:
+        for (device, angle), gain_db in zip(pattern.directions, gains_db, strict=True):
+            place: dict[str, Any] = {
+                "xytext": (0, 4),
+                "textcoords": "offset points",
+                "ha": "center",
+            }
+            axes.annotate(str(device), (angle, gain_db), fontsize=7, **place)
+
+
 def _first_runs(groups: Sequence[Group], having: str) -> list[tuple[Group, Run]]:
-    firsts = (next((run for run in g.runs if getattr(run, having)), None) for g in groups)
+    firsts = (next((run for run in g.counted if getattr(run, having)), None) for g in groups)
     return [(group, run) for group, run in zip(groups, firsts, strict=True) if run]
 
 
 def _panels(
-    groups: Sequence[Group], xlabel: str, ylabel: str, sharey: bool = False
+    groups: Sequence[Group], xlabel: str, ylabel: str, sharey: bool = False, across: int = 3
 ) -> tuple[Figure, list[Axes]]:
-    columns = 2 if len(groups) == 4 else min(3, len(groups))
+    columns = 2 if len(groups) == 4 else min(across, len(groups))
     rows = math.ceil(len(groups) / columns)
     figure = Figure(figsize=(min(_WIDTH_IN, 6 * columns), 0.4 + 3 * rows), layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, sharey=sharey).flat)
@@ -137,7 +183,7 @@ def _panels(
         spare.remove()
     for place, (axes, group) in enumerate(zip(panels, groups, strict=False)):
         axes.set(xlabel=xlabel, ylabel="" if place % columns else ylabel)
-        axes.set_title(_wrapped(group.label, 38), fontsize=9, parse_math=False)
+        axes.set_title(_wrapped(group.title, 38), fontsize=9, parse_math=False)
     return figure, panels[: len(groups)]
 
 
@@ -160,14 +206,16 @@ def _limit(axes: Axes, name: str, values: Array) -> None:
     axes.set_ylim(*np.clip(axes.get_ylim(), least, 1 if is_share else math.inf))
 
 
-def _with_legend(figure: Figure, drawn: dict[int, Group]) -> Figure | None:
+def _with_legend(figure: Figure, drawn: dict[int, Group], dotted: bool = False) -> Figure | None:
     if not drawn:
         return None
-    labels = [_wrapped(group.label, 56) for group in drawn.values()]
+    labels = [_wrapped(group.title, 56) for group in drawn.values()]
+    labels += ["an unfinished run, so far"] * dotted
     columns = 4 if max(map(len, labels)) <= 26 else 2
     lines = sum(label.count("\n") + 1 for label in labels)
     figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(lines / columns))
     handles = [Line2D([], [], **_style(number)) for number in drawn]
+    handles += [Line2D([], [], color="gray", **_UNFINISHED)] * dotted
     legend = figure.legend(
         handles, labels, loc="outside lower center", ncols=columns, frameon=False
     )
