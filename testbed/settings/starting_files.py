@@ -71,8 +71,9 @@ def _files(
 def _notes(experiment: Experiment, bench: Bench) -> list[str]:
     notes = []
     if experiment.array and bench.backend not in ("ideal", "sim"):
+        stage = ", and a [stage]" if experiment.array.moves else ""
         notes.append(
             f"The array needs a server with {experiment.array.antennas} receive channels, as "
-            "server.options.rx_channels gives a USRP, and a [stage]."
+            f"server.options.rx_channels gives a USRP{stage}."
         )
     return notes

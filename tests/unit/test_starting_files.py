@@ -74,3 +74,17 @@ def test_radios_can_be_added_to_the_simulators_file(tmp_path):
 def test_an_array_needs_more_of_its_bench():
     assert "4 receive channels" in starting_files("movable-antenna", "usrps-one-clock").notes[0]
     assert not starting_files("movable-antenna", "sim").notes
+
+
+@pytest.mark.parametrize(
+    ("array", "moves"),
+    [
+        ("array.antennas = 2", True),
+        ("array = {antennas = 2, movable = false}", False),
+        ("link.server_antennas = 2", False),
+    ],
+)
+def test_only_antennas_that_move_need_a_stage(array, moves, tmp_path):
+    (tmp_path / "mine.toml").write_text(array)
+    (note,) = starting_files(str(tmp_path / "mine.toml"), "b210s-one-clock").notes
+    assert "2 receive channels" in note and ("[stage]" in note) == moves
