@@ -1,5 +1,6 @@
 """Calibration and the doctor, beside the simulator's hidden truth and beside the link test."""
 
+import json
 import math
 
 import numpy as np
@@ -9,7 +10,7 @@ from testbed.net.messages import SERVER_RADIO
 from testbed.tools.calibration.steps import calibrate
 from testbed.tools.doctor import Trial, examine_open
 from testbed.tools.link_test import link_test_config, measure_link
-from tests.support import with_world
+from tests.support import IN_PROCESS, cli, cli_json, sets, with_world
 
 LIMITS = {"ppm": 0.05, "delay_samples": 0.1, "gain_db": 0.2, "dc_dbc": -50, "image_dbc": -50}
 _LINK_TEST_SPARES_DB = 6.0
@@ -62,3 +63,16 @@ def doctor_and_link_test(bench, devices, snr_db, shots, seed, values_per_symbol=
         report = examine_open(config, uplink, [], Trial(snr_db, values_per_symbol))
     with with_world(config) as (uplink, _):
         return report, measure_link(uplink, snr_db, shots)
+
+
+def before_and_after(name, flaws_dbc, snr_db, seed, folder, devices=4, shots=10):
+    """What `link-test` says without a calibration, and after `calibrate --step iq`."""
+    flaws = [f"bench.simulation.{key}={flaws_dbc}" for key in ("dc_dbc", "image_dbc")]
+    link = ["--bench", name, "--devices", devices, "--snr-db", snr_db, "--seed", seed]
+    link += [*sets(*flaws, f"bench.calibration.folder='{folder}'"), *IN_PROCESS]
+    test = ["link-test", *link, "--values-per-symbol", 1, "--shots", shots, "--json"]
+    before = json.loads(cli(*test).stdout)  # Its sums may fail their checks.
+    cli_json("calibrate", "--step", "iq", *link)
+    after = json.loads(cli(*test).stdout)
+    assert (before["calibrated_radios"], after["calibrated_radios"]) == (0, devices + 1)
+    return before, after

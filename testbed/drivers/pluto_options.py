@@ -22,7 +22,7 @@ class PlutoOptions(Section):
         pattern=f"^{SERIAL_PATTERN}$",
     )
     streaming: Annotated[Literal["gr-iio", "pyadi"], AnyCase] | None = setting(
-        None, "Through a 'gr-iio' flowgraph, as for ip: addresses, or 'pyadi', as over USB."
+        None, "How samples travel; by default 'gr-iio' for ip: addresses and 'pyadi' over USB."
     )
     python: str | None = setting(None, "GNU Radio's interpreter, for gr-iio; found if not given.")
     directions: Annotated[Literal["both", "tx", "rx"], AnyCase] = setting(

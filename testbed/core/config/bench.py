@@ -83,7 +83,10 @@ class RadioSpec(Section):
     rx_gain_db: Number | None = setting(None, "Receive gain; the lowest if not given.")
     options: Options = setting({}, "The driver's own settings.")
     identity: str | None = setting(
-        None, "Names the radio in stored calibration; its address if not given.", max_length=200
+        None,
+        "Names the radio in stored calibration; its serial number or else its address if not "
+        "given.",
+        max_length=200,
     )
     node: NodeName | None = setting(
         None, "The node that hosts a device's radio; by default its own, 'devices-0' and so on."
@@ -97,9 +100,14 @@ class RadioSpec(Section):
 
 class Emulation(Section):
     radios: Whole = setting(3, "Emulated radios besides the server's.", ge=1, le=16)
-    slowdown: Number = setting(1.0, "Wall time for a second of the radios' time.", ge=1, le=100)
+    slowdown: Number = setting(
+        1.0,
+        "Seconds of wall time for one second of the radios' time; raise it on a slow computer.",
+        ge=1,
+        le=100,
+    )
     free_slowdown: Number = setting(
-        2.0, "On free clocks it is this many times that, for a short loop.", ge=1, le=100
+        2.0, "Multiplies slowdown on free clocks, which need a short loop.", ge=1, le=100
     )
     options: Options = setting({}, "Driver options for every emulated radio.")
 

@@ -9,7 +9,8 @@ SIMULATED = "simulated-"
 class CalibrationUse(Section):
     folder: str | None = setting(
         None,
-        "Where results are stored. If not given: your data folder, or nowhere in simulation.",
+        "Where results are stored; ~/.local/share/ota-testbed/calibration if not given. "
+        "Simulated and emulated radios store nothing unless this is set.",
         min_length=1,
         pattern=r"^[^\x00]*$",
     )
