@@ -7,6 +7,7 @@ import pytest
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import testbed
+from tests.manual.following import DOCS
 from tests.support import cli, cli_json, experiment, rounds_of
 from tests.watch.folders import RELEASED, append, begun
 
@@ -97,3 +98,10 @@ def test_a_partial_run_has_its_whole_lines_and_damage_before_them_is_an_error(tm
 def test_a_run_says_how_to_watch_it(tmp_path):
     command = "run", "biased-ota", "--bench", "ideal", "--rounds", 2, "--out", "my run"
     assert "testbed watch 'my run'\n" in cli(*command, cwd=tmp_path).stderr
+
+
+def test_the_manual_s_program_follows_a_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    section, names = (DOCS / "python.md").read_text().partition("## Following a run")[2], {}
+    exec(section.partition("```python")[2].partition("```")[0], names)
+    assert names["losses"] == names["so_far"].rounds["loss"].tolist() and len(names["losses"]) == 5
