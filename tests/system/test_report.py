@@ -200,6 +200,13 @@ def test_each_group_meets_the_reference_that_has_its_other_settings(tmp_path):
             compared(groups, against)
 
 
+def test_with_one_scheme_the_first_of_another_choice_is_the_reference(tmp_path):
+    kinds = [(f"devices={n}", f"channel.fading={f}") for n in (4, 6) for f in ("none", "rayleigh")]
+    runs = [Run(finished(tmp_path / str(k), 0, -1.0, *kind)) for k, kind in enumerate(kinds)]
+    pairs = [one.group.label[0] + one.reference.label[0] for one in compared(grouped(runs))]
+    assert pairs == ["21", "43"]
+
+
 def test_runs_of_trials_are_paired_trial_by_trial(tmp_path):
     losses = []
     for scheme in ("vanilla", "zero-bias"):

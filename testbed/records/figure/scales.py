@@ -57,7 +57,7 @@ def tick_logarithmic(axis: Axis, values: Sequence[float]) -> None:
 
 
 def _plain(value: float, _place: int) -> str:
-    digits, _, power = f"{value:.6g}".partition("e")
+    digits, _, power = f"{value:.5g}".partition("e")
     if not power:
         return digits.replace("-", "\N{MINUS SIGN}")
     factor = "" if digits == "1" else rf"{digits}{{\times}}"

@@ -73,13 +73,14 @@ def _rows(chart: Chart, wording: Wording) -> list[Row]:
 def _omissions(chart: Chart, wording: Wording) -> list[str]:
     said = []
     for line in chart.lines:
-        for cell in (cell for cell in line.cells if cell.skipped):
-            place = f"{chart.along}={wording.value(chart.along, cell.setting)}"
-            skipped = cell.skipped.total()
-            said.append(
-                f"{f'{wording.line(line)} at ' * bool(line.settings)}{place}: skipped {skipped} of "
-                f"{skipped + cell.estimate.samples} seeds ({cell.reasons})"
-            )
+        name = f"{wording.line(line)} at " if line.settings else ""
+        for cell in line.cells:
+            place = f"{name}{chart.along}={wording.value(chart.along, cell.setting)}"
+            if skipped := cell.skipped.total():
+                seeds = skipped + cell.estimate.samples
+                said.append(f"{place}: skipped {skipped} of {seeds} seeds ({cell.reasons})")
+            elif chart.is_numeric and math.isnan(cell.x):
+                said.append(f"{place}: not drawn, as its runs recorded no SNR")
     if all(cell.estimate.samples < 2 for line in chart.lines for cell in line.cells):
         said.insert(0, "one seed gives no interval; repeat the sweep's command with --seeds 5")
     return said

@@ -64,12 +64,16 @@ def compared(groups: Sequence[Group], against: str | None = None) -> list[Compar
 
 
 def _first(groups: Sequence[Group]) -> list[Group]:
-    """The groups of the first scheme, or the first group if there is only one scheme."""
-    finished = [group for group in groups if group.finished]
-    alike = [
-        g for g in groups if finished and g.settings["scheme"] == finished[0].settings["scheme"]
-    ]
-    return alike if len(alike) < len(groups) else finished[:1]
+    """The groups of the first scheme. With one scheme, those of the first solver, bench or other
+    choice that differs; and where only numbers differ, the first group."""
+    first = next((group for group in groups if group.finished), None)
+    if first is None:
+        return []
+    for key in ("scheme", *first.settings):
+        alike = [group for group in groups if group.settings.get(key) == first.settings[key]]
+        if isinstance(first.settings[key], str | bool) and len(alike) < len(groups):
+            return alike
+    return [first]
 
 
 def _named(groups: Sequence[Group], text: str) -> list[Group]:
