@@ -6,7 +6,7 @@ from testbed.core.units import Array
 from testbed.modem.fourier import fft
 
 BINS = 256
-_MOST_FRAMES = 24
+_MOST_FRAMES = 64
 _WINDOW = np.hanning(BINS + 1)[:-1].astype(np.float32)
 _WINDOW /= np.sqrt(np.mean(_WINDOW**2))
 

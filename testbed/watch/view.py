@@ -15,7 +15,7 @@ from testbed.watch.curves import MOST_METRICS, PER_DEVICE, Line
 from testbed.watch.history import History
 
 DEVICES_AT_ONCE = 10
-_READ_FOR_S = 0.5
+_READ_FOR_S = 2.0
 
 
 class _Attempt(msgspec.Struct):

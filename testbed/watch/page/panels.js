@@ -17,8 +17,10 @@ function curve(drawn, index, name, colour, style = {}) {
   const mean = { ...shared, y, name, line, mode: few ? "lines+markers" : "lines", marker: { size: 4 } };
   if (!drawn.low) return [mean];
   const known = (_, at) => y[at] !== null;
-  const edge = { ...shared, x: x.filter(known), line: { width: 0 }, showlegend: false, hoverinfo: "skip" };
-  const band = { ...edge, y: drawn.high[index].filter(known), fill: "tonexty", fillcolor: `${colour}30` };
+  const outline = { width: 0.7, color: `${colour}70` };
+  const edge = { ...shared, x: x.filter(known), line: outline, showlegend: false, hoverinfo: "skip" };
+  const fillcolor = colour + (drawn.mean.length > 3 ? "06" : "18");
+  const band = { ...edge, y: drawn.high[index].filter(known), fill: "tonexty", fillcolor };
   return [{ ...edge, y: drawn.low[index].filter(known) }, band, mean];
 }
 
@@ -35,7 +37,7 @@ function learning({ curves, names }) {
       key,
       heading: name[0].toUpperCase() + name.slice(1),
       traces: curve(curves[key], 0, "", COLOURS[0]),
-      yaxis: { type: falls && key !== "metrics.accuracy" ? "log" : "linear" },
+      yaxis: { type: falls && key !== "metrics.accuracy" ? "log" : "linear", minorloglabels: "complete" },
     };
   });
 }
@@ -80,7 +82,7 @@ function radios({ curves, first_device }) {
     key, heading, y, caption,
     traces: each(drawn[key], (at) => String(first_device + at), { width: 1 }),
     legend: true,
-    lacking: "This run has no such readings from pilots.",
+    lacking: "This run has no such readings. Phase and frequency take radios, simulated or real.",
   }));
 }
 
