@@ -1,0 +1,43 @@
+import csv
+import json
+from statistics import mean
+
+import pytest
+
+from tests.manual.following import followed
+
+# The page quotes only these two SNRs.
+QUICKER = {"-30,-20,-10,0": "-20,0", "--bench sim": "--bench sim --processes 0"}
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def summary(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def difference(path, snr_db):
+    [row] = (x for x in rows(path) if (x["line"], x["link.snr_db"]) == ("BestFew", str(snr_db)))
+    return float(row["mean"]), float(row["ci95_high"]) - float(row["mean"])
+
+
+def test_the_scheme_passes_runs_and_compares_as_the_page_says(tmp_path):
+    with followed("tutorials/own-scheme.md", tmp_path, skip=["pip install"], swap=QUICKER) as said:
+        assert "3 passed" in said.by("pytest")
+    ideal, sim = (summary(tmp_path / f"on-{bench}")["final_accuracy"] for bench in ("ideal", "sim"))
+    assert ideal > 0.5 and sim == pytest.approx(ideal, abs=0.03)
+    assert (tmp_path / "accuracy.pdf").read_bytes().startswith(b"%PDF")
+    assert len(rows(tmp_path / "accuracy.csv")) == 6
+
+    assert difference(tmp_path / "error.csv", -20)[0] == pytest.approx(-13, abs=0.5)
+    assert difference(tmp_path / "gain.csv", -20) == pytest.approx((-0.34, 0.15), abs=0.01)
+    gain, half_width = difference(tmp_path / "gain.csv", 0)
+    assert abs(gain) < half_width
+
+    points = [row for row in rows(tmp_path / "snr/results.csv") if float(row["snr_db"]) == -20]
+    for scheme, least in (("best_few.py:BestFew", 0.02), ("cotaf", 0.1)):
+        runs = [summary(tmp_path / "snr" / x["folder"]) for x in points if x["scheme"] == scheme]
+        assert mean(min(run["participation"]) for run in runs) == pytest.approx(least, abs=0.007)
