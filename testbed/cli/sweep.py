@@ -42,7 +42,10 @@ def sweep(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Run an experiment for every combination of some settings and seeds."""
+    """Run an experiment for every combination of some settings and seeds.
+
+    A combination that cannot be carried out is marked as infeasible in the table, and skipped.
+    """
     from testbed.experiment.sweep.grid import NONE_FEASIBLE, Point, plan_points
     from testbed.experiment.sweep.running import run_sweep
     from testbed.records.sweep_folder import SweepFolder

@@ -49,7 +49,15 @@ __all__ = ["Record", "StoredRun", "describe_run", "run_experiment"]
 
 OnRound = Callable[[Record], None]
 
-_OF_THE_WHOLE_RUN = ("experiment", "bench", "backend", "settings", "inputs_sha256", "data")
+_OF_THE_WHOLE_RUN = (
+    "experiment",
+    "bench",
+    "backend",
+    "snr_db",
+    "settings",
+    "inputs_sha256",
+    "data",
+)
 """What a resume brings up to date in the description. The rest is listed for each attempt."""
 
 

@@ -103,7 +103,7 @@ def _of_the_experiment(config: RunConfig, sets_gains: bool) -> Settings:
         elif channel.distances_m:
             keys += [*law, "channel.distances_m"]
         else:
-            keys += [*law, "channel.radius_m", "channel.nearest_m"]
+            keys += [*law, "channel.radius_m", "channel.nearest_m", "channel.deployment_seed"]
         keys += ["link.server_antennas"]
         if experiment.array and not experiment.link.server_antennas:
             yield from {"array.antennas": experiment.array.antennas, "array.movable": False}.items()

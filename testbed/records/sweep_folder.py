@@ -70,6 +70,7 @@ class SweepFolder:
         self.plan_path = path / "sweep.json"
         self.table_path = path / "results.csv"
         self.rows: dict[str, Row] = {}
+        self._snrs_db: Mapping[str, float | None] = {}
 
     def point(self, name: str) -> Path:
         return self.path / "points" / name
@@ -81,8 +82,14 @@ class SweepFolder:
         return list(names)
 
     @contextmanager
-    def opened(self, points: Mapping[str, Row]) -> Iterator[None]:
-        """Start a sweep of these points, each with its settings, or go on with one."""
+    def opened(
+        self, points: Mapping[str, Row], snrs_db: Mapping[str, float | None] | None = None
+    ) -> Iterator[None]:
+        """Start a sweep of these points, each with its settings, or go on with one.
+
+        ``snrs_db`` stand in the table for the points that have recorded none.
+        """
+        self._snrs_db = snrs_db or {}
         lock = self.path / ".sweep-lock"
         if not lock.exists():
             claim(self.path, lock.name)
@@ -148,6 +155,6 @@ class SweepFolder:
             "folder": folder.relative_to(self.path).as_posix(),
             **{key: summary.get(key) for key in ("elapsed_s", "travel_s", "clipped_share")},
             "warnings": " ".join(f"{text.rstrip('.')}." for text in summary.get("warnings", ())),
-            "snr_db": summary.get("snr_db"),
+            "snr_db": summary.get("snr_db", self._snrs_db.get(name)),
             **{f"final_{name}": summary.get(f"final_{name}") for name in metric_names(summary)},
         }

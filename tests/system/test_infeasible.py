@@ -94,7 +94,7 @@ def test_a_link_that_the_bench_refuses_is_infeasible_until_it_is_forced(tmp_path
     weak, _, good, drifting = rows = run_sweep(points, tmp_path, ignore, workers=1)
     assert [row["status"] for row in rows] == ["infeasible", "infeasible", "finished", "infeasible"]
     assert "raise link.snr_db" in weak["error"] and "coherent sum" in drifting["error"]
-    assert good["snr_db"] == 20
+    assert (weak["snr_db"], good["snr_db"]) == (-40, 20)
     rows = run_sweep(points, tmp_path, ignore, workers=1, force=True)
     assert rows[0] == weak and rows[3]["status"] != "infeasible"
     assert not (tmp_path / "attempts").exists()

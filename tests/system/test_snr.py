@@ -13,6 +13,7 @@ from testbed.core.errors import InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.units import db
 from testbed.experiment.run import StoredRun
+from testbed.experiment.sweep.grid import plan_points
 from testbed.experiment.trials import run_trials
 from testbed.link.uplink import open_uplink
 from testbed.settings.catalog import assignments, load_bench, load_experiment
@@ -110,6 +111,11 @@ def test_a_noise_density_beside_an_snr_is_refused(noise):
     chosen = experiment("link.snr_db=10", f"{NOISE}={noise}")
     with pytest.raises(InputError, match=r"has no effect beside link\.snr_db"):
         require_read([(chosen, Bench())])
+
+
+def test_a_level_that_the_noise_would_follow_cannot_be_swept():
+    with pytest.raises(InputError, match=r"tx_power_dbm has no effect beside link\.snr_db"):
+        plan_points("biased-ota", "ideal", ["link.snr_db=5"], ["link.tx_power_dbm=0,10"], None)
 
 
 def test_an_snr_replaces_the_noise_density_of_a_file(tmp_path):

@@ -16,6 +16,7 @@ from testbed.core.config.parsing import parse_value
 from testbed.core.config.reading import as_typed, nested, validate
 from testbed.core.config.urls import WITH_LOGINS, without_logins
 from testbed.core.errors import Infeasible, InputError
+from testbed.core.run_config import RunConfig
 from testbed.settings.catalog import Layer, assignments, load_bench, load_experiment
 from testbed.settings.unread import require_read
 
@@ -51,6 +52,14 @@ class Point:
         return always | self.varied | {"seed": experiment.seed, "rounds": experiment.rounds}
 
     @property
+    def snr_db(self) -> float | None:
+        """As far as it is known without opening the channel."""
+        asked_db = self.experiment.link.snr_db
+        if asked_db is None and not self.experiment.channel.by_formula:
+            return None
+        return RunConfig(self.experiment, self.bench, 1, asked_snr_db=asked_db).snr_db
+
+    @property
     def needs_the_bench_to_itself(self) -> bool:
         bench = self.bench
         simulated = bench.backend in ("ideal", "sim") and bench.stage.simulated
@@ -73,6 +82,11 @@ class Impossible:
     reason: str
     shared: dict[str, Any]
     """The columns in which the points that can run are all alike."""
+
+    @property
+    def snr_db(self) -> float | None:
+        asked_db = self.varied.get("link.snr_db")
+        return float(asked_db) if isinstance(asked_db, int | float) else None
 
     @property
     def identity(self) -> str:

@@ -47,7 +47,8 @@ def run_sweep(
     planned = [next(renamed) if isinstance(point, Point) else point for point in planned]
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connect(scheduler))
-        stack.enter_context(folder.opened({point.name: point.columns for point in planned}))
+        columns = {point.name: point.columns for point in planned}
+        stack.enter_context(folder.opened(columns, {one.name: one.snr_db for one in planned}))
         left = [point for point in points if folder.rows[point.name]["status"] != "finished"]
         skipped = [point for point in planned if isinstance(point, Impossible)]
         for ended, point in enumerate(skipped, 1):

@@ -43,6 +43,9 @@ def of_the_channel(experiment: Experiment, bench: Bench) -> Iterator[Condition]:
     noise, snr = keys_of("link", "noise_psd_dbm_per_hz snr_db")
     free = experiment.link.snr_db is None
     yield Condition(free, [noise], [snr], f"beside {snr}, which sets it", even_the_default=True)
+    levels = ["link.tx_power_dbm", "channel.reference_loss_db"]
+    unless = f"beside {snr}, since the noise rises and falls with the signal"
+    yield Condition(free, levels, [snr], unless, only_if_varied=True)
     modelled += [noise, snr, *keys_of("array", "paths coherence_rounds round_s")]
     waveform = ["interferer", *keys_of("link", "compression_db rolloff_db")]
     modelled += waveform
