@@ -29,7 +29,7 @@ def page() -> str:
         arguments = [one for one in command.params if isinstance(one, TyperArgument)]
         flags = [one for one in command.params if isinstance(one, TyperOption) and not one.hidden]
         usage = [name, *map(_placeholder, arguments), *(_flag(f) for f in flags if f.required)]
-        rows = [(f"`{_placeholder(one)}`", *_explained(one)) for one in arguments if one.help]
+        rows = [(f"`{_placeholder(a)}`".replace("|", "` or `"), *_explained(a)) for a in arguments]
         rows += [(f"`{_flag(one)}`", *_explained(one)) for one in flags]
         blocks += [
             f"## `{name}`",

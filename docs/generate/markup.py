@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 _NOTICE = "<!-- `make reference` writes this file from the code. Make your changes there. -->"
-_CODE_SPAN = re.compile(r"``(.+?)``|`(.+?)`", re.DOTALL)
+_CODE_SPAN = re.compile(r"``(.+?)``|`(.+?)`|(\$\S+\$)", re.DOTALL)
+"""The last kind becomes one, since GitHub would set it as a formula."""
 _POWERS_OF_TWO = {2**n - less: f"2^{n}" + " - 1" * less for n in range(32, 65) for less in (0, 1)}
 
 
@@ -22,8 +23,8 @@ def prose(text: str) -> str:
 
 def _escaped(paragraph: str) -> str:
     parts = _CODE_SPAN.split(paragraph)
-    parts[::3] = [re.sub(r"\*|(?<!\w)_", r"\\\g<0>", p).replace("<", "&lt;") for p in parts[::3]]
-    return "".join(f"`{part}`" if k % 3 else part for k, part in enumerate(parts) if part)
+    parts[::4] = [re.sub(r"\*|(?<!\w)_", r"\\\g<0>", p).replace("<", "&lt;") for p in parts[::4]]
+    return "".join(f"`{part}`" if k % 4 else part for k, part in enumerate(parts) if part)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
