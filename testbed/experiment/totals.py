@@ -10,6 +10,7 @@ from testbed.link import compression
 
 NOTHING_SENT = "No device sent in any round, so nothing was learnt."
 _NOTABLE_NOISE_DB = 1.0
+_CHANCE_FADES = 2
 _SAMPLE_VALUES = 400
 _SUMS = ("airtime_s", "error", "signal", "excess_noise", "repeats", "copied", "modelled_s")
 _SUMS_OF_CLIPPING = ("clipped", "clipped_rounds")
@@ -41,6 +42,7 @@ class Totals:
         )
         self._weights: Array = np.zeros(devices)
         self._absences: Array = np.zeros(devices, int)
+        self._unheard: Array = np.zeros(devices, int)
         self._energies_j: Array | None = np.zeros(devices)
         """Unknown after a checkpoint that lacks them."""
         self.sample: dict[str, Any] | None = None
@@ -59,6 +61,8 @@ class Totals:
         sums["clipped_rounds"] += 1
         self._weights += weights
         self._absences += ~present
+        if result.responses is not None and "shots" in result.details:
+            self._unheard += present & ~result.responses.any(axis=-1)
         sums["copied"] += result.details.get("copies", 1) > 1
         if "compression_error_db" in result.details:
             sums["compressed"] += 1
@@ -82,6 +86,7 @@ class Totals:
             "sums": dict(self._sums),
             "weights": self._weights.tolist(),
             "absences": self._absences.tolist(),
+            "unheard": self._unheard.tolist(),
             "energy_j": self._total_energies_j,
         }
 
@@ -91,6 +96,7 @@ class Totals:
         self.first_loss, self.withheld = state["first_loss"], state.get("withheld", False)
         self.gradient_bound = state.get("gradient_bound", 0.0)
         self._weights, self._absences = np.array(state["weights"]), np.array(state["absences"])
+        self._unheard = np.array(state.get("unheard", self._unheard))
         self._energies_j = np.array(state["energy_j"]) if state.get("energy_j") else None
 
     def summary(self) -> dict[str, Any]:
@@ -117,6 +123,12 @@ class Totals:
             warnings.append(
                 f"Devices {np.flatnonzero(self._absences).tolist()} were left out of up to "
                 f"{self._absences.max()} rounds; the events in rounds.jsonl say why."
+            )
+        if (faint := self._unheard > max(self.rounds / 2, _CHANCE_FADES)).any():
+            warnings.append(
+                f"The pilots of devices {np.flatnonzero(faint).tolist()} were too weak to be heard "
+                "in most rounds, so they could not send; raise bench.modem.sounding_symbols or "
+                "their SNR."
             )
         if not self._weights.any():
             warnings.append(NOTHING_SENT)

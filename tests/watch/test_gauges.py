@@ -87,3 +87,12 @@ def test_a_run_ends_with_its_last_round_s_sample_and_spectrum(tmp_path):
     for name in ("sample.json", "spectrum.json"):
         stored = json.loads((tmp_path / name).read_text())
         assert (stored["format_version"], stored["round"]) == (1, rounds_of(tmp_path)[-1]["round"])
+
+
+def test_a_device_whose_pilots_are_seldom_heard_has_no_level_and_is_named():
+    faint = "devices=3", "data.partition=iid", "scheme=cotaf", "channel.path_loss_db=[110,110,149]"
+    with pytest.warns(RuntimeWarning, match=r"pilots of devices \[2\] were too weak"):
+        rounds = run(*faint, "rounds=6", changes=["modem.sounding_symbols=1"]).rounds
+    unheard = np.isnan(rounds["level_db"])
+    assert unheard.any(axis=0).tolist() == [False, False, True]
+    assert not rounds["weights"][unheard].any()
