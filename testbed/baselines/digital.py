@@ -15,13 +15,15 @@ from testbed.core.scheme import ChannelKnowledge, LinkStatistics, Plan
 from testbed.core.units import Array
 
 _SCALE_BITS = 32
+Bits = Annotated[int, Field(ge=1, le=24, description="For each entry; the scale takes 32 more.")]
+Gap = Annotated[float, Field(ge=0, le=30, description="How far its code is from capacity.")]
 
 
 @dataclass(frozen=True)
 class Quantized:
     """2^bits even levels from -max |g| to max |g|. Rounding at random leaves no bias."""
 
-    bits: Annotated[int, Field(ge=1, le=24)] = 4
+    bits: Bits = 4
 
     @property
     def access(self) -> Access:
@@ -45,7 +47,7 @@ class Digital:
         self,
         link: LinkStatistics,
         cutoff: Cutoff = 0.3,
-        gap_db: Annotated[float, Field(ge=0, le=30)] = 0.0,
+        gap_db: Gap = 0.0,
     ) -> None:
         self._link, self._cutoff, self._gap = link, cutoff, 10 ** (gap_db / 10)
 
