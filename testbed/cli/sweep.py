@@ -85,7 +85,8 @@ def sweep(
         if infeasible:
             print(f"Skipped as infeasible: {infeasible} of {len(rows)}; the table says why.")
         print(f"Bench: {', '.join(benches)}")
-        print(f"For figures: testbed report {shlex.quote(str(out))}")
+        folder = shlex.quote(str(out))
+        print(f"For a page: testbed report {folder}; for a paper: testbed figure {folder}")
     if statuses["failed"] or missed:
         print(
             f"error: {statuses['failed']} points failed and {missed} missed a threshold; "
