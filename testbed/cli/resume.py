@@ -6,13 +6,20 @@ from typing import Annotated
 
 import typer
 
-from testbed.cli.options import Force, Json
+from testbed.cli.options import Json
 from testbed.cli.outcome import resumable, show_summary
 
 
 def resume(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The run's folder.")],
-    force: Force = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force",
+            help="Run on a bench that fails the check for coherence, or is too noisy. Also skip "
+            "the checks that the model, the scheme and any clients behave as before.",
+        ),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Finish a run that was stopped or killed, from its last finished round."""
