@@ -49,7 +49,9 @@ def figure(
     where: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KEY=A,B,...", help="Keep only these values of a setting, in this order."
+            metavar="KEY=A,B,...",
+            help="Keep only these values of a setting, in this order. SCHEME:KEY=A gives one "
+            "scheme a value of its own, such as its tuned step size.",
         ),
     ] = None,
     lines: Annotated[

@@ -26,11 +26,15 @@ def show_readings(readings: Iterator[dict[str, Any]], most: int | None, as_json:
     due_s = 0.0
     try:
         for reading in islice(readings, most):
-            time.sleep(max(due_s - time.monotonic(), 0))
+            if not last["readings"] and (radios := reading["radios"]):
+                devices = sum(len(one["devices"]) for one in radios)
+                print(f"Devices: {devices}; their radios: {len(radios)}")
+            earlier, last = last, reading
             print(_line(reading), flush=True)
-            if reading["problem"] and reading["problem"] != last.get("problem"):
+            if reading["problem"] and reading["problem"] != earlier.get("problem"):
                 warn(reading["problem"])
-            last, due_s = reading, time.monotonic() + _EVERY_S
+            time.sleep(max(due_s - time.monotonic(), 0))
+            due_s = time.monotonic() + _EVERY_S
     except KeyboardInterrupt:
         if as_json:
             print_json(last)

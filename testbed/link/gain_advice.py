@@ -15,7 +15,8 @@ PROPOSED_SNR_DB = _ENOUGH_SNR_DB - 1
 _MOST_LEVEL_DB = -27.0
 """Of one radio, in dBFS. That leaves room for the peaks of a sum."""
 _OVER_ROUNDING_DB = 6.0
-_SIMULATED_SNR_DB = 3.0
+_SIMULATED_SNR_DB = -6.0
+"""Some way above the least at which a preamble is found every time."""
 
 Proposal = dict[str, float]
 

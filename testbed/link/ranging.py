@@ -37,6 +37,8 @@ class Ranger:
         self.amplitudes = [1.0] * len(shots.link.wiring.radios)
         self.noise_power = math.inf
         """The least that ranging heard at start-up, or what rounding may add to a signal."""
+        self.most_misses = math.inf
+        """Of one radio's preamble, if it is to be given up before its repeats have run out."""
         self.latest: dict[int, Range] = {}
         """Of each radio that has been found since all were last ranged."""
 
@@ -101,6 +103,8 @@ class Ranger:
                 unheard = f"{'the radio of ' * bool(wired.devices[1:])}{wired.label} was not heard"
                 if attempts.exhausted:
                     raise NoSignal(radio, f"{unheard} in {repeats + 1} tries at ranging")
+                if misses >= self.most_misses:
+                    raise NoSignal(radio, unheard)
                 attempts.failed([unheard], "")
             else:
                 break

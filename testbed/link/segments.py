@@ -134,7 +134,7 @@ class Sender:
 
         grid, checks = fired.heard.grid, fired.heard.checks / layout.check
         shots.tally.gauges.note_spectrum(fired.heard.spectrum, layout.noise.power)
-        if coherent:
+        if coherent and len(layout.devices) > 1:
             shots.tally.gauges.note_checks(layout.devices, checks)
         noise_power = max(layout.noise.power, sounder.noise_power)
         lookout = lookout_for(self._link, noise_power, lenient)

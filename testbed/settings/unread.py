@@ -1,5 +1,6 @@
 """Settings that the user gave and that nothing reads. Varying one would show "no difference"."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,20 +15,23 @@ from testbed.settings import catalog
 from testbed.settings.readers import Condition, Use, conditions
 
 Case = tuple[Experiment, Bench]
+_MOST_CAUSES = 3
 
 
 class _Finding(NamedTuple):
     key: str
+    cause: str | None
     problem: str | None
 
 
 def require_read(cases: Sequence[Case], use: Use = "run", varied: Collection[str] = ()) -> None:
     """Refuse a setting that none of these cases reads, such as the points of a sweep."""
-    problems: dict[str, str | None] = {}
+    problems: dict[str, dict[str | None, str | None]] = defaultdict(dict)
     for case in cases:
-        for key, problem in _findings(*case, use, varied):
-            problems[key] = problems.get(key, problem) and problem
-    if found := list(filter(None, problems.values())):
+        for key, cause, problem in _findings(*case, use, varied):
+            problems[key].setdefault(cause, problem)
+    unread = ([*own.values()][:_MOST_CAUSES] for own in problems.values() if None not in own)
+    if found := [str(problem) for own in unread for problem in own]:
         raise InputError("\n".join(found))
 
 
@@ -48,7 +52,7 @@ def _findings(
         cause = next((one for one in causes if not _overruled(key, origins, one)), None)
         name = key if origin.rank > IN_A_FILE else key.removeprefix("bench.")
         said = cause and f"{origin.where}: {name} has no effect {cause.unless}; remove it"
-        yield _Finding(key, said)
+        yield _Finding(key, cause and cause.unless, said)
 
 
 def _overruled(key: str, origins: dict[str, Origin], condition: Condition) -> bool:

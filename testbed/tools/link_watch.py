@@ -9,13 +9,17 @@ from testbed.core.config.bench import Bench
 from testbed.core.errors import BenchError, InputError
 from testbed.core.run_config import RunConfig
 from testbed.core.units import db
+from testbed.link.gain_advice import most_tx_gain_db
 from testbed.link.radio_uplink import RadioUplink
+from testbed.link.state import LinkState
+from testbed.link.unheard import NoSignal
 from testbed.link.uplink import Uplink, open_uplink
 from testbed.net.messages import SERVER_RADIO
 from testbed.tools.calibration.store import apply_stored
 from testbed.tools.link_test import measure_link
 
 Reading = dict[str, Any]
+_MOST_MISSES = 3
 _GAINS = {"tx_gain_db", "rx_gain_db"}
 _ALL_GAINS: dict[str, Any] = {"server": _GAINS, "radios": {"__all__": _GAINS}}
 
@@ -27,10 +31,13 @@ class EditedBench:
         self._load, self._warn, self._refused = load, warn, ""
         self.bench = load()
 
-    def has_new_gains(self) -> bool:
+    def has_new_gains(self, link: LinkState | None = None) -> bool:
+        """The radios of an open ``link`` say which gains they can take."""
         try:
             edited = self._load()
             self._require_only_gains(edited)
+            if link and edited.model_dump() != self.bench.model_dump():
+                _require_in_range(edited, link)
         except InputError as error:
             if str(error) != self._refused:
                 self._warn(f"{error}; the bench stays as it was")
@@ -48,6 +55,21 @@ class EditedBench:
             )
 
 
+def _require_in_range(bench: Bench, link: LinkState) -> None:
+    states = link.states
+    limits = [("the server's rx_gain_db", bench.server and bench.server.rx_gain_db, SERVER_RADIO)]
+    limits += [(f"radios[{k}].tx_gain_db", x.tx_gain_db, k) for k, x in enumerate(bench.radios)]
+    for name, gain_db, radio in (one for one in limits if one[2] in states):
+        low_db, high_db = states[radio].capabilities.rx_gain_db
+        if radio != SERVER_RADIO:
+            low_db, high_db = states[radio].capabilities.tx_gain_db[0], most_tx_gain_db(link, radio)
+        if gain_db is not None and not low_db <= gain_db <= high_db:
+            raise InputError(
+                f"{bench.given.sources[-1]}: {name} must be from {low_db:g} to {high_db:g}, "
+                "within the radio's range and the safety limits"
+            )
+
+
 def readings(
     edited: EditedBench,
     config_of: Callable[[Bench], RunConfig],
@@ -59,11 +81,13 @@ def readings(
     indices = count(1)
     while True:
         with open_uplink(config_of(edited.bench)) as uplink:
-            for warning in apply_stored(uplink.radios.link)[1] if uplink.radios else ():
+            link = uplink.radios.link if uplink.radios else None
+            for warning in apply_stored(link)[1] if link else ():
                 warn(warning)
             for index in indices:
                 yield edited.bench.named() | read_link(uplink, index, snr_db, coherent)
-                if edited.has_new_gains():
+                if edited.has_new_gains(link):
+                    warn("the gains have changed, so the radios open again")
                     break
 
 
@@ -72,6 +96,7 @@ def read_link(uplink: Uplink, index: int, snr_db: float, coherent: bool) -> Read
     try:
         if radios:
             radios.sounder.ranger.restore([1.0] * len(radios.link.wiring.radios))
+            radios.sounder.ranger.most_misses = _MOST_MISSES
             radios.survey_again()
             levels = _levels(radios)
         reading = measure_link(uplink, snr_db, 1, coherent, first=index)
@@ -80,7 +105,7 @@ def read_link(uplink: Uplink, index: int, snr_db: float, coherent: bool) -> Read
         if not (radios and _all_answer(radios)):
             raise
         reading = {"nmse_db": None, "floor_db": None, "problem": str(error)}
-        levels = levels or _levels(radios)
+        levels = levels or _levels(radios, error.radio if isinstance(error, NoSignal) else None)
         radios.shots.take_tally()
     return reading | {"readings": index, "radios": levels or []}
 
@@ -94,13 +119,13 @@ def _all_answer(radios: RadioUplink) -> bool:
     return False
 
 
-def _levels(radios: RadioUplink) -> list[Reading]:
+def _levels(radios: RadioUplink, given_up: int | None = None) -> list[Reading]:
     """At full power, from ranging, which bypasses any overlay. ``None`` is not heard."""
     link, ranger = radios.link, radios.sounder.ranger
     rounding = link.states[SERVER_RADIO].capabilities.rounding_power
     levels = []
     for radio, wired in enumerate(link.wiring.radios):
-        if radio not in ranger.latest:
+        if radio not in ranger.latest and radio != given_up:
             with suppress(BenchError):
                 ranger.range(radio)
         level: Reading = {"devices": wired.devices, "level_dbfs": None, "snr_db": None}

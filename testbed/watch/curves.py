@@ -50,7 +50,7 @@ class Curves:
 
     def add(self, lines: Sequence[Line]) -> None:
         for name, rows in self._quantities(lines):
-            if kept := [at for at, row in enumerate(rows) if row and row != [None]]:
+            if kept := [at for at, row in enumerate(rows) if row and row.count(None) < len(row)]:
                 if name not in self._envelopes:
                     self._envelopes[name] = Envelope(len(rows[kept[0]]), self._first)
                 envelope = self._envelopes[name]

@@ -59,6 +59,9 @@ class RunView:
         ended = "finished" if finished else "failed" if error else "stopped"
         attempts = (described, *described.resumed)
         warnings = [*described.warnings, *(x for one in attempts for x in one.start_up_warnings)]
+        warnings += [] if finished else self._warnings_so_far()
+        if not (running or finished or described.trials):
+            warnings.append("This run has not finished; `testbed resume` goes on with it.")
         loss = loss_in_words([{"task": described.task}])
         return {
             "title": described.experiment,
@@ -69,7 +72,7 @@ class RunView:
             "rounds": settings.get("rounds"),
             "tiles": self._tiles(last, loss) if last else [],
             "errors": [*filter(None, [error]), *described.thresholds_failed],
-            "warnings": [*dict.fromkeys(warnings), *self._warnings_so_far()],
+            "warnings": list(dict.fromkeys(warnings)),
             "notes": list(reversed(history.notes)),
             "all_notes": history.counts["notes"],
             "names": {"loss": loss}
@@ -115,8 +118,8 @@ class RunView:
 
     def _warnings_so_far(self) -> list[str]:
         texts = {
-            "incomplete": "Rounds in which devices were left out: {:,}.",
-            "compressed": "Rounds in which an amplifier's compression limited the sum: {:,}.",
+            "incomplete": "Devices were left out of {:,} of the rounds.",
+            "compressed": "An amplifier's compression limited {:,} of the sums.",
         }
         counts = self._history.counts
         return [text.format(counts[key]) for key, text in texts.items() if counts[key]]

@@ -248,3 +248,25 @@ def test_a_real_sweep_s_figure_and_report_agree_with_its_table(tmp_path):
         expected = pytest.approx(test.confidence_interval(), abs=1e-4)
         assert (point["ci95_low"], point["ci95_high"]) == expected
         assert tuple(pair["differences"]["aggregation_nmse_db"]["ci95"]) == expected
+
+
+def test_each_scheme_is_drawn_and_paired_at_a_setting_of_its_own(grid, tmp_path):
+    own = ["--where", "vanilla:step_size=0.1", "--where", "Mine:step_size=0.01"]
+    drawn = cli_json("figure", grid, *own, "--y", "loss", "--against", "vanilla")
+    gains = [loss(MINE, seed, 0.01) - loss("vanilla", seed, 0.1) for seed in range(4)]
+    ends = stats.ttest_1samp(gains, 0).confidence_interval()
+    assert drawn["x"] == POWER and len(drawn["points"]) == 2
+    for row in drawn["points"]:
+        assert row[STEP] == 0.01 and [row["ci95_low"], row["ci95_high"]] == pytest.approx(ends)
+    bars = cli_json("figure", grid, *own, "--where", f"{POWER}=0", "--out", tmp_path / "b.pdf")
+    assert [row[STEP] for row in bars["points"]] == [0.1, 0.01]
+    assert "add --where Mine:" in cli("figure", grid, *own[:2]).stderr
+    assert "one value" in cli("figure", grid, *own, "--where", "Mine:step_size=0.1").stderr
+
+
+def test_the_lines_intervals_stand_apart(sweep):
+    figure = drawn(sweep, y="loss")
+    figure.draw_without_rendering()
+    bars = figure.axes[0].collections
+    first, second = (one.get_transform().transform(one.get_segments()[0])[0, 0] for one in bars)
+    assert (second - first) * 72 / figure.dpi == pytest.approx(2.5)

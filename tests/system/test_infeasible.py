@@ -118,3 +118,20 @@ def test_a_sweep_whose_every_point_turns_out_infeasible_is_bad_input(tmp_path):
     result = cli("sweep", "biased-ota", *flags, "--out", tmp_path)
     assert result.returncode == 2 and "no point of the sweep is feasible" in result.stderr
     assert [row["status"] for row in table(tmp_path)] == ["infeasible"] * 2
+
+
+def test_a_point_s_folder_keeps_the_sign_of_its_value():
+    points = plan_points("biased-ota", "ideal", [], ["link.snr_db=-10,10"], None)
+    assert [point.name.partition("-seed")[0] for point in points] == ["minus10", "10"]
+
+
+@pytest.mark.parametrize(
+    ("vary", "words"),
+    [
+        (["link.snr_db=0:10:30"], "list the values with commas"),
+        (["scheme=cotaf,vanilla", "scheme_options.cutof=0.1,0.2"], "takes cutoff"),
+    ],
+)
+def test_a_mistyped_axis_gets_its_remedy(vary, words):
+    with pytest.raises(InputError, match=words):
+        plan_points("biased-ota", "ideal", [], vary, None)

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from sim_backend.emulators.process import running_rack
-from testbed.core.errors import BenchError
 from testbed.settings.catalog import load_bench
 from testbed.tools.link_test import link_test, link_test_config
 from testbed.tools.link_watch import EditedBench, read_link, readings
@@ -88,20 +87,20 @@ def test_only_gains_are_taken_from_an_edited_file(tmp_path):
 @pytest.mark.radio_stack
 def test_a_saved_gain_reaches_an_emulated_pluto_and_one_above_the_cap_is_refused():
     with running_rack(bench("emulation.radios=1", base="emulated-pluto"), 0) as listed:
-        (radio,), change_db = listed.radios, [0]
+        (radio,), change_db, said = listed.radios, [0], []
 
         def load():
             own = radio.model_copy(update={"tx_gain_db": radio.tx_gain_db + change_db[0]})
             return listed.model_copy(update={"radios": (own,)})
 
-        edited = EditedBench(load, pytest.fail)
+        edited = EditedBench(load, said.append)
         each = readings(edited, lambda now: link_test_config(now, 1, 20.0, 0), 20.0, True, print)
         with closing(each):
             before, change_db[0] = next(each), -6
             assert levels(next(each))[0] - levels(before)[0] == pytest.approx(-6, abs=0.5)
             change_db[0] = listed.safety.max_tx_gain_db - radio.tx_gain_db + 1
-            with pytest.raises(BenchError, match="max_tx_gain_db"):
-                next(each)
+            assert levels(next(each))[0] - levels(before)[0] == pytest.approx(-6, abs=0.5)
+            assert "safety limits; the bench stays as it was" in said[0]
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "stop"])
@@ -111,8 +110,8 @@ def test_it_goes_on_until_it_is_stopped(ending, tmp_path):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:
-            lines = [process.stderr.readline() for _ in range(3)]
-            assert "error -2" in lines[2] and "dBFS" in lines[2]
+            lines = [process.stderr.readline() for _ in range(4)]
+            assert "error -2" in lines[3] and "dBFS" in lines[3]
             if ending == "stop":
                 assert cli("stop", "--bench", path).returncode == 0
             else:

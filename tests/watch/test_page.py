@@ -68,7 +68,7 @@ def test_the_page_follows_a_run_with_an_array_to_its_end(browser, tmp_path):
         assert traces(page, "loss")[0]["y"] == rounds["loss"].tolist()
         errors = {trace["name"]: trace["y"] for trace in traces(page, "error")}
         assert errors["floor"] == rounds["floor_db"].tolist()
-        assert errors["against the plan"] == rounds["channel_nmse_db"].tolist()
+        assert errors["error"] == rounds["channel_nmse_db"].tolist()
         for panel, key in (("level_db", "level_db"), ("stage", "positions_m")):
             assert [trace["y"] for trace in traces(page, panel)] == rounds[key].T.tolist()
         assert len(traces(page, "phase_deg")) == len(traces(page, "frequency_hz")) == 3
@@ -101,7 +101,7 @@ def test_a_long_run_without_an_audit_has_bands_and_a_choice_of_rounds_and_device
     with served(run) as server, opened(browser, server.url) as page:
         shows_round(page, 5000)
         named = {one["name"]: set(one["y"]) for one in traces(page, "error") if one["name"]}
-        assert named == {"by the checks": {-20}, "floor": {-25}}
+        assert named == {"error": {-20}, "floor": {-25}}
         expect(page.locator("#banded")).to_be_visible()
         expect(page.locator('[data-panel="sample"] p')).to_contain_text("audit")
         page.select_option("#span", "latest")

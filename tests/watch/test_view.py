@@ -67,7 +67,8 @@ def test_lines_count_once_and_only_when_they_are_whole(tmp_path):
     assert state["curves"]["loss"] == {"rounds": [1, 2, 4], "mean": [[3, 2, 1]]}
     unreadable = "a line of rounds.jsonl is unreadable"
     assert state["notes"] == [(3, unreadable), (1, "shot repeated: late")]
-    assert state["warnings"] == ["Rounds in which devices were left out: 1."]
+    assert state["warnings"][0] == "Devices were left out of 1 of the rounds."
+    assert "testbed resume" in state["warnings"][1]
 
 
 def test_another_run_in_the_same_folder_is_read_from_its_start(tmp_path):
@@ -82,8 +83,9 @@ def test_another_run_in_the_same_folder_is_read_from_its_start(tmp_path):
 
 def test_a_crowd_is_drawn_ten_devices_at_a_time_and_listed_whole(tmp_path):
     run = begun(tmp_path / "run")
-    append(run, {"round": 1, "level_db": list(range(1000))})
+    append(run, {"round": 1, "level_db": list(range(1000)), "phase_deg": [None] * 1000})
     state = RunView(run).now(first_device=990)
+    assert "phase_deg" not in state["curves"]
     assert state["curves"]["level_db"]["mean"] == [[level] for level in range(990, 1000)]
     assert [device["level_db"] for device in state["devices"]] == list(range(1000))
 

@@ -110,7 +110,8 @@ def plan_points(
         key, values = _axis(text)
         if key in axes or (key == "seed" and seeds):
             origin = as_typed("--vary", text)
-            raise InputError(f"{origin}: {key} is varied twice; give all its values once")
+            remedy = "give all its values once" if key in axes else "leave out --seeds"
+            raise InputError(f"{origin}: {key} is varied twice; {remedy}")
         axes[key] = values
     size = math.prod(map(len, axes.values())) * (seeds or 1)
     if size > MAX_POINTS:
@@ -157,6 +158,8 @@ def _axis(text: str) -> tuple[str, list[Any]]:
         values = [parse_value(part.strip(), origin) for part in raw.split(",")]
     if not key or not values or "" in values:
         raise InputError(f"{origin}: write it as KEY=A,B,..., such as scheme=vanilla,zero-bias")
+    if re.fullmatch(r"-?[\d.]+(:-?[\d.]+)+", raw):
+        raise InputError(f"{origin}: there are no ranges; list the values with commas, as 0,10,20")
     return key, values
 
 
@@ -187,7 +190,8 @@ def _shared_columns(points: Sequence[Point]) -> dict[str, Any]:
 
 
 def _name(varied: dict[str, Any], seed: int, identity: str) -> str:
-    words = re.sub(r"[^A-Za-z0-9.]+", "-", " ".join(map(str, varied.values())))
+    values = " ".join(map(str, varied.values()))
+    words = re.sub(r"[^A-Za-z0-9.]+", "-", re.sub(r"(^|(?<= ))-(?=\d)", "minus", values))
     digest = hashlib.sha256(identity.encode()).hexdigest()[:10]
     return f"{words[:60]}-seed{seed}-{digest}".lstrip("-.")
 

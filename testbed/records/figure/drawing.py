@@ -24,6 +24,8 @@ MAKER = "ota-testbed figure"
 WIDTHS_IN = {1: 3.5, 2: 7.16}
 _PLOT_HEIGHT_IN = 2.3
 _PNG_DPI = 300
+_APART_PT = 2.5
+_MOST_APART = 7
 _LETTERS_PER_IN = 16
 _STYLE: dict[str, Any] = {
     # Both come with matplotlib, so the figure is the same everywhere. STIX matches Times.
@@ -91,16 +93,17 @@ def draw(chart: Chart, wording: Wording, look: Look) -> Figure:
     places = _set_x_axis(axes, chart, wording, look)
     if chart.against:
         axes.axhline(0, color="0.35", lw=0.6, zorder=1)
-    entries, lacking = [], []
+    entries, lacking, dodged = [], [], chart.is_numeric and len(chart.lines) <= _MOST_APART
     for number, line in enumerate(chart.lines):
         own = _line_style(line.number, joined=chart.is_numeric)
         aside = 0 if chart.is_numeric else 0.6 * ((number + 0.5) / len(chart.lines) - 0.5)
         x = np.array([places[cell.x] + aside if places else cell.x for cell in line.cells], float)
         label = wording.line(line)
         if any(cell.estimate.samples for cell in line.cells):
-            _draw_line(axes, x, line, own)
+            apart_pt = _APART_PT * (number - (len(chart.lines) - 1) / 2) * dodged
+            _draw_line(axes, x, line, own, apart_pt)
             lacking += [
-                (place, cell, own["color"])
+                (place, cell, own)
                 for place, cell in zip(x, line.cells, strict=True)
                 if not cell.estimate.samples
             ]
@@ -127,8 +130,12 @@ def _line_style(number: int, joined: bool) -> dict[str, Any]:
     }
 
 
-def _draw_line(axes: Axes, x: np.ndarray, line: Line, own: dict[str, Any]) -> None:
-    """A cell without a result breaks the line, and one that lacks some seeds is hollow."""
+def _draw_line(axes: Axes, x: np.ndarray, line: Line, own: dict[str, Any], apart_pt: float) -> None:
+    """A cell without a result breaks the line, and one that lacks some seeds is hollow.
+
+    The lines stand a little apart, or their intervals would hide each other.
+    """
+    earlier = {*axes.lines, *axes.collections}
     mean, half, _ = np.array([cell.estimate for cell in line.cells]).T
     partial = np.array([cell.status == "partial" for cell in line.cells])
     axes.errorbar(x, mean, half, fmt="none", ecolor=own["color"], elinewidth=0.6, capsize=1.8)
@@ -136,20 +143,28 @@ def _draw_line(axes: Axes, x: np.ndarray, line: Line, own: dict[str, Any]) -> No
     if partial.any():
         [hollow] = axes.plot(x[partial], mean[partial], zorder=4, **own)
         hollow.set(linestyle="none", markerfacecolor="white")
+    aside = ScaledTranslation(apart_pt / 72, 0, axes.figure.dpi_scale_trans)
+    for artist in {*axes.lines, *axes.collections} - earlier:
+        artist.set_transform(axes.transData + aside)
 
 
-def _mark_lacking(axes: Axes, lacking: list[tuple[float, Cell, str]]) -> list[tuple[Line2D, str]]:
-    """Crosses along the foot, in a strip that no result reaches. Returns their legend."""
+def _mark_lacking(
+    axes: Axes, lacking: list[tuple[float, Cell, dict[str, Any]]]
+) -> list[tuple[Line2D, str]]:
+    """Crosses along the foot, each beside its line's marker. Returns their legend."""
     placed = [one for one in lacking if math.isfinite(one[0])]
     if not placed:
         return []
     rows: dict[float, int] = {}
-    for x, _, colour in placed:
+    for x, _, own in placed:
         rows[x] = rows.get(x, 0) + 1
-        raised = ScaledTranslation(0, (6 * rows[x] + 1) / 72, axes.figure.dpi_scale_trans)
-        cross = Line2D([x], [0], color=colour, marker="x", mew=1, ls="none")
-        cross.set_transform(axes.get_xaxis_transform() + raised)
-        axes.add_artist(cross)
+        cross = Line2D([x], [0], color=own["color"], marker="x", mew=1, ls="none")
+        whose = Line2D([x], [0], color=own["color"], marker=own["marker"], ms=2.5, ls="none")
+        for mark, right_pt in ((cross, 0), (whose, 5)):
+            offset_in = right_pt / 72, (6 * rows[x] + 1) / 72
+            raised = ScaledTranslation(*offset_in, axes.figure.dpi_scale_trans)
+            mark.set_transform(axes.get_xaxis_transform() + raised)
+            axes.add_artist(mark)
     strip = 0.045 * max(rows.values()) + 0.03
     foot, ticks = axes.get_ylim()[0], axes.get_yticks()
     axes.set_yticks(ticks[(foot <= ticks) & (ticks <= axes.get_ylim()[1])])

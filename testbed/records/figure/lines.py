@@ -9,6 +9,7 @@ from typing import Any
 from testbed.core.errors import InputError
 from testbed.records.figure.grid import Grid
 from testbed.records.figure.points import SNR, Point, is_number, result_named
+from testbed.records.figure.tuning import Tuning, as_tuned, is_for_one_scheme, tuning_of
 from testbed.records.intervals import Estimate, by_seed, estimate, paired
 
 MAX_LINES = 20
@@ -72,6 +73,12 @@ class Chart:
     against: dict[str, Any]
     """What the reference has in place of a point's own settings, if differences are drawn."""
     lines: list[Line]
+    tuning: Tuning
+    """Of the schemes that are drawn."""
+
+    def own_settings(self, line: Line, cell: Cell) -> dict[str, Any]:
+        scheme = cell.setting if self.along == "scheme" else line.settings.get("scheme")
+        return self.tuning[scheme or next(iter(self.tuning))]
 
     @property
     def is_numeric(self) -> bool:
@@ -79,8 +86,12 @@ class Chart:
 
 
 def chart_of(points: list[Point], choices: Choices) -> Chart:
+    for_one = list(filter(is_for_one_scheme, choices.where))
+    for_all, swept = [text for text in choices.where if text not in for_one], Grid(points)
+    tuning = tuning_of(swept, for_one, swept.where(for_all).values["scheme"])
+    points = as_tuned(points, tuning)
     whole = Grid(points)
-    grid, y = whole.where(choices.where), result_named(choices.y, points)
+    grid, y = whole.where(for_all), result_named(choices.y, points)
     named = list(dict.fromkeys(grid.key(name, f"--lines {name}") for name in choices.lines))
     x, along = _abscissa(grid, choices.x, named)
     keys = _line_keys(grid, along, named)
@@ -120,7 +131,8 @@ def chart_of(points: list[Point], choices: Choices) -> Chart:
             f"none of the chosen points has {y} ({', '.join(reasons)}); "
             "choose other points, or another --y"
         )
-    return Chart(whole, x, along, y, against, lines)
+    drawn = {scheme: tuning.get(scheme, {}) for scheme in grid.values["scheme"]}
+    return Chart(whole, x, along, y, against, lines, drawn)
 
 
 def _abscissa(grid: Grid, name: str | None, line_keys: list[str]) -> tuple[str, str]:

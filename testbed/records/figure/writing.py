@@ -54,6 +54,7 @@ def _rows(chart: Chart, wording: Wording) -> list[Row]:
         {
             "line": wording.line(line),
             **line.settings,
+            **chart.own_settings(line, cell),
             chart.along: cell.setting,
             chart.x: known(cell.x),
             "metric": chart.y,

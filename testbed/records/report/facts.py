@@ -17,7 +17,7 @@ _LEAST_PLAIN_DIFFERENCE = 1e-3
 _RESULTS = {
     "Aggregation error (dB)": ("aggregation_nmse_db", 1),
     "Airtime (s)": ("airtime_s", 2),
-    "Elapsed on the bench (s)": ("elapsed_s", 1),
+    "Elapsed on the bench (s)": ("elapsed_s", 2),
     "Of it, travel (s)": ("travel_s", 1),
     "Wall time (s)": ("wall_s", 1),
 }

@@ -158,13 +158,13 @@ def _mark_directions(axes: Axes, pattern: Pattern) -> None:
     gains_db = np.maximum(pattern.gains_db(angles_deg), axes.get_ylim()[0])
     axes.plot(angles_deg, gains_db, "o", color="C3", markersize=4, clip_on=False, in_layout=False)
     if len(pattern.directions) <= _MAX_NUMBERED:
+        labels: dict[tuple[float, float], list[int]] = {}
         for (device, angle), gain_db in zip(pattern.directions, gains_db, strict=True):
-            place: dict[str, Any] = {
-                "xytext": (0, 4),
-                "textcoords": "offset points",
-                "ha": "center",
-            }
-            axes.annotate(str(device), (angle, gain_db), fontsize=7, **place)
+            near = (at for at in labels if abs(at[0] - angle) < 6 and abs(at[1] - gain_db) < 2)
+            labels.setdefault(next(near, (angle, gain_db)), []).append(device)
+        for at, devices in labels.items():
+            text = ",".join(map(str, devices))
+            axes.annotate(text, at, (0, 4), textcoords="offset points", ha="center", fontsize=7)
 
 
 def _first_runs(groups: Sequence[Group], having: str) -> list[tuple[Group, Run]]:

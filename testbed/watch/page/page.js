@@ -3,7 +3,7 @@
 import { layoutOf, panelsOf } from "./panels.js";
 
 const EVERY_MS = 1000;
-const PLOTLY = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+const PLOTLY = { responsive: true, displaylogo: false, modeBarButtons: [["resetScale2d"]] };
 const byId = (id) => document.getElementById(id);
 const counted = (number) => number.toLocaleString("en");
 const sections = new Map();

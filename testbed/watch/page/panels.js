@@ -7,6 +7,7 @@ const COLOURS = [
 ];
 const INK = "#1c2128";
 const FEW_POINTS = 30;
+const OVER_RADIOS = "over radios, simulated or real";
 
 function curve(drawn, index, name, colour, style = {}) {
   if (!drawn?.mean[index]) return [];
@@ -47,20 +48,25 @@ function error({ curves }) {
   const [measured, floor] = audited
     ? [curves.channel_nmse_db, curves.floor_db]
     : [curves.checked_error_db, curves.checked_floor_db];
+  const how = audited ? "Against the sum that the scheme asked for." : "As the check pilots show it.";
   return {
     key: "error",
     heading: "Error of the sum",
-    caption: audited
-      ? "The floor is what noise alone would give. Against the true mean, the scheme's bias counts too."
-      : "As the check pilots show it. The floor is what noise alone would give.",
-    traces: [
-      ...curve(curves.aggregation_nmse_db, 0, "against the mean", COLOURS[1]),
-      ...curve(measured, 0, audited ? "against the plan" : "by the checks", COLOURS[0]),
-      ...curve(floor, 0, "floor", INK, { dash: "dot" }),
-    ],
+    caption: floor ? `${how} The floor is what noise alone would give.` : how,
+    traces: [...curve(measured, 0, "error", COLOURS[0]), ...curve(floor, 0, "floor", INK, { dash: "dot" })],
     y: "dB",
     legend: true,
-    lacking: "This run measures none. It takes the bench's audit, or a coherent sum on radios.",
+    lacking: "This run records none. It takes an analog sum with the audit, or a coherent one on radios.",
+  };
+}
+
+function aggregation({ curves }) {
+  return {
+    key: "aggregation",
+    heading: "Aggregation error",
+    caption: "Against the true mean gradient, which shrinks as the model converges.",
+    traces: curve(curves.aggregation_nmse_db, 0, "", COLOURS[0]),
+    y: "dB",
   };
 }
 
@@ -75,14 +81,17 @@ function sinceStart(drawn) {
 function radios({ curves, first_device }) {
   const drawn = { ...curves, frequency_hz: sinceStart(curves.frequency_hz) };
   return [
-    ["level_db", "Level", "dB", "Each device's SNR at full power, in that round's fade."],
-    ["phase_deg", "Phase", "degrees", "How far each sender was from the others in the data shot."],
-    ["frequency_hz", "Frequency", "Hz", "How far each carrier has drifted. The table below has its whole offset from the server's."],
-  ].map(([key, heading, y, caption]) => ({
+    ["level_db", "Level", "dB", "Each device's SNR at full power, in that round's fade.",
+      "a single run of a scheme that uses the air"],
+    ["phase_deg", "Phase", "degrees", "How far each sender was from the others in the data shot.",
+      `several devices that send at once, coherently, ${OVER_RADIOS}`],
+    ["frequency_hz", "Frequency", "Hz", "How far each carrier has drifted. The table below has its whole offset from the server's.",
+      `pilots that go ${OVER_RADIOS}`],
+  ].map(([key, heading, y, caption, needs]) => ({
     key, heading, y, caption,
     traces: each(drawn[key], (at) => String(first_device + at), { width: 1 }),
     legend: true,
-    lacking: "This run has no such readings. Phase and frequency take radios, simulated or real.",
+    lacking: `This run records none. It takes ${needs}.`,
   }));
 }
 
@@ -96,7 +105,7 @@ function spectrum({ spectrum }) {
     traces: spectrum ? [{ x, y: powers, name: "", mode: "lines", line: { color: COLOURS[0], width: 1.2 } }] : [],
     x: "kHz from the carrier",
     y: "dB over the noise",
-    lacking: "This run has stored none. It takes a bench with radios, simulated or real.",
+    lacking: `This run records none. It takes data that go ${OVER_RADIOS}.`,
   };
 }
 
@@ -113,7 +122,7 @@ function sample({ sample }) {
     ] : [],
     x: "sent, as planned",
     y: "received",
-    lacking: "Only the bench's audit tells the controller what was sent.",
+    lacking: "This run records none. It takes a single run with the audit.",
   };
 }
 
@@ -140,7 +149,7 @@ function stage({ curves, positions_m }) {
 
 // A panel without data says why, or is left out if it has no such words.
 export function panelsOf(state) {
-  const all = [learning, error, radios, spectrum, sample, repeats, stage].flatMap((make) => make(state));
+  const all = [learning, error, radios, spectrum, sample, aggregation, repeats, stage].flatMap((make) => make(state));
   return all.filter((panel) => panel.traces.length || (panel.lacking && state.round));
 }
 
@@ -152,7 +161,10 @@ export function layoutOf(panel, state, revision) {
     margin: { l: 45, r: 10, t: panel.legend ? 28 : 10, b: 38 },
     font: { family: "system-ui, sans-serif", size: 12, color: INK },
     showlegend: Boolean(panel.legend),
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { size: 11 }, tracegroupgap: 0 },
+    legend: {
+      orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { size: 11 }, tracegroupgap: 0,
+      uirevision: `from ${state.first_device}`,
+    },
     modebar: { orientation: "v" },
     xaxis: { ...axis(panel.x ?? "round"), ...whole },
     yaxis: { ...axis(panel.y), ...panel.yaxis },
