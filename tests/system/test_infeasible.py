@@ -3,7 +3,7 @@ import json
 import pytest
 
 from testbed.core.errors import InputError
-from testbed.experiment.sweep.grid import Impossible
+from testbed.experiment.sweep.grid import Impossible, plan_points
 from testbed.experiment.sweep.running import run_sweep
 from testbed.records.sweep_folder import status_of, why_infeasible
 from tests.dask_cluster import dask_cluster
