@@ -45,7 +45,7 @@ reference: $(INSTALLED)
 install: $(INSTALLED)
 
 # System packages, on Debian or Ubuntu: GNU Radio, libiio and UHD, and what only tests use.
-radio-stack: PACKAGES := gnuradio python3-zmq libiio-utils uhd-host iproute2 gcc libc6-dev
+radio-stack: PACKAGES := gnuradio python3-zmq libiio-utils uhd-host usbutils iproute2 gcc libc6-dev
 test-tools: PACKAGES := chromium nftables
 radio-stack test-tools:
 	dpkg -s $(PACKAGES) >/dev/null 2>&1 || { $(SUDO) apt-get update && \

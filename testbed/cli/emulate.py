@@ -29,7 +29,12 @@ def emulate(
     bench = bench_alone(
         f"emulated-{kind.lower()}", [f"bench.emulation.radios={radios}", *(settings or ())]
     )
-    if out and (out.exists() or not out.parent.is_dir()):
+    if out and out.exists():
+        raise InputError(
+            f"--out {out} exists already, and the addresses change at every start; "
+            "delete it, or name a new file"
+        )
+    if out and not out.parent.is_dir():
         raise InputError(f"--out {out}: name a new file in a folder that exists")
     with serve(bench, seed) as rack:
         if out:

@@ -15,8 +15,8 @@ PROPOSED_SNR_DB = _ENOUGH_SNR_DB - 1
 _MOST_LEVEL_DB = -27.0
 """Of one radio, in dBFS. That leaves room for the peaks of a sum."""
 _OVER_ROUNDING_DB = 6.0
-_SIMULATED_SNR_DB = -6.0
-"""Some way above the least at which a preamble is found every time."""
+_SIMULATED_SNR_DB = {"shared": -6.0, "free": 3.0}
+"""9 dB above the least that ranging needs on such a clock."""
 
 Proposal = dict[str, float]
 
@@ -84,7 +84,7 @@ def for_radios(
 
 def for_simulation(link: LinkState, snr_db: float, at_least: bool = False) -> tuple[str, Proposal]:
     """There the gains follow from the experiment's link budget."""
-    more_db = max(math.ceil(_SIMULATED_SNR_DB - snr_db), 1)
+    more_db = max(math.ceil(_SIMULATED_SNR_DB[link.config.bench.clock] - snr_db), 1)
     by = f"by {'at least ' * at_least}{more_db} dB"
     if link.config.experiment.name == "link-test" and link.config.keep_failed_shots:
         return f"raise --snr-db {by}", {"more_snr_db": float(more_db)}

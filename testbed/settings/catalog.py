@@ -145,6 +145,10 @@ def load_bench(source: str | Bench, changes: Sequence[Layer] = ()) -> Bench:
     if keys := bench.control.keys:
         folder = (_folder_of(source, layers, "control", "keys") / Path(keys).expanduser()).resolve()
         anchored["control"] = bench.control.model_copy(update={"keys": str(folder)})
+    # A run's record has the folder as the run used it.
+    if (origin := bench.given.origins.get("calibration.folder")) and origin.rank != RECORDED:
+        start = _folder_of(source, layers, "calibration", "folder")
+        anchored["calibration"] = bench.calibration.anchored(start)
     return bench.model_copy(update=anchored)
 
 

@@ -13,7 +13,7 @@ from testbed.cli import app
 from testbed.core.config.bench import Bench
 from testbed.core.config.given import Given
 from testbed.core.errors import BenchError, InputError
-from tests.support import IN_PROCESS, bench, sets
+from tests.support import IN_PROCESS, bench, cli_json, sets
 
 KEPT = "bench.calibration.folder='my store'"
 RUN = ["run", "biased-ota", "--rounds", 1, *sets("devices=2")]
@@ -135,3 +135,24 @@ def test_the_advice_to_a_python_program(made):
 
     follow(said()[0])
     assert said() == []
+
+
+def test_a_store_s_folder_starts_from_the_file_or_the_command_that_names_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (lab := tmp_path / "lab").mkdir()
+    (lab / "bench.toml").write_text("base = 'sim'\n[calibration]\nfolder = 'kept'")
+    assert testbed.load_bench("lab/bench.toml").calibration.folder == str(lab / "kept")
+    changed = testbed.load_bench("lab/bench.toml", {"calibration.folder": "other"})
+    assert changed.calibration.folder == str(tmp_path / "other")
+
+
+def test_a_stored_sweep_with_a_relative_store_goes_on(tmp_path):
+    command = "sweep", "biased-ota", *sets("rounds=1", "devices=2", KEPT), *IN_PROCESS, "--out", "s"
+    cli_json(*command, cwd=tmp_path)
+    [point] = (tmp_path / "s" / "points").iterdir()
+    for file in (point / "bench.toml", tmp_path / "s" / "sweep.json"):
+        text = file.read_text().replace(f"{tmp_path}/my store", "my store")
+        file.write_text(text.replace(point.name, "earlier"))
+    point.rename(point.with_name("earlier"))
+    assert cli_json(*command, cwd=tmp_path)["finished"] == 1
+    assert [one.name for one in point.parent.iterdir()] == ["earlier"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from testbed.core.config.experiment import Experiment
 from testbed.core.config.reading import flattened
@@ -31,9 +32,11 @@ def under_stored_names(points: Sequence[Point], folder: SweepFolder) -> list[Poi
     for name in set(folder.planned()) - names:
         files = [str(folder.point(name).absolute() / f"{k}.toml") for k in ("experiment", "bench")]
         try:
-            point = Point(load_experiment(files[0]), load_bench(files[1]), {})
+            experiment, bench = load_experiment(files[0]), load_bench(files[1])
         except InputError:
             continue
+        bench = bench.model_copy(update={"calibration": bench.calibration.anchored(Path())})
+        point = Point(experiment, bench, {})
         settings = dict(flattened(point.experiment.model_dump()))
         lacked = left_labels_out(settings, read_record(folder.point(name) / "run.json"))
         if lacked and point.identity in wanted:

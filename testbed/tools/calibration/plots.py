@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from testbed.records.figures import save_figure
 
@@ -73,7 +73,7 @@ def _panels(report: dict[str, Any]) -> Iterator[Panel]:
         yield partial(_points, "device", "path gain (dB)", {"": gains})
     if "noise" in server:
         yield partial(_points, "rx channel", "noise (dBFS)", {"": server["noise"]["power_dbfs"]})
-    if "channels" in server:
+    if len(server.get("channels", {}).get("phase_deg", ())) > 1:
         yield partial(_points, "rx channel", "phase (deg)", {"": server["channels"]["phase_deg"]})
     if "latency" in report:
         yield partial(_loops, report["latency"]["loops_s"])
@@ -111,6 +111,8 @@ def _allan(report: dict[str, Any], axes: Axes) -> None:
             shown = np.where(values > errors, values, np.nan)
             axes.errorbar(allan["tau_s"], shown, errors, marker=".", label=label, **look)
     axes.set(xlabel="averaging time (s)", ylabel="Allan deviation", xscale="log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     if np.isfinite(axes.dataLim.y1):
         axes.set_yscale("log")
 
