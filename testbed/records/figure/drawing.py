@@ -165,7 +165,7 @@ def _mark_lacking(
             raised = ScaledTranslation(*offset_in, axes.figure.dpi_scale_trans)
             mark.set_transform(axes.get_xaxis_transform() + raised)
             axes.add_artist(mark)
-    strip = 0.045 * max(rows.values()) + 0.03
+    strip = 0.055 * max(rows.values()) + 0.03
     foot, ticks = axes.get_ylim()[0], axes.get_yticks()
     axes.set_yticks(ticks[(foot <= ticks) & (ticks <= axes.get_ylim()[1])])
     axes.set_ylim(bottom=(axes.transScale + axes.transLimits).inverted().transform((0, -strip))[1])
