@@ -124,8 +124,7 @@ def load_run(folder: Source, *, partial: bool = False) -> Result:
     """
     stored = RunFolder(Path(folder))
     if (summary := stored.summary()) is not None:
-        lines = islice(stored.rounds(), summary["rounds"])  # A resume may be adding more.
-        return Result(summary, _columns(map(_flat, lines)), stored.model(summary))
+        return Result(summary, _columns(map(_flat, stored.rounds(partial))), stored.model(summary))
     if (description := stored.description()) is None:
         raise InputError(f"{folder} holds no finished run, and no run.json; give a run's folder")
     if not partial:
