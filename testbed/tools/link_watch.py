@@ -57,7 +57,8 @@ class EditedBench:
 
 def _require_in_range(bench: Bench, link: LinkState) -> None:
     states = link.states
-    limits = [("the server's rx_gain_db", bench.server and bench.server.rx_gain_db, SERVER_RADIO)]
+    rx_gain_db = bench.server.rx_gain_db if bench.server else None
+    limits = [("the server's rx_gain_db", rx_gain_db, SERVER_RADIO)]
     limits += [(f"radios[{k}].tx_gain_db", x.tx_gain_db, k) for k, x in enumerate(bench.radios)]
     for name, gain_db, radio in (one for one in limits if one[2] in states):
         low_db, high_db = states[radio].capabilities.rx_gain_db

@@ -38,5 +38,12 @@ def test_it_has_the_same_anchors_lists_tables_and_code(page, config):
     assert r"\|" not in words_of(site), "keep a | in a table outside of backticks"
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_no_text_hides_on_the_line_that_opens_a_block(page):
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    for info in (token.info for token in tokens if token.type == "fence"):
+        assert re.fullmatch(r'[a-z]*( title="[^"]+")?', info)
+
+
 def words_of(html):
     return unescape(re.sub(r"<.*?>", "", html))
