@@ -153,9 +153,10 @@ def _compose(
             "beam-pattern",
             plots.beams(drawn),
             "The gain of the last round's beam for a wave from each angle; 90 degrees is "
-            "broadside. Where the run knew its devices' paths, a dot with the device's number "
-            f"marks each path that has over {LEAST_SHARE:.0%} of its power. A device's paths add "
-            f"with their phases, so one may lie in a dip. A group has no pattern {_NO_PATTERN}",
+            "broadside. Where the run knew its devices' paths, a dot marks each path that has "
+            f"over {LEAST_SHARE:.0%} of its device's power, with the device's number if the dots "
+            "are few. A device's paths add with their phases, so one may lie in a dip. "
+            f"A group has no pattern {_NO_PATTERN}",
             f"There is none {_NO_PATTERN}",
         )
     page.section("Faults")
