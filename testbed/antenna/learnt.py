@@ -8,7 +8,7 @@ import numpy as np
 from testbed.antenna.fitting import Fit
 from testbed.antenna.problem import Design, Field
 from testbed.core.array_rig import ArraySounding
-from testbed.core.units import Array
+from testbed.core.units import Array, from_pairs, pairs
 
 
 class Learnt(NamedTuple):
@@ -22,15 +22,15 @@ class Learnt(NamedTuple):
 
     @classmethod
     def restored(cls, state: dict[str, Any], wavelength_m: float) -> "Learnt":
-        positions_m, beam = np.array(state["positions_m"]), _complex(state["beam"])
+        positions_m, beam = np.array(state["positions_m"]), from_pairs(state["beam"])
         design = belief = fit = None
         if kept := state["design"]:
             design = Design(positions_m, beam, np.array(kept["selected"]), kept["r"])
         if kept := state["belief"]:
-            belief = ArraySounding(_complex(kept[0]), np.array(kept[1]))
+            belief = ArraySounding(from_pairs(kept[0]), np.array(kept[1]))
         if kept := state["fit"]:
-            field = Field(_complex(kept["amplitudes"]), np.array(kept["cosines"]), wavelength_m)
-            fit = Fit(field, _complex(kept["chains"]))
+            field = Field(from_pairs(kept["amplitudes"]), np.array(kept["cosines"]), wavelength_m)
+            fit = Fit(field, from_pairs(kept["chains"]))
         rician_k = math.inf if state["rician_k"] is None else state["rician_k"]
         statistics = np.array(state["path_gains"]), rician_k
         return cls(positions_m, beam, design, belief, fit, statistics)
@@ -51,12 +51,3 @@ class Learnt(NamedTuple):
                 "chains": pairs(fit.chains),
             },
         }
-
-
-def pairs(values: Array) -> list[Any]:
-    """Complex numbers as ``[real, imaginary]``."""
-    return np.stack([values.real, values.imag], axis=-1).tolist()
-
-
-def _complex(listed: list[Any]) -> Array:
-    return np.array(listed, float).view(complex)[..., 0]

@@ -11,7 +11,7 @@ from testbed.antenna.averaging import averaged
 from testbed.antenna.each_round import RoundBeams, aims_each_round
 from testbed.antenna.fades import Fades, common_k, sound_fades
 from testbed.antenna.fitting import Fit, fit_scan
-from testbed.antenna.learnt import Learnt, pairs
+from testbed.antenna.learnt import Learnt
 from testbed.antenna.problem import Design, DesignCost, Field, Problem, beam_gains, for_all
 from testbed.antenna.scan import Scan, scan, stops_m
 from testbed.antenna.solvers import Solver
@@ -20,7 +20,7 @@ from testbed.core.array_rig import ArrayRig, ArraySounding
 from testbed.core.config.array import wavelength_m
 from testbed.core.run_config import RunConfig
 from testbed.core.scheme import LinkStatistics, PlanFor
-from testbed.core.units import Array
+from testbed.core.units import Array, pairs
 from testbed.plugins.declarations import declared_by
 
 _WARM_EFFORT = 0.15

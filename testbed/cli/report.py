@@ -46,5 +46,5 @@ def report(
         print_json(files | {"comparisons": compared, "unfinished": begun})
     else:
         for run in unfinished[:_UNFINISHED_SHOWN]:
-            print(f"Unfinished: {one_line(str(run.path))} ({run.state}, {run.progress})")
+            print(f"Unfinished: {one_line(str(run.path))} ({run.state}, {run.progress} rounds)")
         print(f"Report: {page}")

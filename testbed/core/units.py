@@ -1,4 +1,4 @@
-"""Decibels, and the array type. Shapes and dtypes are given in docstrings."""
+"""Decibels, the array type, and arrays in records. Shapes and dtypes are given in docstrings."""
 
 import math
 from typing import Any, TypeAlias
@@ -39,6 +39,15 @@ def in_tenths(values: Array) -> list[float | None]:
 def levels_db(powers: Array) -> list[float | None]:
     """Power ratios, for a record. Zero was not measured."""
     return in_tenths(10 * np.log10(np.where(powers > 0, powers, np.nan)))
+
+
+def pairs(values: Array) -> list[Any]:
+    """Complex numbers as ``[real, imaginary]``, for a record."""
+    return np.stack([values.real, values.imag], axis=-1).tolist()
+
+
+def from_pairs(listed: list[Any]) -> Array:
+    return np.array(listed, float).view(complex)[..., 0]
 
 
 def energy(values: Array) -> float:

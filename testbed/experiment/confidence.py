@@ -1,9 +1,9 @@
 """Means over independent trials, with their uncertainty."""
 
 import numpy as np
-from scipy.special import stdtrit
 
 from testbed.core.units import Array
+from testbed.records.intervals import half_width
 
 
 def mean_and_interval(values: Array, confidence: float = 0.95) -> tuple[Array, Array]:
@@ -14,5 +14,4 @@ def mean_and_interval(values: Array, confidence: float = 0.95) -> tuple[Array, A
     count, mean = values.shape[-1], values.mean(axis=-1)
     if count == 1:
         return mean, np.full_like(mean, np.nan)
-    quantile = stdtrit(count - 1, (1 + confidence) / 2)
-    return mean, quantile * values.std(axis=-1, ddof=1) / count**0.5
+    return mean, half_width(values.std(axis=-1, ddof=1), count, confidence)

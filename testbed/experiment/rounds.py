@@ -175,9 +175,8 @@ class Training:
             self.spectrum = {"round": index, "sample_rate_hz": rate_hz, "power_db": powers_db}
         if result.responses is None:
             return {}
-        link = self._planning.link
         gains = np.mean(np.abs(result.responses).astype(float) ** 2, axis=-1)
-        return {"level_db": levels_db(gains * link.symbol_energy_j / link.noise_psd_w_per_hz)}
+        return {"level_db": levels_db(gains / self._planning.link.noise_to_power)}
 
     def _audit(self, index: int, reports: Reports, result: Sum, estimate: Array) -> Audit:
         """What a coding loses is part of the plan, and the noise keeps its share of the rest."""
@@ -202,8 +201,8 @@ class Training:
         """Of a bench that does not measure it."""
         if reports.access != "coherent" or result.responses is None:
             return None
-        per_value = self._planning.link.noise_psd_w_per_hz / float(result.plan.postscaler) ** 2
-        return reports.length * per_value * self._config.experiment.link.values_per_symbol / 2
+        per_value = self._planning.link.noise_per_value / float(result.plan.postscaler) ** 2
+        return reports.length * per_value
 
 
 def _kappa_of(trainee: Trainee) -> Callable[[], float]:

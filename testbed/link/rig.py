@@ -29,8 +29,9 @@ def require_array(config: RunConfig, wiring: Wiring) -> None:
             "stage.driver, or the experiment's array.movable = false"
         )
     if rail := stage_rail(config):
-        Drive(config.bench.stage, rail)
-        if not array.moves:
+        if array.moves:
+            Drive(config.bench.stage, rail)  # It refuses a rail that does not fit the stage.
+        else:
             fixed_on_stage(config, rail)
 
 

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import stdtrit
+
+from testbed.core.units import Array
 
 
 class Estimate(NamedTuple):
@@ -27,13 +30,18 @@ class Estimate(NamedTuple):
         }
 
 
+def half_width(deviation: Array | float, count: Array | int, confidence: float = 0.95) -> Array:
+    """t s / sqrt(n), of the Student interval around a mean. With n < 2 it is NaN."""
+    return stdtrit(count - 1, (1 + confidence) / 2) * deviation / np.sqrt(count)
+
+
 def estimate(samples: Iterable[float]) -> Estimate:
+    """Equal samples give a half-width of exactly 0, which NumPy's deviation would not."""
     values = list(samples)
     count = len(values)
     if count < 2:
         return Estimate(values[0] if values else math.nan, math.nan, count)
-    half = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
-    return Estimate(fmean(values), half, count)
+    return Estimate(fmean(values), float(half_width(stdev(values), count)), count)
 
 
 def by_seed(results: Iterable[tuple[int, float | None]]) -> dict[int, float]:

@@ -36,14 +36,14 @@ class EditedBench:
         try:
             edited = self._load()
             self._require_only_gains(edited)
-            if link and edited.model_dump() != self.bench.model_dump():
+            changed = edited.model_dump() != self.bench.model_dump()
+            if link and changed:
                 _require_in_range(edited, link)
         except InputError as error:
             if str(error) != self._refused:
                 self._warn(f"{error}; the bench stays as it was")
             self._refused = str(error)
             return False
-        changed = edited.model_dump() != self.bench.model_dump()
         self.bench, self._refused = edited, ""
         return changed
 

@@ -54,6 +54,14 @@ def parse_value(text: str, origin: str) -> Any:
     return table["value"] if len(table) == 1 else text
 
 
+def parse_values(text: str, origin: str) -> list[Any]:
+    """``A,B,...`` from a command line. The commas within a TOML list or table do not part it."""
+    values = parse_value(f"[{text}]", origin)
+    if isinstance(values, list):
+        return values
+    return [parse_value(part.strip(), origin) for part in text.split(",")]
+
+
 def require_shallow(value: Any, origin: str, room: int = MAX_DEPTH) -> None:
     if isinstance(value, dict | list | tuple):
         if not room:

@@ -12,7 +12,7 @@ from typing import Any
 
 from testbed.core.config.bench import Bench
 from testbed.core.config.experiment import Experiment
-from testbed.core.config.parsing import parse_value
+from testbed.core.config.parsing import parse_values
 from testbed.core.config.reading import as_typed, nested, validate
 from testbed.core.config.urls import WITH_LOGINS, without_logins
 from testbed.core.errors import Infeasible, InputError
@@ -153,9 +153,7 @@ def turns(variants: int, block: int) -> list[int]:
 def _axis(text: str) -> tuple[str, list[Any]]:
     key, _, raw = (part.strip() for part in text.partition("="))
     origin = as_typed("--vary", text)
-    values = parse_value(f"[{raw}]", origin)
-    if not isinstance(values, list):
-        values = [parse_value(part.strip(), origin) for part in raw.split(",")]
+    values = parse_values(raw, origin)
     if not key or not values or "" in values:
         raise InputError(f"{origin}: write it as KEY=A,B,..., such as scheme=vanilla,zero-bias")
     if re.fullmatch(r"-?[\d.]+(:-?[\d.]+)+", raw):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from testbed.core.config.parsing import parse_value
+from testbed.core.config.parsing import parse_value, parse_values
 from testbed.core.errors import InputError, abridged, suggest
 from testbed.records.figure.points import Point
 from testbed.records.short_names import in_text, means, short_names
@@ -55,9 +55,7 @@ class Grid:
         for text in texts:
             origin = f"--where {text}"
             name, _, listed = text.partition("=")
-            typed = parse_value(f"[{listed}]", origin)
-            if not isinstance(typed, list):
-                typed = [parse_value(part.strip(), origin) for part in listed.split(",")]
+            typed = parse_values(listed, origin)
             if not typed:
                 raise InputError(f"{origin}: write it as KEY=A or KEY=A,B, such as devices=10")
             key = self.key(name, origin)

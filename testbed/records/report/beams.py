@@ -9,7 +9,7 @@ import numpy as np
 
 from testbed.core.config.array import wavelength_m
 from testbed.core.errors import InputError
-from testbed.core.units import Array
+from testbed.core.units import Array, from_pairs
 from testbed.records.checkpoint import Checkpoint
 from testbed.records.report.runs import Run
 
@@ -48,10 +48,10 @@ def pattern_of(run: Run) -> Pattern | None:
     if not (aimed := run.last_beam):
         return None
     index, positions_m, beam = aimed
-    weights, directions = _complex(beam).conj(), []
+    weights, directions = from_pairs(beam).conj(), []
     if fit := _stored_fit(run):
-        weights = weights * _complex(fit["chains"])
-        powers = np.sum(np.abs(_complex(fit["amplitudes"])) ** 2, axis=1)
+        weights = weights * from_pairs(fit["chains"])
+        powers = np.sum(np.abs(from_pairs(fit["amplitudes"])) ** 2, axis=1)
         angles_deg = np.degrees(np.arccos(np.clip(fit["cosines"], -1, 1)))
         strong = np.argwhere(powers > LEAST_SHARE * powers.sum(axis=1, keepdims=True))
         directions = [(int(device), float(angles_deg[device, path])) for device, path in strong]
@@ -71,7 +71,3 @@ def _stored_fit(run: Run) -> dict[str, Any] | None:
         state = Checkpoint.read(run.path / "checkpoint.safetensors").uplink
         return state.get("steering", {}).get("fit")
     return None
-
-
-def _complex(pairs: list[Any]) -> Array:
-    return np.array(pairs, float).view(complex)[..., 0]

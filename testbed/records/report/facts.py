@@ -69,7 +69,7 @@ def so_far(groups: Sequence[Group]) -> Table:
         for run in (run for run in group.runs if not run.finished):
             figures = [latest(run, "loss"), *(latest(run, f"metrics.{name}") for name in metrics)]
             figures += [_figure(run.nmse_db, math.nan, 1), latest(run, "airtime_s", 2)]
-            table.append([group.label, str(run.seed), run.state, _rounds(run), *figures])
+            table.append([group.label, str(run.seed), run.state, run.progress, *figures])
     return table
 
 
@@ -113,16 +113,12 @@ def runs(groups: Sequence[Group], unborn: Sequence[Unborn]) -> Table:
         for run in group.runs:
             counts = (str(run.counts[kind]) for kind in ("repeats", "incomplete"))
             table.append(
-                [str(run.path), str(number), str(run.seed), run.state, _rounds(run), *counts]
+                [str(run.path), str(number), str(run.seed), run.state, run.progress, *counts]
             )
     for path, status, reason in unborn:
         state = f"{status}: {reason}" if reason else "not begun"
         table.append([str(path), "", "", state, "", "", ""])
     return table
-
-
-def _rounds(run: Run) -> str:
-    return run.progress.removesuffix(" rounds")
 
 
 def _heading(key: str) -> str:

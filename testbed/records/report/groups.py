@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from testbed.core.units import Array
+from testbed.records.intervals import half_width
 from testbed.records.report.runs import Run, half_of
 from testbed.records.short_names import short_names
 
@@ -35,7 +35,9 @@ class Group:
     def title(self) -> str:
         """For a figure of the runs that are counted."""
         first = self.counted[0]
-        return self.label if first.finished else f"{self.label} (unfinished: {first.progress})"
+        return (
+            self.label if first.finished else f"{self.label} (unfinished: {first.progress} rounds)"
+        )
 
     @property
     def seeds(self) -> int:
@@ -54,7 +56,7 @@ class Group:
         mean, count = _mean(values), np.isfinite(values).sum(axis=0)
         with np.errstate(all="ignore"):
             variance = np.nansum((values - mean) ** 2, axis=0) / (count - 1)
-            return mean, stdtrit(count - 1, 0.975) * np.sqrt(variance / count)
+            return mean, half_width(np.sqrt(variance), count)
 
     def curve(self, key: str) -> tuple[Array, Array]:
         """For each round. One seed's interval is that over its trials, if it had several."""

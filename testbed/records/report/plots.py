@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from testbed.core.units import Array
+from testbed.core.units import Array, db
 from testbed.records.figures import scale_to
 from testbed.records.metrics import MOST_SHOWN, in_words, loss_in_words
 from testbed.records.report.beams import Pattern, pattern_of
@@ -141,7 +141,7 @@ def beams(groups: Sequence[Group]) -> Figure | None:
         return None
     labels = "angle to the antennas' line (degrees)", "gain over one antenna (dB)"
     figure, panels = _panels([group for group, _, _ in shown], *labels, sharey=True, across=2)
-    top_db = 10 * math.log10(max(len(pattern.weights) for _, _, pattern in shown))
+    top_db = db(max(len(pattern.weights) for _, _, pattern in shown))
     for axes, (_, run, pattern) in zip(panels, shown, strict=True):
         axes.plot(pattern.angles_deg, pattern.gains_db(pattern.angles_deg), lw=1)
         axes.set(xlim=(0, 180), xticks=range(0, 181, 30))

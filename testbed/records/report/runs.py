@@ -87,7 +87,7 @@ class Run:
 
     @property
     def progress(self) -> str:
-        return f"{self.rounds} of {self.settings.get('rounds')} rounds"
+        return f"{self.rounds} of {self.settings.get('rounds')}"
 
     def latest(self, key: str) -> tuple[int, float] | None:
         """The last round that has this number, and the number."""
